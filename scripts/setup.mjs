@@ -1,0 +1,38 @@
+// What the build and the tests share. It imports no package, because it is what installs them.
+import { spawnSync } from "node:child_process";
+import { existsSync, statSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const root = fileURLToPath(new URL("..", import.meta.url));
+process.env.PATH = join(root, "node_modules", ".bin") + delimiter + process.env.PATH;
+
+/**
+ * Runs a program, and ends this process if it fails.
+ * @param {string} program
+ * @param {string[]} args
+ * @param {string} [cwd]
+ */
+export function run(program, args, cwd = root) {
+  const { status, error } = spawnSync(program, args, { cwd, stdio: "inherit" });
+  if (error) console.error(`Cannot run ${program}: ${error.message}`);
+  if (status !== 0) process.exit(status ?? 1);
+}
+
+/**
+ * Installs a folder's packages, unless they are newer than its lock file.
+ * @param {string} folder
+ */
+export function install(folder) {
+  const installed = join(folder, "node_modules", ".package-lock.json");
+  if (existsSync(installed) && statSync(installed).mtimeMs >= statSync(join(folder, "package-lock.json")).mtimeMs) return;
+  run("npm", ["ci", "--include=dev", "--no-audit", "--no-fund", "--loglevel=error"], folder);
+}
+
+/** The target that `napi build` passes to cargo. Passing the same one shares its compiled dependencies. */
+export function hostTarget() {
+  const { stdout } = spawnSync("rustc", ["--print", "host-tuple"], { encoding: "utf8" });
+  if (stdout) return stdout.trim();
+  console.error("Cannot run rustc. Install Rust 1.91 or later: https://rustup.rs");
+  return process.exit(1);
+}

@@ -1,0 +1,80 @@
+//! The seam between the worker and a JavaScript engine, and the loop that drives either engine through it.
+
+use crate::events::Event;
+use crate::wire::{Breach, ToWorker};
+use crate::{channel, confine, os, script};
+
+/// Evaluates to a function that takes [`script::native`], installs the helpers and returns `[deliver, fail]`.
+pub const PRELUDE: &str = include_str!("prelude.js");
+/// The host hides stack frames from files whose names start like this.
+pub const PRELUDE_NAME: &str = "agent-tack:prelude";
+
+/// A worker whose heap has grown past this leaves after its cell, which gives the memory back at once.
+const REUSABLE_HEAP_BYTES: usize = 96 << 20;
+/// What `deliver` is given for a timer, after the numbers of [`crate::wire::ReplyKind`].
+const TIMER: u32 = 3;
+
+pub trait Engine {
+    /// Starts the engine and loads whatever it reads from files, which are out of reach afterwards.
+    /// Passing `heap_bytes` must end the process with [`Breach::Heap`].
+    fn start(heap_bytes: usize) -> Self;
+
+    /// Makes a realm with the prelude installed, lends it to `cell`, and discards it.
+    fn with_realm(&mut self, cell: impl FnOnce(&mut dyn Realm));
+}
+
+pub trait Realm {
+    /// Starts `source` as a module.
+    fn run(&mut self, source: &str);
+
+    /// Calls the prelude's `deliver`.
+    fn deliver(&mut self, kind: u32, id: u32, body: &str);
+
+    /// Runs every queued job and tells whether the module has settled, passing its error to the prelude's `fail`.
+    fn drain(&mut self) -> bool;
+
+    fn heap_bytes(&mut self) -> usize;
+}
+
+pub fn import_error(specifier: &str) -> String {
+    format!("Cannot import \"{specifier}\": a cell has no modules. Use the functions on `tools` (see ALL_TOOLS).")
+}
+
+pub fn serve<E: Engine>(heap_bytes: usize, host_pid: i32) -> ! {
+    os::close_inherited_descriptors();
+    let mut engine = E::start(heap_bytes);
+    if os::start_watchdog(host_pid, heap_bytes).and_then(|()| confine::apply(heap_bytes)).is_err() {
+        os::breach(Breach::Unconfined);
+    }
+    loop {
+        engine.with_realm(run_cell);
+    }
+}
+
+fn run_cell(realm: &mut dyn Realm) {
+    start_next_script(realm);
+    while !realm.drain() {
+        match script::next_event() {
+            Event::Timer(id) => realm.deliver(TIMER, id, ""),
+            Event::Reply(frame) => {
+                if let ToWorker::Settle { call, kind, body } = frame.message() {
+                    script::answered(call);
+                    realm.deliver(kind as u32, call, body);
+                }
+            }
+        }
+    }
+    // Describing an error runs script code, whose jobs must not wait for the next cell.
+    realm.drain();
+    script::finish(realm.heap_bytes() < REUSABLE_HEAP_BYTES);
+}
+
+fn start_next_script(realm: &mut dyn Realm) {
+    loop {
+        // Anything else was meant for the previous cell.
+        if let ToWorker::Run(run) = channel::receive().message() {
+            script::begin(&run);
+            return realm.run(run.source);
+        }
+    }
+}

@@ -1,0 +1,398 @@
+/**
+ * Installs a cell's helpers on either engine. It runs before the script, and whatever it sends to the host is made
+ * with built-ins captured here, so a script that replaces them changes nothing. `native` must never leak.
+ *
+ * @param {(operation: number, ...values: (string | number)[]) => string | undefined} native
+ */
+(native) => {
+  "use strict";
+
+  // The operations of `native`, numbered as in script.rs.
+  const TEXT = 0;
+  const IMAGE = 1;
+  const AUDIO = 2;
+  const NOTIFY = 3;
+  const YIELD = 4;
+  const CALL = 5;
+  const STORE = 6;
+  const LOAD = 7;
+  const TOOL_NAMES = 8;
+  const ALL_TOOLS = 9;
+  const MISSING_TOOL = 10;
+  const SET_TIMER = 11;
+  const CLEAR_TIMER = 12;
+  const THROW_VALUE = 13;
+  const THROW_ERROR = 14;
+  const EXIT = 15;
+  // What `deliver` can be given, numbered as in wire.rs and engine.rs.
+  const JSON_REPLY = 0;
+  const ERROR_REPLY = 2;
+  const TIMER = 3;
+
+  const { Error, Map, Number, Promise, Proxy, RangeError, String } = globalThis;
+  const { parse, stringify } = JSON;
+  const { create, defineProperty } = Object;
+  const { apply } = Reflect;
+  const { isError } = Error;
+  const { includes, slice, toLowerCase, toWellFormed, trim } = String.prototype;
+  const arrayPrototype = /** @type {{ toJSON?: unknown }} */ (Array.prototype);
+  const objectPrototype = /** @type {{ toJSON?: unknown }} */ (Object.prototype);
+
+  /** @type {(value: unknown) => value is Record<string, unknown>} */
+  const isObject = (value) => typeof value === "object" && value !== null;
+  /** @type {(value: unknown) => value is string} */
+  const isFilled = (value) => typeof value === "string" && value !== "";
+  /** @type {(text: string) => string} */
+  const wellFormed = (text) => apply(toWellFormed, text, []);
+  /** @type {(text: string, prefix: string) => boolean} */
+  const hasPrefix = (text, prefix) => apply(toLowerCase, apply(slice, text, [0, prefix.length]), []) === prefix;
+  /** @type {(error: Error) => string} */
+  const summary = (error) => (error.message ? `${error.name}: ${error.message}` : `${error.name}`);
+  /** Helpers throw plain strings, also for what a getter or the engine threw. @type {(thrown: unknown) => unknown} */
+  const plain = (thrown) => (isError(thrown) ? thrown.message : thrown);
+
+  // JSON
+
+  /**
+   * Undoes a `toJSON` planted on every object or every array.
+   * @type {(this: Record<string, unknown>, key: string, value: unknown) => unknown}
+   */
+  function ignorePlantedToJson(key, value) {
+    const original = this[key];
+    if (!isObject(original)) return value;
+    return original.toJSON === objectPrototype.toJSON || original.toJSON === arrayPrototype.toJSON ? original : value;
+  }
+
+  /** @type {(value: unknown) => string | undefined} */
+  function toJson(value) {
+    try {
+      return "toJSON" in arrayPrototype ? stringify(value, ignorePlantedToJson) : stringify(value);
+    } catch (thrown) {
+      const reason = plain(thrown);
+      if (reason === "circular reference") throw "Converting circular structure to JSON";
+      if (thrown instanceof RangeError && apply(includes, reason, ["call stack"])) {
+        throw `failed to serialize JavaScript value: recursion limit exceeded (${reason})`;
+      }
+      throw reason;
+    }
+  }
+
+  /** @type {(value: unknown) => string} */
+  function toText(value) {
+    // As JSON, an error would be `{}`.
+    if (isError(value) && !("toJSON" in value)) return wellFormed(summary(value));
+    return (isObject(value) ? toJson(value) : undefined) ?? wellFormed(String(value));
+  }
+
+  // Output
+
+  /** @type {(detail: unknown) => string | undefined} */
+  function knownDetail(detail) {
+    const name = typeof detail === "string" ? apply(toLowerCase, detail, []) : undefined;
+    return name === "auto" || name === "low" || name === "high" || name === "original" ? name : undefined;
+  }
+
+  /** @type {(block: Record<string, unknown>, kind: string) => string} */
+  function mcpBlockUrl(block, kind) {
+    const { type, data } = block;
+    if (type !== kind) throw `${kind} expects an MCP block of type "${kind}", not "${type}"`;
+    if (!isFilled(data)) throw `${kind} expects an MCP ${kind} block with base64 data`;
+    const mime = block.mimeType ?? block.mime_type;
+    return hasPrefix(data, "data:") ? data : `data:${isFilled(mime) ? mime : "application/octet-stream"};base64,${data}`;
+  }
+
+  /** @type {(value: unknown, wanted?: unknown) => void} */
+  function emitImage(value, wanted) {
+    let url = value;
+    let own;
+    if (isObject(value)) {
+      url = value.image_url;
+      if (url === undefined && typeof value.type === "string") {
+        url = mcpBlockUrl(value, "image");
+        const meta = value._meta;
+        own = isObject(meta) ? knownDetail(meta["codex/imageDetail"]) : undefined;
+      } else own = value.detail;
+    }
+    if (!isFilled(url)) {
+      throw "image expects a non-empty image URL string, an object with image_url and optional detail, or a raw MCP image block";
+    }
+    if (hasPrefix(url, "http://") || hasPrefix(url, "https://")) {
+      throw "Tool call failed: remote image URLs are not supported in tool outputs. Pass a base64 data URI instead";
+    }
+    if (!hasPrefix(url, "data:")) throw "Tool call failed: invalid image output. Pass a base64 data URI instead";
+    const asked = wanted ?? own ?? "high";
+    if (typeof asked !== "string") throw "image detail must be a string: auto, low, high or original";
+    const detail = knownDetail(asked);
+    if (detail === undefined) throw "image detail must be one of: auto, low, high, original";
+    native(IMAGE, url, detail);
+  }
+
+  /** @type {(value: unknown) => void} */
+  function emitAudio(value) {
+    let url = value;
+    if (isObject(value)) {
+      url = value.audio_url;
+      if (url === undefined && typeof value.type === "string") url = mcpBlockUrl(value, "audio");
+    }
+    if (!isFilled(url)) {
+      throw "audio expects a non-empty audio URL string, an object with audio_url, or a raw MCP audio block";
+    }
+    if (!hasPrefix(url, "data:")) throw "Tool call failed: invalid audio output. Pass a base64 data URI instead";
+    native(AUDIO, url);
+  }
+
+  /** @type {(value: unknown) => void} */
+  function emitGeneratedImage(value) {
+    if (!isObject(value)) throw "generatedImage expects an object with image_url and optional output_hint";
+    const hint = value.output_hint ?? undefined;
+    if (hint !== undefined && typeof hint !== "string") throw "generatedImage expects output_hint to be a string";
+    emitImage(value);
+    if (hint !== undefined) native(TEXT, wellFormed(hint));
+  }
+
+  /** @type {(value: unknown) => void} */
+  function emitNotification(value) {
+    const message = toText(value);
+    if (apply(trim, message, []) === "") throw "notify expects text that is not blank";
+    native(NOTIFY, message);
+  }
+
+  // Stored values
+
+  /** What this cell has read or written, which spares a trip to the host. @type {Record<string, string | undefined>} */
+  const stored = create(null);
+
+  /** @type {(name: unknown, value: unknown) => void} */
+  function store(name, value) {
+    const key = wellFormed(String(name));
+    const json = toJson(value);
+    if (json === undefined) throw `Unable to store "${key}". Only plain serializable objects can be stored.`;
+    const refusal = native(STORE, key, json);
+    if (refusal !== undefined) throw refusal;
+    stored[key] = json;
+  }
+
+  /** @type {(name: unknown) => unknown} */
+  function load(name) {
+    const key = wellFormed(String(name));
+    const json = key in stored ? stored[key] : (stored[key] = native(LOAD, key));
+    return json === undefined ? undefined : parse(json);
+  }
+
+  // Tools
+
+  /** @type {Record<number, { resolve: (value: unknown) => void, reject: (reason: unknown) => void }>} */
+  const calls = create(null);
+  let lastCall = 0;
+
+  /** @type {(index: number, name: string, takesText: boolean) => (input?: unknown) => Promise<unknown>} */
+  const makeTool = (index, name, takesText) => (input) =>
+    new Promise((resolve, reject) => {
+      const json = toJson(input === undefined && !takesText ? create(null) : input);
+      if (json?.[0] !== (takesText ? '"' : "{")) {
+        throw `tools.${name} expects ${takesText ? "a string" : "an object"} as its input`;
+      }
+      const refusal = native(CALL, index, json);
+      if (refusal !== undefined) throw refusal;
+      calls[++lastCall] = { resolve, reject };
+    });
+
+  /** @type {(target: object, name: string, value: unknown, enumerable: boolean) => void} */
+  function define(target, name, value, enumerable) {
+    const descriptor = { __proto__: null, value, enumerable, writable: true, configurable: true };
+    defineProperty(target, name, descriptor);
+  }
+
+  function makeTools() {
+    // A missing tool stays `undefined`, so that a script can test for it. Its name is kept for the error's hint.
+    const noteMissing = {
+      __proto__: null,
+      /** @type {(target: Record<string | symbol, unknown>, name: string | symbol) => unknown} */
+      get(target, name) {
+        if (typeof name === "string" && !(name in target)) native(MISSING_TOOL, name);
+        return target[name];
+      },
+    };
+    const tools = create(new Proxy({}, noteMissing));
+    /** @type {[string, boolean][]} */
+    const table = parse(native(TOOL_NAMES) ?? "[]");
+    for (let index = 0; index < table.length; index++) {
+      const name = table[index][0];
+      define(tools, name, makeTool(index, name, table[index][1]), true);
+    }
+    return tools;
+  }
+
+  function listTools() {
+    /** @type {{ declaration: string }[]} */
+    const list = parse(native(ALL_TOOLS) ?? "[]");
+    // Hidden, so that printing the list stays short.
+    for (let index = 0; index < list.length; index++) define(list[index], "declaration", list[index].declaration, false);
+    return list;
+  }
+
+  /** The realm is made before its cell's tools are known. @type {(name: string, make: () => unknown) => void} */
+  function defineLazily(name, make) {
+    /** @type {unknown} */
+    let value;
+    defineProperty(globalThis, name, {
+      get: () => (value ??= make()),
+      set: (replacement) => void (value = replacement),
+      enumerable: true,
+      configurable: true,
+    });
+  }
+
+  // Timers
+
+  /** @type {Record<number, () => void>} */
+  const timers = create(null);
+  let lastTimer = 0;
+
+  /** @type {(callback: unknown, delay?: unknown, ...values: unknown[]) => number} */
+  function setTimeout(callback, delay, ...values) {
+    if (typeof callback !== "function") throw "setTimeout expects a function as its first argument";
+    const ms = Number(delay);
+    timers[++lastTimer] = () => apply(callback, undefined, values);
+    native(SET_TIMER, lastTimer, ms > 0 && ms < Infinity ? ms : 0);
+    return lastTimer;
+  }
+
+  /** @type {(id: unknown) => void} */
+  function clearTimeout(id) {
+    if (typeof id !== "number" || !(id in timers)) return;
+    delete timers[id];
+    native(CLEAR_TIMER, id);
+  }
+
+  // Promises in the order that they settle
+
+  /** @type {(iterable: Iterable<unknown>) => AsyncGenerator<object>} */
+  function as_settled(iterable) {
+    /** @type {Record<number, object>} */
+    const records = create(null);
+    let total = 0;
+    let settled = 0;
+    /** @type {((value: void) => void) | undefined} */
+    let wake;
+    /** @type {(index: unknown, promise: unknown) => Promise<void>} */
+    const subscribe = async (index, promise) => {
+      total++;
+      let record;
+      try {
+        record = { index, status: "fulfilled", value: await promise };
+      } catch (reason) {
+        record = { index, status: "rejected", reason };
+      }
+      records[settled++] = record;
+      wake?.();
+    };
+    if (iterable instanceof Map) for (const [key, promise] of iterable) void subscribe(key, promise);
+    else for (const promise of iterable) void subscribe(total, promise);
+
+    return (async function* () {
+      for (let next = 0; next < total; next++) {
+        if (next === settled) await new Promise((resolve) => (wake = resolve));
+        const record = records[next];
+        delete records[next];
+        yield record;
+      }
+    })();
+  }
+
+  /** @type {(iterable: Iterable<unknown>, callback: unknown) => Promise<void>} */
+  async function stream_settled(iterable, callback) {
+    if (typeof callback !== "function") throw new TypeError("stream_settled expects a function as its second argument");
+    for await (const record of as_settled(iterable)) await callback(record);
+  }
+
+  // The engine's hooks
+
+  /** @type {(thrown: unknown, position?: string) => void} */
+  function fail(thrown, position = "") {
+    try {
+      const stack = isObject(thrown) ? thrown.stack : undefined;
+      if (typeof stack === "string") {
+        native(THROW_ERROR, isError(thrown) ? wellFormed(summary(thrown)) : "", wellFormed(stack + position));
+      } else {
+        const text = String(thrown);
+        native(THROW_VALUE, text === "[object Object]" ? toText(thrown) : wellFormed(text));
+      }
+    } catch {
+      native(THROW_VALUE, "The script threw a value that cannot be turned into text.");
+    }
+  }
+
+  /** @type {(kind: number, id: number, body: string) => void} */
+  function deliver(kind, id, body) {
+    if (kind === TIMER) return runTimer(id);
+    const { resolve, reject } = calls[id];
+    delete calls[id];
+    try {
+      if (kind === ERROR_REPLY) reject(body);
+      else resolve(kind === JSON_REPLY ? parse(body) : body);
+    } catch (thrown) {
+      reject(plain(thrown));
+    }
+  }
+
+  /** @type {(id: number) => void} */
+  function runTimer(id) {
+    const callback = timers[id];
+    delete timers[id];
+    try {
+      callback?.();
+    } catch (thrown) {
+      fail(thrown);
+      native(EXIT);
+    }
+  }
+
+  // Globals
+
+  /** @type {(helper: (first: unknown, second: unknown) => unknown) => (first: unknown, second: unknown) => unknown} */
+  const throwingStrings = (helper) => (first, second) => {
+    try {
+      return helper(first, second);
+    } catch (thrown) {
+      throw plain(thrown);
+    }
+  };
+
+  const global = /** @type {Record<string, unknown>} */ (globalThis);
+  global.text = throwingStrings((value) => void native(TEXT, toText(value)));
+  global.image = throwingStrings(emitImage);
+  global.audio = throwingStrings(emitAudio);
+  global.generatedImage = throwingStrings(emitGeneratedImage);
+  global.notify = throwingStrings(emitNotification);
+  global.store = throwingStrings(store);
+  global.load = throwingStrings(load);
+  global.exit = () => void native(EXIT);
+  global.yield_control = () => void native(YIELD);
+  global.setTimeout = setTimeout;
+  global.clearTimeout = clearTimeout;
+  global.as_settled = as_settled;
+  global.stream_settled = stream_settled;
+  defineLazily("tools", makeTools);
+  defineLazily("ALL_TOOLS", listTools);
+
+  // What one engine or the other brings beyond the language.
+  for (const name of [
+    "Atomics",
+    "DOMException",
+    "InternalError",
+    "SharedArrayBuffer",
+    "WebAssembly",
+    "atob",
+    "btoa",
+    "console",
+    "performance",
+    "queueMicrotask",
+  ]) {
+    delete global[name];
+  }
+  // QuickJS would hand this hook the helpers' own functions.
+  Reflect.deleteProperty(Error, "prepareStackTrace");
+
+  return [deliver, fail];
+};

@@ -1,0 +1,136 @@
+//! QuickJS: a new runtime for each cell, with the prelude and the `Intl` bridge loaded from bytecode.
+
+mod collation;
+mod heap;
+
+use rquickjs::function::Rest;
+use rquickjs::loader::{BuiltinLoader, ImportAttributes, Resolver};
+use rquickjs::module::WriteOptions;
+use rquickjs::promise::PromiseState;
+use rquickjs::{Array, Context, Ctx, Exception, Function, Module, Promise, Result, Runtime, Value};
+
+use crate::engine::{Engine, PRELUDE, PRELUDE_NAME, Realm, import_error};
+use crate::script::{self, Arguments};
+use crate::wire::SCRIPT_NAME;
+
+const INTL: &str = include_str!("quickjs/intl.js");
+const STACK_BYTES: usize = 4 << 20;
+
+pub struct QuickJs {
+    heap_bytes: usize,
+    prelude: Vec<u8>,
+    intl: Vec<u8>,
+}
+
+impl Engine for QuickJs {
+    fn start(heap_bytes: usize) -> Self {
+        let compile = |ctx: Ctx| -> Result<Self> {
+            // The first use of a date looks up the time zone in the file system.
+            ctx.eval::<(), _>("new Date().getHours()")?;
+            let bytecode = |name: &str, code: &str| {
+                Module::declare(ctx.clone(), name, format!("export default {code}"))?
+                    .write(WriteOptions { strip_source: true, ..WriteOptions::default() })
+            };
+            Ok(Self { heap_bytes, prelude: bytecode(PRELUDE_NAME, PRELUDE)?, intl: bytecode("agent-tack:intl", INTL)? })
+        };
+        new_context(heap_bytes).and_then(|context| context.with(compile)).expect("the prelude compiles")
+    }
+
+    fn with_realm(&mut self, cell: impl FnOnce(&mut dyn Realm)) {
+        new_context(self.heap_bytes)
+            .and_then(|context| context.with(|ctx| self.install_prelude(ctx).map(|mut realm| cell(&mut realm))))
+            .expect("the prelude runs");
+    }
+}
+
+impl QuickJs {
+    fn install_prelude<'js>(&self, ctx: Ctx<'js>) -> Result<QuickJsRealm<'js>> {
+        let load = |bytecode: &[u8]| -> Result<Function<'js>> {
+            #[allow(unsafe_code)]
+            // SAFETY: this process wrote the bytecode in `start`, and keeps it for longer than any runtime.
+            let module = unsafe { Module::load(ctx.clone(), bytecode) }?;
+            module.eval()?.0.get("default")
+        };
+        let native = Function::new(ctx.clone(), native)?;
+        load(&self.intl)?.call::<_, ()>((native.clone(), Function::new(ctx.clone(), collation::comparer)?))?;
+        let hooks: Array = load(&self.prelude)?.call((native,))?;
+        Ok(QuickJsRealm { deliver: hooks.get(0)?, fail: hooks.get(1)?, module: None, ctx })
+    }
+}
+
+fn new_context(heap_bytes: usize) -> Result<Context> {
+    let runtime = Runtime::new_with_alloc(heap::Limited::new(heap_bytes))?;
+    runtime.set_max_stack_size(STACK_BYTES);
+    runtime.set_loader(RefuseImports, BuiltinLoader::default());
+    Context::full(&runtime)
+}
+
+struct QuickJsRealm<'js> {
+    ctx: Ctx<'js>,
+    deliver: Function<'js>,
+    fail: Function<'js>,
+    /// The module's promise, until it has settled.
+    module: Option<Promise<'js>>,
+}
+
+impl QuickJsRealm<'_> {
+    fn fail_with_pending_exception(&self) {
+        let _ = self.fail.call::<_, ()>((self.ctx.catch(),));
+    }
+}
+
+impl Realm for QuickJsRealm<'_> {
+    fn run(&mut self, source: &str) {
+        match Module::declare(self.ctx.clone(), SCRIPT_NAME, source).and_then(Module::eval) {
+            Ok((_, promise)) => self.module = Some(promise),
+            Err(rquickjs::Error::Exception) => self.fail_with_pending_exception(),
+            Err(other) => drop(self.fail.call::<_, ()>((other.to_string(),))),
+        }
+    }
+
+    fn deliver(&mut self, kind: u32, id: u32, body: &str) {
+        let _ = self.deliver.call::<_, ()>((kind, id, body));
+    }
+
+    fn drain(&mut self) -> bool {
+        // Only a finalizer can throw out of a job, and that is not the script's failure.
+        while self.ctx.drain_jobs().is_err() {}
+        if self.module.as_ref().is_some_and(|promise| promise.state() == PromiseState::Pending) {
+            return false;
+        }
+        if let Some(Err(_)) = self.module.take().and_then(|promise| promise.result::<Value>()) {
+            self.fail_with_pending_exception();
+        }
+        true
+    }
+
+    fn heap_bytes(&mut self) -> usize {
+        heap::peak()
+    }
+}
+
+fn native(operation: u32, given: Rest<Value>) -> Result<Option<String>> {
+    let mut arguments = Arguments::default();
+    for value in given.iter() {
+        if let Some(text) = value.as_string() {
+            arguments.push_string(text.to_string_lossy()?);
+        } else if let Some(number) = value.as_number() {
+            arguments.push_number(number);
+        }
+    }
+    Ok(script::native(operation, arguments))
+}
+
+struct RefuseImports;
+
+impl Resolver for RefuseImports {
+    fn resolve<'js>(
+        &mut self,
+        ctx: &Ctx<'js>,
+        _: &str,
+        name: &str,
+        _: Option<ImportAttributes<'js>>,
+    ) -> Result<String> {
+        Err(Exception::throw_message(ctx, &import_error(name)))
+    }
+}

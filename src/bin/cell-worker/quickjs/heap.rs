@@ -1,0 +1,74 @@
+//! Counts QuickJS's memory. Its own limit throws an error that a script can catch; this one ends the cell.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rquickjs::allocator::{Allocator, RustAllocator};
+
+use crate::os;
+use crate::wire::Breach;
+
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+
+/// The most that any cell of this worker has held.
+pub fn peak() -> usize {
+    PEAK.load(Relaxed)
+}
+
+pub struct Limited {
+    limit: usize,
+    used: usize,
+}
+
+impl Limited {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, used: 0 }
+    }
+
+    fn charge(&mut self, bytes: usize) {
+        // The allocator rounds up like this, and `usable_size` gives the rounded size back.
+        self.used = self.used.saturating_add(bytes.checked_next_multiple_of(8).unwrap_or(usize::MAX));
+        if self.used > self.limit {
+            os::breach(Breach::Heap);
+        }
+        PEAK.store(peak().max(self.used), Relaxed);
+    }
+}
+
+// SAFETY: every method forwards to `RustAllocator` under the same contract.
+unsafe impl Allocator for Limited {
+    fn alloc(&mut self, size: usize) -> *mut u8 {
+        self.charge(size);
+        RustAllocator.alloc(size)
+    }
+
+    fn calloc(&mut self, count: usize, size: usize) -> *mut u8 {
+        self.charge(count.saturating_mul(size));
+        RustAllocator.calloc(count, size)
+    }
+
+    unsafe fn dealloc(&mut self, pointer: *mut u8) {
+        // SAFETY: as above.
+        unsafe {
+            self.used -= Self::usable_size(pointer);
+            RustAllocator.dealloc(pointer);
+        }
+    }
+
+    unsafe fn realloc(&mut self, pointer: *mut u8, new_size: usize) -> *mut u8 {
+        if pointer.is_null() {
+            return self.alloc(new_size);
+        }
+        // SAFETY: as above.
+        unsafe {
+            self.used -= Self::usable_size(pointer);
+            self.charge(new_size);
+            RustAllocator.realloc(pointer, new_size)
+        }
+    }
+
+    unsafe fn usable_size(pointer: *mut u8) -> usize {
+        // SAFETY: as above.
+        unsafe { RustAllocator::usable_size(pointer) }
+    }
+}

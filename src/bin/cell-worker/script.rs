@@ -1,0 +1,156 @@
+//! The running script's state, and the one native function through which the prelude reaches it.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::events::{Event, Events};
+use crate::wire::{Breach, FromWorker, Question, Run, ScriptLimits, Thrown};
+use crate::{channel, json_check, os};
+
+thread_local! {
+    static SCRIPT: RefCell<Script> = RefCell::default();
+}
+
+#[derive(Default)]
+struct Script {
+    events: Events,
+    limits: ScriptLimits,
+    tools: String,
+    last_call: u32,
+    /// The tool of each call that is still waiting for its reply.
+    open_calls: BTreeMap<u32, u32>,
+    missing_tool: Option<String>,
+    thrown: Option<Thrown>,
+}
+
+/// The operations of [`native`], numbered as in `prelude.js`.
+mod op {
+    pub const TEXT: u32 = 0;
+    pub const IMAGE: u32 = 1;
+    pub const AUDIO: u32 = 2;
+    pub const NOTIFY: u32 = 3;
+    pub const YIELD: u32 = 4;
+    pub const CALL: u32 = 5;
+    pub const STORE: u32 = 6;
+    pub const LOAD: u32 = 7;
+    pub const TOOL_NAMES: u32 = 8;
+    pub const ALL_TOOLS: u32 = 9;
+    pub const MISSING_TOOL: u32 = 10;
+    pub const SET_TIMER: u32 = 11;
+    pub const CLEAR_TIMER: u32 = 12;
+    pub const THROW_VALUE: u32 = 13;
+    pub const THROW_ERROR: u32 = 14;
+    pub const EXIT: u32 = 15;
+    pub const INTL: u32 = 16;
+}
+
+/// The arguments of [`native`] after the operation: up to two numbers and two strings, in any order.
+#[derive(Default)]
+pub struct Arguments {
+    numbers: [u32; 2],
+    number_count: usize,
+    strings: [String; 2],
+    string_count: usize,
+}
+
+impl Arguments {
+    pub fn push_number(&mut self, number: f64) {
+        self.numbers[self.number_count.min(1)] = number as u32;
+        self.number_count += 1;
+    }
+
+    pub fn push_string(&mut self, string: String) {
+        self.strings[self.string_count.min(1)] = string;
+        self.string_count += 1;
+    }
+}
+
+/// Never calls back into the engine. `CALL` and `STORE` return the reason if they refuse their value.
+pub fn native(operation: u32, arguments: Arguments) -> Option<String> {
+    let [number, second_number] = arguments.numbers;
+    let [text, second_text] = arguments.strings;
+    SCRIPT.with_borrow_mut(|script| {
+        match operation {
+            op::TEXT => channel::send(&FromWorker::Text(&text)),
+            op::IMAGE => channel::send(&FromWorker::Image { url: &text, detail: &second_text }),
+            op::AUDIO => channel::send(&FromWorker::Audio(&text)),
+            op::NOTIFY => channel::send(&FromWorker::Notify(&text)),
+            op::YIELD => channel::send(&FromWorker::Yield),
+            op::CALL => return script.call(number, &text).err().map(|refusal| refusal.to_string()),
+            op::STORE => match json_check::check(&second_text) {
+                Ok(()) => channel::send(&FromWorker::Store { key: &text, json: &second_text }),
+                Err(refusal) => return Some(refusal.to_string()),
+            },
+            op::LOAD => return script.events.ask(Question::Load(&text)),
+            op::TOOL_NAMES => return Some(script.tools.clone()),
+            op::ALL_TOOLS => return script.events.ask(Question::AllTools),
+            op::MISSING_TOOL => script.missing_tool = Some(text),
+            op::SET_TIMER => script.set_timer(number, second_number),
+            op::CLEAR_TIMER => script.events.clear_timer(number),
+            op::THROW_VALUE => script.thrown = Some(Thrown::Value(text)),
+            op::THROW_ERROR => {
+                let missing_tool = script.missing_tool.take();
+                script.thrown = Some(Thrown::Error { summary: text, stack: second_text, missing_tool });
+            }
+            op::EXIT => script.finish(false),
+            op::INTL => return script.events.ask(Question::Intl(&text)),
+            _ => {}
+        }
+        None
+    })
+}
+
+pub fn begin(run: &Run) {
+    os::allow_cpu(Duration::from_millis(run.limits.cpu_ms));
+    SCRIPT.set(Script {
+        events: Events::new(run.stepping),
+        limits: run.limits,
+        tools: run.tools.to_owned(),
+        ..Script::default()
+    });
+}
+
+pub fn next_event() -> Event {
+    SCRIPT.with_borrow_mut(|script| {
+        script.missing_tool = None;
+        script.events.next()
+    })
+}
+
+pub fn answered(call: u32) {
+    SCRIPT.with_borrow_mut(|script| script.open_calls.remove(&call));
+}
+
+/// Reports the end of the script, and ends the process unless it is `reusable`.
+pub fn finish(reusable: bool) {
+    SCRIPT.take().finish(reusable);
+    os::allow_cpu(Duration::MAX);
+}
+
+impl Script {
+    fn call(&mut self, tool: u32, input: &str) -> Result<(), json_check::Refusal> {
+        json_check::check(input)?;
+        if self.open_calls.len() >= self.limits.open_calls {
+            os::breach(Breach::OpenCalls);
+        }
+        self.last_call += 1;
+        self.open_calls.insert(self.last_call, tool);
+        channel::send(&FromWorker::Call { call: self.last_call, tool, input });
+        Ok(())
+    }
+
+    fn set_timer(&mut self, id: u32, delay_ms: u32) {
+        if self.events.set_timer(id, Duration::from_millis(delay_ms.into())) > self.limits.timers {
+            os::breach(Breach::Timers);
+        }
+    }
+
+    fn finish(&mut self, reusable: bool) {
+        let unanswered = std::mem::take(&mut self.open_calls).into_iter().collect();
+        channel::send(&FromWorker::Finished { thrown: self.thrown.take(), unanswered, reusable });
+        if !reusable {
+            os::exit(0);
+        }
+    }
+}

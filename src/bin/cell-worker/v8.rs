@@ -1,0 +1,172 @@
+//! V8: one isolate for the life of the worker, and a new context for each cell.
+
+mod heap;
+
+use v8::script_compiler::{self, CompileOptions, NoCacheReason, Source};
+use v8::{Function, Global, Local, PinScope, Promise, PromiseState, Value};
+
+use crate::engine::{Engine, PRELUDE, PRELUDE_NAME, Realm, import_error};
+use crate::script::{self, Arguments};
+use crate::wire::{Breach, SCRIPT_NAME};
+
+/// With no helper threads, the process's CPU time is the script's own, and the system-call filter covers all of it.
+const FLAGS: &str = "--single-threaded --stack-size=3900";
+
+pub struct V8 {
+    prelude: Global<v8::UnboundScript>,
+    isolate: v8::OwnedIsolate,
+}
+
+impl Engine for V8 {
+    fn start(heap_bytes: usize) -> Self {
+        v8::V8::set_flags_from_string(FLAGS);
+        // The platform's tasks are never run: they would let one cell's finalizers run during the next.
+        v8::V8::initialize_platform(v8::new_single_threaded_default_platform(false).make_shared());
+        v8::V8::initialize();
+        let mut isolate = heap::limited_isolate(heap_bytes);
+        isolate.set_microtasks_policy(v8::MicrotasksPolicy::Explicit);
+        isolate.set_host_import_module_dynamically_callback(refuse_dynamic_import);
+        let prelude = {
+            v8::scope!(let scope, &mut isolate);
+            let context = v8::Context::new(scope, Default::default());
+            let scope = &mut v8::ContextScope::new(scope, context);
+            // The first use of a date looks up the time zone in the file system.
+            v8::Script::compile(scope, string(scope, "new Date().getHours()"), None).and_then(|date| date.run(scope));
+            let prelude = script_compiler::compile_unbound_script(
+                scope,
+                &mut source(scope, PRELUDE_NAME, PRELUDE, false),
+                CompileOptions::NoCompileOptions,
+                NoCacheReason::NoReason,
+            );
+            Global::new(scope, prelude.expect("the prelude compiles"))
+        };
+        Self { prelude, isolate }
+    }
+
+    fn with_realm(&mut self, cell: impl FnOnce(&mut dyn Realm)) {
+        v8::scope!(let scope, &mut self.isolate);
+        let context = v8::Context::new(scope, Default::default());
+        let scope = &mut v8::ContextScope::new(scope, context);
+        let (deliver, fail) = install_prelude(scope, &self.prelude).expect("the prelude runs");
+        cell(&mut V8Realm { scope, deliver, fail, module: None });
+    }
+}
+
+struct V8Realm<'a, 's, 'i> {
+    scope: &'a mut PinScope<'s, 'i>,
+    deliver: Local<'s, Function>,
+    fail: Local<'s, Function>,
+    /// The module's promise, until it has settled.
+    module: Option<Global<Promise>>,
+}
+
+impl Realm for V8Realm<'_, '_, '_> {
+    fn run(&mut self, code: &str) {
+        v8::tc_scope!(let scope, self.scope);
+        let mut code = source(scope, SCRIPT_NAME, code, true);
+        let promise = script_compiler::compile_module(scope, &mut code).and_then(|module| {
+            module.instantiate_module(scope, refuse_static_import)?;
+            Local::<Promise>::try_from(module.evaluate(scope)?).ok()
+        });
+        self.module = promise.map(|promise| Global::new(scope, promise));
+        if let (None, Some(error), Some(message)) = (promise, scope.exception(), scope.message()) {
+            // The stack of a syntax error does not say where it is.
+            let position = message
+                .get_line_number(scope)
+                .filter(|&line| line > 0)
+                .map(|line| format!("\n    at {SCRIPT_NAME}:{line}:{}", message.get_start_column() + 1));
+            let position = string(scope, &position.unwrap_or_default());
+            self.fail.call(scope, v8::undefined(scope).into(), &[error, position.into()]);
+        }
+    }
+
+    fn deliver(&mut self, kind: u32, id: u32, body: &str) {
+        v8::scope!(let scope, self.scope);
+        let number = |number| v8::Integer::new_from_unsigned(scope, number).into();
+        self.deliver.call(scope, v8::undefined(scope).into(), &[number(kind), number(id), string(scope, body).into()]);
+    }
+
+    fn drain(&mut self) -> bool {
+        v8::scope!(let scope, self.scope);
+        scope.perform_microtask_checkpoint();
+        let Some(promise) = self.module.as_ref().map(|promise| Local::new(scope, promise)) else { return true };
+        match promise.state() {
+            PromiseState::Pending => return false,
+            PromiseState::Rejected => {
+                self.fail.call(scope, v8::undefined(scope).into(), &[promise.result(scope)]);
+            }
+            PromiseState::Fulfilled => {}
+        }
+        self.module = None;
+        true
+    }
+
+    fn heap_bytes(&mut self) -> usize {
+        heap::checked_footprint(self.scope)
+    }
+}
+
+fn install_prelude<'s>(
+    scope: &mut PinScope<'s, '_>,
+    prelude: &Global<v8::UnboundScript>,
+) -> Option<(Local<'s, Function>, Local<'s, Function>)> {
+    let install = Local::new(scope, prelude).bind_to_current_context(scope).run(scope)?.try_cast::<Function>().ok()?;
+    let native = Function::new(scope, native)?;
+    let hooks = install.call(scope, v8::undefined(scope).into(), &[native.into()])?.try_cast::<v8::Array>().ok()?;
+    Some((hooks.get_index(scope, 0)?.try_cast().ok()?, hooks.get_index(scope, 1)?.try_cast().ok()?))
+}
+
+fn native(scope: &mut PinScope, given: v8::FunctionCallbackArguments, mut result: v8::ReturnValue) {
+    let mut arguments = Arguments::default();
+    for value in (1..given.length()).map(|index| given.get(index)) {
+        if let Ok(text) = value.try_cast::<v8::String>() {
+            arguments.push_string(text.to_rust_string_lossy(scope));
+        } else if let Ok(number) = value.try_cast::<v8::Number>() {
+            arguments.push_number(number.value());
+        }
+    }
+    let operation = given.get(0).uint32_value(scope).unwrap_or(u32::MAX);
+    if let Some(answer) = script::native(operation, arguments) {
+        result.set(string(scope, &answer).into());
+    }
+}
+
+fn refuse_static_import<'s>(
+    context: Local<'s, v8::Context>,
+    specifier: Local<'s, v8::String>,
+    _attributes: Local<'s, v8::FixedArray>,
+    _referrer: Local<'s, v8::Module>,
+) -> Option<Local<'s, v8::Module>> {
+    #[allow(unsafe_code)]
+    // SAFETY: V8 calls this with the context that it has entered.
+    let scope = std::pin::pin!(unsafe { v8::CallbackScope::new(context) });
+    let scope = &scope.init();
+    scope.throw_exception(import_exception(scope, specifier));
+    None
+}
+
+fn refuse_dynamic_import<'s>(
+    scope: &mut PinScope<'s, '_>,
+    _options: Local<'s, v8::Data>,
+    _referrer: Local<'s, Value>,
+    specifier: Local<'s, v8::String>,
+    _attributes: Local<'s, v8::FixedArray>,
+) -> Option<Local<'s, Promise>> {
+    let resolver = v8::PromiseResolver::new(scope)?;
+    resolver.reject(scope, import_exception(scope, specifier));
+    Some(resolver.get_promise(scope))
+}
+
+fn import_exception<'s>(scope: &PinScope<'s, '_>, specifier: Local<v8::String>) -> Local<'s, Value> {
+    v8::Exception::error(scope, string(scope, &import_error(&specifier.to_rust_string_lossy(scope))))
+}
+
+fn source(scope: &PinScope, name: &str, code: &str, is_module: bool) -> Source {
+    let name = string(scope, name).into();
+    let origin = v8::ScriptOrigin::new(scope, name, 0, 0, false, 0, None, false, false, is_module, None);
+    Source::new(string(scope, code), Some(&origin))
+}
+
+fn string<'s>(scope: &PinScope<'s, '_>, text: &str) -> Local<'s, v8::String> {
+    v8::String::new(scope, text).unwrap_or_else(|| crate::os::breach(Breach::Heap))
+}

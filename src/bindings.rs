@@ -1,0 +1,26 @@
+//! The only code that knows napi. It converts values and delegates; the rules live in the services.
+
+// napi's macros expand to `unsafe` code.
+#![allow(unsafe_code)]
+
+mod bridge;
+mod callback;
+mod cell;
+mod cell_types;
+mod options;
+mod promise;
+
+use napi::Env;
+use napi::bindgen_prelude::{Function, Object};
+use napi_derive::napi;
+
+/// napi has no way to declare a method under a symbol.
+#[napi(module_exports)]
+fn support_await_using(exports: Object, env: Env) -> napi::Result<()> {
+    let script = "(exports) => {
+        for (const { prototype } of Object.values(exports)) {
+            if (prototype?.close) prototype[Symbol.asyncDispose] = function () { return this.close(); };
+        }
+    }";
+    env.run_script::<_, Function<Object, ()>>(script)?.call(exports)
+}

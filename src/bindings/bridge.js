@@ -1,0 +1,98 @@
+/**
+ * The JavaScript half of bridge.rs: promises, signals and callbacks, which Rust refers to by number.
+ *
+ * @param {() => boolean} runJobs Runs what Rust has queued, and tells whether its time ran out first.
+ * @param {(call: number, kind: number, body: string) => void} finishCall
+ */
+(runJobs, finishCall) => {
+  "use strict";
+
+  // The kinds of outcome, numbered as in callback.rs.
+  const JSON_OUTCOME = 0;
+  const TEXT_OUTCOME = 1;
+  const ERROR_OUTCOME = 2;
+
+  // Captured, because test runners replace it.
+  const { setImmediate } = globalThis;
+
+  /** @type {Map<number, { resolve: (value: unknown) => void, reject: (error: Error) => void, done: (() => void)[] }>} */
+  const promises = new Map();
+  /** @type {Map<number, (input: unknown, context: object) => unknown>} */
+  const callbacks = new Map();
+  /** A controller is made only if the callback reads its signal. @type {Map<number, { controller?: AbortController }>} */
+  const calls = new Map();
+
+  /** @type {(thrown: unknown) => string} */
+  function messageOf(thrown) {
+    try {
+      const { message } = Object(thrown);
+      if (typeof message === "string" && message) return message;
+      return typeof thrown === "object" && !(thrown instanceof Error) ? JSON.stringify(thrown) : String(thrown);
+    } catch {
+      return "The callback failed.";
+    }
+  }
+
+  /** @type {(id: number) => { resolve: (value: unknown) => void, reject: (error: Error) => void } | undefined} */
+  function takePromise(id) {
+    const promise = promises.get(id);
+    promises.delete(id);
+    for (const cleanUp of promise?.done ?? []) cleanUp();
+    return promise;
+  }
+
+  function wake() {
+    if (runJobs()) setImmediate(wake);
+  }
+
+  return {
+    wake,
+
+    /** @type {(id: number) => Promise<unknown>} */
+    defer: (id) => new Promise((resolve, reject) => promises.set(id, { resolve, reject, done: [] })),
+
+    /** @type {(id: number, value: unknown) => void} */
+    resolve: (id, value) => takePromise(id)?.resolve(value),
+
+    /** @type {(id: number, code: string, message: string) => void} */
+    reject: (id, code, message) => takePromise(id)?.reject(Object.assign(new Error(message), { code })),
+
+    /** Listens until promise `id` settles. @type {(id: number, signal: AbortSignal, onAbort: () => void) => void} */
+    listen(id, signal, onAbort) {
+      if (signal.aborted) return onAbort();
+      signal.addEventListener("abort", onAbort);
+      promises.get(id)?.done.push(() => signal.removeEventListener("abort", onAbort));
+    },
+
+    /** @type {(id: number, callback: (input: unknown, context: object) => unknown) => void} */
+    register: (id, callback) => void callbacks.set(id, callback),
+
+    /** @type {(id: number) => void} */
+    release: (id) => void callbacks.delete(id),
+
+    /** @type {(id: number, call: number, input: string, contextJson: string) => Promise<void>} */
+    async invoke(id, call, input, contextJson) {
+      /** @type {{ controller?: AbortController }} */
+      const state = {};
+      calls.set(call, state);
+      try {
+        const context = Object.defineProperty(JSON.parse(contextJson), "signal", {
+          get: () => (state.controller ??= new AbortController()).signal,
+          enumerable: true,
+        });
+        const value = await callbacks.get(id)?.(JSON.parse(input), context);
+        if (typeof value === "string" && value.isWellFormed()) finishCall(call, TEXT_OUTCOME, value);
+        else finishCall(call, JSON_OUTCOME, JSON.stringify(value) ?? "null");
+      } catch (thrown) {
+        finishCall(call, ERROR_OUTCOME, messageOf(thrown));
+      }
+      calls.delete(call);
+    },
+
+    /** @type {(call: number) => void} */
+    cancel(call) {
+      const state = calls.get(call);
+      if (state) (state.controller ??= new AbortController()).abort();
+    },
+  };
+};

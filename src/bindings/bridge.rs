@@ -1,0 +1,186 @@
+//! The way from any Rust thread to one JavaScript thread: a single queue of jobs, run in order and in batches.
+//!
+//! There is one bridge for the main thread and one for each Worker. It keeps its thread alive only while a promise is open.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use napi::bindgen_prelude::{FnArgs, FromNapiValue, Function, JsValuesTupleIntoVec, Object, ObjectRef};
+use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
+use napi::{Env, Status};
+use parking_lot::Mutex;
+use tokio::runtime::{Builder, Runtime};
+use tokio_util::sync::CancellationToken;
+
+use super::callback;
+use crate::callback::Done;
+
+/// How long jobs may run before the event loop gets a turn.
+const TIME_SLICE: Duration = Duration::from_millis(1);
+
+type Job = Box<dyn FnOnce(&Env, &Bridge) -> napi::Result<()> + Send>;
+type Waker = ThreadsafeFunction<(), (), (), Status, false, true>;
+
+/// The part that other threads hold.
+pub struct Mailbox {
+    queue: Mutex<Queue>,
+    /// Taken when the JavaScript thread ends, because waking a dead one crashes the runtime.
+    waker: Mutex<Option<Waker>>,
+    /// Cancelled when the JavaScript thread ends.
+    pub closed: CancellationToken,
+}
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<Job>,
+    awake: bool,
+}
+
+impl Mailbox {
+    pub fn post(&self, job: impl FnOnce(&Env, &Bridge) -> napi::Result<()> + Send + 'static) {
+        if self.closed.is_cancelled() {
+            return;
+        }
+        let was_awake = {
+            let mut queue = self.queue.lock();
+            queue.jobs.push_back(Box::new(job));
+            std::mem::replace(&mut queue.awake, true)
+        };
+        if !was_awake && let Some(waker) = &*self.waker.lock() {
+            waker.call((), ThreadsafeFunctionCallMode::NonBlocking);
+        }
+    }
+
+    fn next_job(&self) -> Option<Job> {
+        let mut queue = self.queue.lock();
+        let job = queue.jobs.pop_front();
+        queue.awake = job.is_some();
+        job
+    }
+
+    fn close(&self) {
+        self.closed.cancel();
+        self.waker.lock().take();
+        // Dropping a job may post another, so that happens outside the lock.
+        let jobs = std::mem::take(&mut self.queue.lock().jobs);
+        drop(jobs);
+    }
+}
+
+/// The part that stays on the JavaScript thread.
+pub struct Bridge {
+    pub mailbox: Arc<Mailbox>,
+    pub runtime: &'static Runtime,
+    /// What to do when each open call of a callback finishes.
+    pub open_calls: RefCell<HashMap<i64, Done>>,
+    script: ObjectRef<false>,
+    last_id: Cell<i64>,
+    open_promises: Cell<usize>,
+    /// The time that jobs have taken since the event loop last had a turn for certain.
+    busy: Cell<Duration>,
+}
+
+impl Bridge {
+    pub fn of(env: &Env) -> napi::Result<Rc<Self>> {
+        if let Some(bridge) = env.get_instance_data::<Rc<Self>>()? {
+            return Ok(bridge.clone());
+        }
+        let bridge = Rc::new(Self::install(env)?);
+        env.set_instance_data(bridge.clone(), (), |_| {})?;
+        Ok(bridge)
+    }
+
+    fn install(env: &Env) -> napi::Result<Self> {
+        let run_jobs =
+            env.create_function_from_closure::<(), _, _>("runJobs", |call| Ok(Self::of(call.env)?.run_jobs(call.env)))?;
+        let finish_call = env.create_function_from_closure::<(), _, _>("finishCall", callback::finish_call)?;
+        let script: Object = env
+            .run_script::<_, Function<_, _>>(include_str!("bridge.js"))?
+            .call(FnArgs::from((run_jobs, finish_call)))?;
+        let wake = script
+            .get::<Function<(), ()>>("wake")?
+            .ok_or_else(|| napi::Error::from_status(Status::FunctionExpected))?;
+        let waker = wake.build_threadsafe_function().callee_handled::<false>().weak::<true>().build()?;
+        let mailbox = Arc::new(Mailbox {
+            queue: Mutex::default(),
+            waker: Mutex::new(Some(waker)),
+            closed: CancellationToken::new(),
+        });
+        // Added after the waker's own hook, so it runs before that one.
+        env.add_env_cleanup_hook(mailbox.clone(), |mailbox| mailbox.close())?;
+        Ok(Self {
+            mailbox,
+            runtime: runtime()?,
+            open_calls: RefCell::default(),
+            script: script.create_ref()?,
+            last_id: Cell::new(0),
+            open_promises: Cell::new(0),
+            busy: Cell::default(),
+        })
+    }
+
+    /// Calls a function of `bridge.js`.
+    pub fn call<Arguments, Return: FromNapiValue>(
+        &self,
+        env: &Env,
+        name: &str,
+        arguments: Arguments,
+    ) -> napi::Result<Return>
+    where
+        FnArgs<Arguments>: JsValuesTupleIntoVec,
+    {
+        let function = self.script.get_value(env)?.get::<Function<FnArgs<Arguments>, Return>>(name)?;
+        function.ok_or_else(|| napi::Error::from_status(Status::FunctionExpected))?.call(FnArgs { data: arguments })
+    }
+
+    pub fn new_id(&self) -> i64 {
+        self.last_id.update(|id| id + 1);
+        self.last_id.get()
+    }
+
+    /// Counts a promise as opened or settled.
+    #[expect(deprecated, reason = "napi offers no other way to hold the event loop open only at times")]
+    pub fn hold_event_loop(&self, env: &Env, hold: bool) -> napi::Result<()> {
+        self.open_promises.update(|open| if hold { open + 1 } else { open - 1 });
+        match &mut *self.mailbox.waker.lock() {
+            Some(waker) if self.open_promises.get() > 0 => waker.refer(env),
+            Some(waker) => waker.unref(env),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns true if it stopped for the event loop's sake, and must be called again.
+    fn run_jobs(&self, env: &Env) -> bool {
+        let started = Instant::now();
+        // Node may run one wake-up after another without returning to its loop, so the slice spans them.
+        while self.busy.get() + started.elapsed() < TIME_SLICE {
+            let Some(job) = self.mailbox.next_job() else {
+                self.busy.update(|busy| busy + started.elapsed());
+                return false;
+            };
+            // A job fails only when its thread is ending, and then nobody is left to tell.
+            let _ = job(env, self);
+        }
+        self.busy.take();
+        true
+    }
+}
+
+/// Shared by all Workers. Its one thread only moves messages; whatever blocks runs on the few others.
+fn runtime() -> std::io::Result<&'static Runtime> {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    if let Some(runtime) = RUNTIME.get() {
+        return Ok(runtime);
+    }
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(1)
+        .max_blocking_threads(4)
+        .thread_keep_alive(Duration::from_millis(250))
+        .thread_name("agent-tack")
+        .enable_all()
+        .build()?;
+    Ok(RUNTIME.get_or_init(|| runtime))
+}

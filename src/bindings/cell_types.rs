@@ -1,0 +1,260 @@
+//! What `CellRuntime` takes and returns. These comments become `index.d.ts`.
+
+use napi::Unknown;
+use napi::bindgen_prelude::{Either3, Function, Object};
+use napi_derive::napi;
+use struct_field_names_as_array::FieldNamesAsSlice;
+
+use crate::cell::{self, Item, Response, Status};
+
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct CellRuntimeOptions<'env> {
+    /// Default: the first of `engines()`.
+    #[napi(ts_type = "Engine")]
+    pub engine: Option<String>,
+    /// What scripts can call as `tools.name(input)`.
+    #[napi(ts_type = "Tools")]
+    pub tools: Option<Object<'env>>,
+    /// A cell's heap, with its strings and typed arrays. Default: 256 MiB. At least 8 MiB.
+    pub max_heap_bytes: Option<f64>,
+    /// A cell's CPU time. Waiting is free. Default: 300,000.
+    pub max_cpu_time_ms: Option<f64>,
+    /// Default: 4 MiB.
+    pub max_source_bytes: Option<f64>,
+    /// The session's stored values, as JSON. Default: 64 MiB.
+    pub max_stored_bytes: Option<f64>,
+    /// Per cell. Default: 10,000.
+    pub max_open_tool_calls: Option<f64>,
+    /// The inputs of a cell's open tool calls together, as JSON. Default: 64 MiB.
+    pub max_tool_input_bytes: Option<f64>,
+    /// Per cell. Default: 10,000.
+    pub max_timers: Option<f64>,
+    /// Running cells in the whole process, above which this session starts no more. Default: 256.
+    pub max_live_cells: Option<f64>,
+    /// Caps every `yieldTimeMs`. Default: no cap.
+    pub max_yield_time_ms: Option<f64>,
+}
+
+/// A tool with what a model needs to know about it.
+#[napi(object, object_to_js = false)]
+pub struct ToolDefinition<'env> {
+    #[napi(ts_type = "ToolFunction")]
+    pub run: Function<'env>,
+    pub description: Option<String>,
+    /// A JSON Schema. It is shown to the model as a TypeScript type, and is not enforced.
+    #[napi(ts_type = "object | boolean")]
+    pub input_schema: Option<Unknown<'env>>,
+    #[napi(ts_type = "object | boolean")]
+    pub output_schema: Option<Unknown<'env>>,
+    /// The tool takes a string instead of an object.
+    pub freeform: Option<bool>,
+    /// Scripts call the tool as `tools.<namespace>__<name>`.
+    pub namespace: Option<String>,
+    /// Default: the tool's key.
+    pub name: Option<String>,
+}
+
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct ExecuteOptions<'env> {
+    /// An ES module. Line 1 may be `// @exec: {"yield_time_ms": …, "max_output_tokens": …}`, which the options override.
+    pub source: String,
+    /// How long to wait before the call yields. The cell goes on. Default: 10,000.
+    pub yield_time_ms: Option<f64>,
+    /// This response's budget, at 4 bytes a token. Default: 10,000.
+    pub max_output_tokens: Option<f64>,
+    /// Terminates the cell.
+    #[napi(ts_type = "AbortSignal")]
+    pub signal: Option<Object<'env>>,
+    /// Makes the call yield now. The cell goes on.
+    #[napi(ts_type = "AbortSignal")]
+    pub interrupt: Option<Object<'env>>,
+    /// The id of the model's call, passed on to this cell's callbacks.
+    pub tool_call_id: Option<String>,
+    /// This cell's own tools, in place of the session's.
+    #[napi(ts_type = "Tools")]
+    pub tools: Option<Object<'env>>,
+    /// The names of the tools that this cell may call. Default: all.
+    pub enabled_tools: Option<Vec<String>>,
+    /// Gets what the script passes to `notify()`, at once.
+    #[napi(ts_type = "(text: string, context: CellContext) => unknown")]
+    pub on_notify: Option<Function<'env>>,
+    /// Called once, last, when the cell's final response is delivered or the session closes.
+    #[napi(ts_type = "(cellId: string) => unknown")]
+    pub on_closed: Option<Function<'env>>,
+}
+
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct WaitOptions<'env> {
+    pub cell_id: String,
+    /// How long to wait before the call yields. The cell goes on. Default: 10,000.
+    pub yield_time_ms: Option<f64>,
+    /// This response's budget, at 4 bytes a token. Default: 10,000.
+    pub max_output_tokens: Option<f64>,
+    /// Terminates the cell.
+    #[napi(ts_type = "AbortSignal")]
+    pub signal: Option<Object<'env>>,
+    /// Makes the call yield now. The cell goes on.
+    #[napi(ts_type = "AbortSignal")]
+    pub interrupt: Option<Object<'env>>,
+}
+
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct CellCallOptions<'env> {
+    /// The id of the model's call, passed on to the tools that its cell calls.
+    pub call_id: Option<String>,
+    /// Terminates the cell.
+    #[napi(ts_type = "AbortSignal")]
+    pub signal: Option<Object<'env>>,
+    /// Makes the call yield now. The cell goes on.
+    #[napi(ts_type = "AbortSignal")]
+    pub interrupt: Option<Object<'env>>,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct CellResponse {
+    /// `yielded`: still running. `pending`: frozen after a step. `missing`: no such cell, or its end was already delivered.
+    #[napi(ts_type = "'result' | 'yielded' | 'terminated' | 'missing' | 'pending'")]
+    pub status: &'static str,
+    pub cell_id: String,
+    /// What the script emitted since the last response.
+    pub items: Vec<Either3<TextItem, ImageItem, AudioItem>>,
+    /// Why the cell failed, or is missing.
+    pub error_text: Option<String>,
+    /// In a result: how many milliseconds it had waited to be collected.
+    pub result_buffered_for: Option<f64>,
+    /// In a result: the calls that were cancelled because the script ended without waiting for them.
+    pub open_tool_calls: Option<Vec<OpenToolCall>>,
+    /// When pending: the calls that this step made, in order.
+    pub pending_tool_call_ids: Option<Vec<String>>,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct TextItem {
+    #[napi(js_name = "type", ts_type = "'input_text'")]
+    pub kind: &'static str,
+    pub text: String,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct ImageItem {
+    #[napi(js_name = "type", ts_type = "'input_image'")]
+    pub kind: &'static str,
+    /// A `data:` URL.
+    pub image_url: String,
+    #[napi(ts_type = "'auto' | 'low' | 'high' | 'original'")]
+    pub detail: String,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct AudioItem {
+    #[napi(js_name = "type", ts_type = "'input_audio'")]
+    pub kind: &'static str,
+    /// A `data:` URL.
+    pub audio_url: String,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct OpenToolCall {
+    pub call_id: String,
+    pub name: String,
+}
+
+#[napi(object, object_from_js = false)]
+pub struct CellInfo {
+    pub cell_id: String,
+    pub tool_call_id: Option<String>,
+    /// `pending`: stepping. `finished`: its result waits to be collected, and it holds no worker.
+    #[napi(ts_type = "'running' | 'pending' | 'finished'")]
+    pub status: &'static str,
+    pub elapsed_ms: f64,
+}
+
+/// What a model is told about a tool.
+#[napi(object, object_from_js = false)]
+pub struct ModelTool {
+    pub name: &'static str,
+    pub description: String,
+    #[napi(ts_type = "Record<string, unknown>")]
+    pub input_schema: serde_json::Value,
+}
+
+/// What a model is told in answer to its call.
+#[napi(object, object_from_js = false)]
+pub struct ModelReply {
+    pub items: Vec<Either3<TextItem, ImageItem, AudioItem>>,
+    pub is_error: bool,
+}
+
+fn items(items: Vec<Item>) -> Vec<Either3<TextItem, ImageItem, AudioItem>> {
+    let convert = |item| match item {
+        Item::Text(text) => Either3::A(TextItem { kind: "input_text", text }),
+        Item::Image { url, detail } => Either3::B(ImageItem { kind: "input_image", image_url: url, detail }),
+        Item::Audio { url, .. } => Either3::C(AudioItem { kind: "input_audio", audio_url: url }),
+    };
+    items.into_iter().map(convert).collect()
+}
+
+impl From<Response> for CellResponse {
+    fn from(response: Response) -> Self {
+        let plain = |status| Self {
+            status,
+            cell_id: response.cell_id,
+            items: items(response.items),
+            error_text: response.error,
+            result_buffered_for: None,
+            open_tool_calls: None,
+            pending_tool_call_ids: None,
+        };
+        match response.status {
+            Status::Yielded => plain("yielded"),
+            Status::Terminated => plain("terminated"),
+            Status::Missing => plain("missing"),
+            Status::Pending { call_ids } => Self { pending_tool_call_ids: Some(call_ids), ..plain("pending") },
+            Status::Result { buffered_for, open_calls } => {
+                let open: Vec<_> =
+                    open_calls.into_iter().map(|(call_id, name)| OpenToolCall { call_id, name }).collect();
+                Self {
+                    result_buffered_for: Some(buffered_for.as_secs_f64() * 1000.0),
+                    open_tool_calls: (!open.is_empty()).then_some(open),
+                    ..plain("result")
+                }
+            }
+        }
+    }
+}
+
+impl From<cell::CellInfo> for CellInfo {
+    fn from(cell: cell::CellInfo) -> Self {
+        let status = match (cell.finished, cell.frozen) {
+            (true, _) => "finished",
+            (false, true) => "pending",
+            (false, false) => "running",
+        };
+        Self {
+            cell_id: cell.cell_id,
+            tool_call_id: cell.tool_call_id,
+            status,
+            elapsed_ms: cell.elapsed.as_secs_f64() * 1000.0,
+        }
+    }
+}
+
+impl From<crate::toolbox::Definition> for ModelTool {
+    fn from(tool: crate::toolbox::Definition) -> Self {
+        Self { name: tool.name, description: tool.description, input_schema: tool.input_schema }
+    }
+}
+
+impl From<crate::toolbox::Reply> for ModelReply {
+    fn from(reply: crate::toolbox::Reply) -> Self {
+        Self { items: items(reply.items), is_error: reply.is_error }
+    }
+}

@@ -1,0 +1,88 @@
+//! Reads arguments strictly: nothing is coerced, and a wrong or unknown option is named.
+
+use napi::bindgen_prelude::{FromNapiValue, Function, JsObjectValue, Object};
+use napi::{Env, JsValue, Unknown, ValueType};
+use serde_json::Value;
+use struct_field_names_as_array::FieldNamesAsSlice;
+
+use crate::error::{Code, Error, Result};
+
+pub fn invalid(message: impl Into<String>) -> Error {
+    Code::InvalidArguments.error(message)
+}
+
+/// Reads an options object. Leaving it out is the same as passing `{}`.
+pub fn read<T: FromNapiValue + FieldNamesAsSlice>(env: &Env, value: Option<Unknown>) -> Result<T> {
+    let object = match value {
+        Some(value) if value.get_type()? == ValueType::Object => Object::from_unknown(value)?,
+        Some(value) => return Err(invalid(format!("The options must be an object, not {}", kind(&value)))),
+        None => Object::new(env)?,
+    };
+    if let Some(unknown) = Object::keys(&object)?.iter().find(|key| !T::FIELD_NAMES_AS_SLICE.contains(&key.as_str())) {
+        return Err(invalid(format!(
+            "Unknown option \"{unknown}\". The options are: {}",
+            T::FIELD_NAMES_AS_SLICE.join(", ")
+        )));
+    }
+    fields(object)
+}
+
+/// Reads the fields that `T` knows and ignores the rest.
+pub fn fields<T: FromNapiValue>(object: Object) -> Result<T> {
+    T::from_unknown(object.to_unknown()).map_err(|error| {
+        // napi's message speaks of Rust types, and ends in ` on Struct.field`.
+        let field = error.reason.rsplit_once(" on ").and_then(|(_, place)| place.split_once('.'));
+        match field.map(|(_, field)| (field, object.get_named_property_unchecked::<Unknown>(field))) {
+            Some((field, Ok(value))) => wrong_type(field, &value),
+            _ => invalid(error.reason.clone()),
+        }
+    })
+}
+
+pub fn argument<T: FromNapiValue>(name: &str, value: Unknown) -> Result<T> {
+    T::from_unknown(value).map_err(|_| wrong_type(name, &value))
+}
+
+/// napi takes any value for an object or a function.
+pub fn expect_type<'env, T: JsValue<'env>>(name: &str, value: T, expected: ValueType) -> Result<T> {
+    let unknown = value.to_unknown();
+    if unknown.get_type()? == expected { Ok(value) } else { Err(wrong_type(name, &unknown)) }
+}
+
+/// A count, size or time. `Infinity` means as much as there can be.
+pub fn amount(name: &str, value: Option<f64>) -> Result<Option<u64>> {
+    match value {
+        Some(number) if number.is_nan() || number < 0.0 => {
+            Err(invalid(format!("{name} must be 0 or more, not {number}")))
+        }
+        other => Ok(other.map(|number| number as u64)),
+    }
+}
+
+/// Reads a value as `JSON.stringify` sees it.
+pub fn json(env: &Env, name: &str, value: Unknown) -> Result<Value> {
+    let stringify: Function<Unknown, Option<String>> =
+        env.get_global()?.get_named_property::<Object>("JSON")?.get_named_property_unchecked("stringify")?;
+    let not_json = |reason: &str| invalid(format!("{name} is not JSON: {reason}"));
+    let text = stringify.call(value).map_err(|error| not_json(&error.reason))?;
+    text.map_or(Ok(Value::Null), |text| serde_json::from_str(&text).map_err(|error| not_json(&error.to_string())))
+}
+
+/// Rust's own view of the environment misses changes made under Bun and in Workers.
+pub fn process_env(env: &Env) -> napi::Result<Object<'_>> {
+    env.get_global()?.get_named_property_unchecked::<Object>("process")?.get_named_property_unchecked("env")
+}
+
+fn wrong_type(name: &str, value: &Unknown) -> Error {
+    invalid(format!("{name} has the wrong type: it is {}", kind(value)))
+}
+
+fn kind(value: &Unknown) -> String {
+    match value.get_type() {
+        Ok(ValueType::Object) => "an object".into(),
+        Ok(ValueType::Undefined) => "missing".into(),
+        Ok(ValueType::Null) => "null".into(),
+        Ok(other) => format!("a {}", other.to_string().to_lowercase()),
+        Err(_) => "unreadable".into(),
+    }
+}

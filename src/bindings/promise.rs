@@ -1,0 +1,101 @@
+//! Runs a future for JavaScript. Every failure, a wrong argument included, is a rejection with a `code`.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use napi::Env;
+use napi::bindgen_prelude::{Object, ToNapiValue};
+use tokio_util::sync::CancellationToken;
+
+use super::bridge::{Bridge, Mailbox};
+use crate::error::{Code, Error, Result};
+
+/// An async method's call, while it reads its arguments.
+pub struct Call<'env> {
+    pub env: &'env Env,
+    bridge: Rc<Bridge>,
+    id: i64,
+}
+
+impl Call<'_> {
+    /// A token that `signal` cancels while this call is open.
+    pub fn token(&self, name: &str, signal: Option<Object>) -> Result<CancellationToken> {
+        let token = CancellationToken::new();
+        let Some(signal) = signal else { return Ok(token) };
+        let aborted = token.clone();
+        let on_abort = self.env.create_function_from_closure::<(), _, _>("onAbort", move |_| {
+            aborted.cancel();
+            Ok(())
+        })?;
+        match self.bridge.call(self.env, "listen", (self.id, signal, on_abort)) {
+            Ok(()) => Ok(token),
+            Err(_) => Err(Code::InvalidArguments.error(format!("{name} must be an AbortSignal"))),
+        }
+    }
+}
+
+/// `start` runs now, on the JavaScript thread, so calls take effect in the order in which they were made.
+pub fn promise<'env, T, F>(env: &'env Env, start: impl FnOnce(&Call) -> Result<F>) -> napi::Result<Object<'env>>
+where
+    T: ToNapiValue + Send + 'static,
+    F: Future<Output = Result<T>> + Send + 'static,
+{
+    let bridge = Bridge::of(env)?;
+    let id = bridge.new_id();
+    let promise = bridge.call(env, "defer", (id,))?;
+    bridge.hold_event_loop(env, true)?;
+    let settler = Settler { id, mailbox: Some(bridge.mailbox.clone()) };
+    let _runtime = bridge.runtime.enter();
+    match start(&Call { env, bridge, id }) {
+        Ok(future) => drop(tokio::spawn(async move { settler.settle(future.await) })),
+        Err(error) => settler.settle::<T>(Err(error)),
+    }
+    Ok(promise)
+}
+
+/// The body of a synchronous method or a constructor, whose failure is thrown with its `code`.
+pub fn now<T>(env: &Env, body: impl FnOnce(&Bridge) -> Result<T>) -> napi::Result<T, &'static str> {
+    let run = || {
+        let bridge = Bridge::of(env)?;
+        let _runtime = bridge.runtime.enter();
+        body(&bridge)
+    };
+    run().map_err(|error| napi::Error::new(error.code.into(), error.message))
+}
+
+/// Settles its promise exactly once, even if the future panics.
+struct Settler {
+    id: i64,
+    mailbox: Option<Arc<Mailbox>>,
+}
+
+impl Settler {
+    fn settle<T: ToNapiValue + Send + 'static>(mut self, outcome: Result<T>) {
+        self.post(outcome);
+    }
+
+    fn post<T: ToNapiValue + Send + 'static>(&mut self, outcome: Result<T>) {
+        let id = self.id;
+        let Some(mailbox) = self.mailbox.take() else { return };
+        mailbox.post(move |env, bridge| {
+            bridge.hold_event_loop(env, false)?;
+            outcome
+                .and_then(|value| Ok(bridge.call(env, "resolve", (id, value))?))
+                .or_else(|error| bridge.call(env, "reject", (id, <&str>::from(error.code), error.message)))
+        });
+    }
+}
+
+impl Drop for Settler {
+    fn drop(&mut self) {
+        if self.mailbox.is_some() {
+            self.post::<()>(Err(Code::Internal.error("agent-tack hit a bug in this call. Please report it.")));
+        }
+    }
+}
+
+impl From<napi::Error> for Error {
+    fn from(error: napi::Error) -> Self {
+        Code::Internal.error(error.reason.clone())
+    }
+}

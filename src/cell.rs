@@ -1,0 +1,31 @@
+//! Cells: a model's JavaScript, run in worker processes, calling the host's tools.
+//!
+//! A [`Session`] owns cells, their stored values and its idle workers. Whatever a worker sends is untrusted.
+//! A script's failure, and every limit that it passes, is a [`Response`], not an error.
+
+mod audio;
+mod budget;
+mod calls;
+mod catalog;
+mod declaration;
+mod driver;
+mod failure;
+mod intl;
+mod limits;
+mod observer;
+mod output;
+mod pool;
+mod pragma;
+mod response;
+mod session;
+mod state;
+mod store;
+mod wire;
+
+pub use catalog::{Catalog, Tool};
+pub use limits::Limits;
+pub use observer::{Observation, Until};
+pub use output::Item;
+pub use pool::{Engine, LOCALE_VARIABLES};
+pub use response::{Response, Status};
+pub use session::{CellInfo, CellRequest, Session, SessionConfig};

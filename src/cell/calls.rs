@@ -1,0 +1,83 @@
+//! A cell's open calls to the host, so that they can be counted, cancelled and awaited.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use crate::callback::{Callback, Cancel, Outcome};
+
+#[derive(Default)]
+pub struct Calls(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    open: Mutex<Open>,
+    ended: Notify,
+}
+
+#[derive(Default)]
+struct Open {
+    started: u64,
+    /// `None` once cancelled.
+    calls: BTreeMap<u64, Option<Cancel>>,
+    input_bytes: usize,
+}
+
+impl Calls {
+    /// How many calls are open, and the size of their inputs.
+    pub fn load(&self) -> (usize, usize) {
+        let open = self.0.open.lock();
+        (open.calls.len(), open.input_bytes)
+    }
+
+    pub fn start(
+        &self,
+        callback: &dyn Callback,
+        input: String,
+        context: &impl Serialize,
+        done: impl FnOnce(Outcome) + Send + 'static,
+    ) {
+        let context = serde_json::to_string(context).expect("a context is plain data");
+        let mut open = self.0.open.lock();
+        open.started += 1;
+        open.input_bytes += input.len();
+        let (key, bytes, shared) = (open.started, input.len(), self.0.clone());
+        let done = move |outcome| {
+            // First, so that the script's next call finds the place free.
+            {
+                let mut open = shared.open.lock();
+                open.calls.remove(&key);
+                open.input_bytes -= bytes;
+            }
+            done(outcome);
+            shared.ended.notify_waiters();
+        };
+        open.calls.insert(key, Some(callback.call(input, context, Box::new(done))));
+    }
+
+    pub async fn until_below(&self, calls: usize, input_bytes: usize) {
+        loop {
+            let ended = self.0.ended.notified();
+            let (open, open_bytes) = self.load();
+            if open < calls && open_bytes <= input_bytes {
+                return;
+            }
+            ended.await;
+        }
+    }
+
+    pub async fn wait(&self, at_most: Duration) {
+        let _ = timeout(at_most, self.until_below(1, 0)).await;
+    }
+
+    pub async fn cancel_and_wait(&self, at_most: Duration) {
+        let cancels: Vec<Cancel> = self.0.open.lock().calls.values_mut().filter_map(Option::take).collect();
+        cancels.into_iter().for_each(|cancel| cancel());
+        self.wait(at_most).await;
+    }
+}

@@ -1,0 +1,176 @@
+//! One cell, as its driver and its observers share it. Every change happens under one short lock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::output::Output;
+use super::response::{Report, Status, call_id};
+use super::wire::ToWorker;
+use crate::callback::Callback;
+use crate::program::Sender;
+
+pub struct Cell {
+    pub id: u64,
+    pub tool_call_id: Option<String>,
+    pub started: Instant,
+    pub stop: CancellationToken,
+    pub on_closed: Option<Arc<dyn Callback>>,
+    pub state: Mutex<State>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// Gone once the script has ended, because the worker may then belong to another cell.
+    pub worker: Option<Sender>,
+    pub output: Output,
+    /// Output that the script has handed to its observer, closed to anything later.
+    pub sealed: Option<Report>,
+    pub observed: bool,
+    pub stepping: Option<Step>,
+    steps: u32,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Default)]
+pub struct Step {
+    number: u32,
+    calls: Vec<u32>,
+}
+
+pub struct Ending {
+    pub outcome: Outcome,
+    /// `None` if an observer was waiting.
+    pub unobserved_since: Option<Instant>,
+}
+
+#[derive(Clone)]
+pub enum Outcome {
+    Finished { error: Option<String>, open_calls: Vec<(String, String)> },
+    Terminated,
+}
+
+impl Outcome {
+    pub fn failed(error: String) -> Self {
+        Self::Finished { error: Some(error), open_calls: Vec::new() }
+    }
+}
+
+impl Cell {
+    pub fn new(
+        id: u64,
+        tool_call_id: Option<String>,
+        stop: CancellationToken,
+        on_closed: Option<Arc<dyn Callback>>,
+    ) -> Self {
+        Self {
+            id,
+            tool_call_id,
+            started: Instant::now(),
+            stop,
+            on_closed,
+            state: Mutex::default(),
+            changed: Notify::new(),
+        }
+    }
+
+    /// Changes the state in a way that an observer may be waiting for.
+    pub fn update(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state.lock());
+        self.changed.notify_waiters();
+    }
+
+    pub async fn until(&self, ready: impl Fn(&State) -> bool) {
+        loop {
+            let changed = self.changed.notified();
+            if ready(&self.state.lock()) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    pub fn end(&self, outcome: Outcome) {
+        self.update(|state| {
+            state.ending = Some(Ending { outcome, unobserved_since: (!state.observed).then(Instant::now) })
+        });
+    }
+}
+
+impl State {
+    /// Returns the bytes already waiting for the worker. A worker that is gone is its driver's business.
+    pub fn send(&self, message: &ToWorker) -> usize {
+        self.worker.as_ref().and_then(|worker| worker.send(message).ok()).unwrap_or(0)
+    }
+
+    pub fn begin_step(&mut self) {
+        self.steps += 1;
+        // The calls of a step that was interrupted are still to be reported.
+        self.stepping.get_or_insert_default().number = self.steps;
+        self.send(&ToWorker::Step(self.steps));
+    }
+
+    pub fn run_freely(&mut self) {
+        if self.stepping.take().is_some() {
+            self.send(&ToWorker::Resume);
+        }
+    }
+
+    pub fn note_call(&mut self, call: u32) {
+        if let Some(step) = &mut self.stepping {
+            step.calls.push(call);
+        }
+    }
+
+    /// The script called `yield_control()`.
+    pub fn yield_control(&mut self) {
+        if self.stepping.is_none() {
+            self.seal(Status::Yielded);
+        }
+    }
+
+    /// The worker has finished step `number`, which nobody may want any more.
+    pub fn went_idle(&mut self, number: u32) {
+        if let Some(step) = self.stepping.as_mut().filter(|step| step.number == number && self.observed) {
+            let call_ids = step.calls.drain(..).map(call_id).collect();
+            self.seal(Status::Pending { call_ids });
+        }
+    }
+
+    fn seal(&mut self, status: Status) {
+        if self.observed && self.sealed.is_none() {
+            self.sealed = Some(Report { status, output: std::mem::take(&mut self.output), error: None });
+        }
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.sealed.is_some() || self.ending.is_some()
+    }
+
+    /// What the observer gets now. It is final unless its status is `Yielded` or `Pending`.
+    pub fn take_report(&mut self) -> Report {
+        (self.sealed.take().or_else(|| self.final_report())).unwrap_or_else(|| Report {
+            status: Status::Yielded,
+            output: std::mem::take(&mut self.output),
+            error: None,
+        })
+    }
+
+    /// A copy, because a `terminate` call and a waiting observer both get it.
+    pub fn final_report(&self) -> Option<Report> {
+        let Ending { outcome, unobserved_since } = self.ending.as_ref()?;
+        let (status, error) = match outcome.clone() {
+            Outcome::Terminated => (Status::Terminated, None),
+            Outcome::Finished { error, open_calls } => {
+                let buffered_for = unobserved_since.map_or(Duration::ZERO, |since| since.elapsed());
+                (Status::Result { buffered_for, open_calls }, error)
+            }
+        };
+        Some(Report { status, output: self.output.clone(), error })
+    }
+}

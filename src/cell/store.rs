@@ -1,0 +1,85 @@
+//! A session's stored values. A cell reads a snapshot from its start, and its writes are merged when it finishes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+/// What an entry costs beyond its text, so that a flood of tiny keys meets the limit too.
+const ENTRY_BYTES: usize = 64;
+
+type Entries = HashMap<Arc<str>, Arc<str>>;
+
+#[derive(Clone, Default)]
+struct Values {
+    entries: Entries,
+    bytes: usize,
+}
+
+#[derive(Debug)]
+pub struct Full;
+
+pub struct Store {
+    values: Mutex<Arc<Values>>,
+    max_bytes: usize,
+}
+
+/// One cell's view of the store.
+pub struct Draft {
+    snapshot: Arc<Values>,
+    writes: Entries,
+    /// The size of the snapshot with the writes applied.
+    bytes: usize,
+    max_bytes: usize,
+}
+
+impl Store {
+    pub fn new(max_bytes: usize) -> Self {
+        Self { values: Mutex::default(), max_bytes }
+    }
+
+    pub fn draft(&self) -> Draft {
+        let snapshot = self.values.lock().clone();
+        Draft { bytes: snapshot.bytes, snapshot, writes: Entries::new(), max_bytes: self.max_bytes }
+    }
+
+    /// Merges all of the draft's writes or, if other cells have filled the store meanwhile, none.
+    pub fn commit(&self, Draft { snapshot, writes, .. }: Draft) -> Result<(), Full> {
+        // With the last snapshot gone, the values change in place.
+        drop(snapshot);
+        if writes.is_empty() {
+            return Ok(());
+        }
+        let mut values = self.values.lock();
+        let bytes = writes.iter().fold(values.bytes, |bytes, (key, json)| {
+            resized(bytes, key, values.entries.get(key).map(|old| &**old), json)
+        });
+        if bytes > self.max_bytes {
+            return Err(Full);
+        }
+        let values = Arc::make_mut(&mut values);
+        values.entries.extend(writes);
+        values.bytes = bytes;
+        Ok(())
+    }
+}
+
+impl Draft {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.writes.get(key).or_else(|| self.snapshot.entries.get(key)).map(|json| &**json)
+    }
+
+    pub fn set(&mut self, key: &str, json: &str) -> Result<(), Full> {
+        self.bytes = resized(self.bytes, key, self.get(key), json);
+        if self.bytes > self.max_bytes {
+            return Err(Full);
+        }
+        self.writes.insert(key.into(), json.into());
+        Ok(())
+    }
+}
+
+fn resized(bytes: usize, key: &str, old: Option<&str>, new: &str) -> usize {
+    let cost = |json: &str| ENTRY_BYTES + key.len() + json.len();
+    bytes + cost(new) - old.map_or(0, cost)
+}

@@ -1,0 +1,20 @@
+//! The runtime under a coding agent's plugin. `docs/architecture.md` has the map.
+
+// The test build has no Node to export the bindings to, so most of the crate looks unused there.
+#![cfg_attr(test, allow(dead_code))]
+
+mod bindings;
+mod callback;
+mod cell;
+mod error;
+mod frame;
+mod os;
+mod program;
+mod tokens;
+mod toolbox;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() }
+}

@@ -1,0 +1,54 @@
+//! Starts the executables that ship beside the addon, each with a socket to the host as its standard input.
+//!
+//! The host never forks, installs no signal handler and waits for no child but these.
+
+mod link;
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+
+use tokio::sync::oneshot;
+use tokio::task::{JoinHandle, spawn_blocking};
+
+pub use link::{Receiver, Sender};
+
+/// A running executable. Dropping this kills and reaps it.
+pub struct Process {
+    stop: oneshot::Sender<()>,
+    status: JoinHandle<io::Result<ExitStatus>>,
+}
+
+impl Process {
+    /// Kills the process and tells how it ended, or why it never started.
+    pub async fn stop(self) -> io::Result<ExitStatus> {
+        drop(self.stop);
+        self.status.await?
+    }
+}
+
+/// Returns at once: messages can be sent while the process starts. If it cannot start, the socket closes.
+pub fn start(name: &str, arguments: &[String], env: &[(String, String)]) -> io::Result<(Process, Sender, Receiver)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let (sender, receiver) = link::split(ours)?;
+    let mut command = Command::new(crate::os::beside_addon(name)?);
+    command.args(arguments).env_clear().envs(env.iter().cloned()).process_group(0);
+    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+
+    let (stop, stopped) = oneshot::channel();
+    let status = tokio::spawn(async move {
+        let mut child = spawn_blocking(move || {
+            let name = Path::new(command.get_program()).display().to_string();
+            command.spawn().map_err(|error| io::Error::new(error.kind(), format!("cannot start {name}: {error}")))
+        })
+        .await??;
+        let _ = stopped.await;
+        child.kill()?;
+        // Giving back a large heap takes the kernel a while.
+        spawn_blocking(move || child.wait()).await?
+    });
+    Ok((Process { stop, status }, sender, receiver))
+}

@@ -1,0 +1,143 @@
+//! The host's end of a socket to one of its executables.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::io::unix::AsyncFd;
+use tokio::io::{AsyncWriteExt, Interest};
+use tokio::runtime::Handle;
+
+use crate::frame::{self, HEADER_BYTES};
+
+const MIN_READ_BYTES: usize = 4 << 10;
+const MAX_READ_BYTES: usize = 256 << 10;
+
+pub fn split(socket: UnixStream) -> io::Result<(Sender, Receiver)> {
+    socket.set_nonblocking(true)?;
+    // Interest in writing would wake the runtime each time the peer reads.
+    let socket = crate::os::watch(socket, Interest::READABLE)?;
+    let link = Arc::new(Link { socket, outbox: Mutex::default(), runtime: Handle::current() });
+    Ok((Sender(link.clone()), Receiver { link, buffer: Vec::new(), start: 0, end: 0 }))
+}
+
+struct Link {
+    socket: AsyncFd<UnixStream>,
+    outbox: Mutex<Outbox>,
+    runtime: Handle,
+}
+
+#[derive(Default)]
+struct Outbox {
+    queued: Vec<u8>,
+    /// How much the flushing task has taken. While it is not 0, only that task writes.
+    flushing: usize,
+}
+
+/// Sends from any thread, without blocking and in order.
+#[derive(Clone)]
+pub struct Sender(Arc<Link>);
+
+impl Sender {
+    /// Writes on the caller's thread, which saves a wake-up; what does not fit goes out in the background.
+    /// Returns how many earlier bytes are still waiting.
+    pub fn send(&self, message: &impl Serialize) -> io::Result<usize> {
+        let mut outbox = self.0.outbox.lock();
+        let backlog = outbox.flushing + outbox.queued.len();
+        frame::append(&mut outbox.queued, message);
+        if backlog == 0 {
+            let bytes = std::mem::take(&mut outbox.queued);
+            let written = match self.0.socket.get_ref().write(&bytes) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+                other => other?,
+            };
+            if written < bytes.len() {
+                outbox.flushing = bytes.len() - written;
+                let link = self.0.clone();
+                self.0.runtime.spawn(async move {
+                    if link.flush(bytes, written).await.is_err() {
+                        // The receiver is where a broken link is noticed.
+                        let _ = link.socket.get_ref().shutdown(Shutdown::Both);
+                    }
+                });
+            }
+        }
+        Ok(backlog)
+    }
+}
+
+impl Link {
+    async fn flush(&self, mut bytes: Vec<u8>, mut written: usize) -> io::Result<()> {
+        let mut socket = tokio::net::UnixStream::from_std(self.socket.get_ref().try_clone()?)?;
+        while !bytes.is_empty() {
+            socket.write_all(&bytes[written..]).await?;
+            let mut outbox = self.outbox.lock();
+            (bytes, written) = (std::mem::take(&mut outbox.queued), 0);
+            outbox.flushing = bytes.len();
+        }
+        Ok(())
+    }
+}
+
+pub struct Receiver {
+    link: Arc<Link>,
+    buffer: Vec<u8>,
+    /// `buffer[start..end]` has been read and not yet handed out.
+    start: usize,
+    end: usize,
+}
+
+impl Receiver {
+    /// The next frame's body. Nothing is lost if the future is dropped.
+    pub async fn next(&mut self, max_bytes: usize) -> io::Result<&[u8]> {
+        loop {
+            let unread = &self.buffer[self.start..self.end];
+            let length = unread.first_chunk().map_or(0, |header| u32::from_le_bytes(*header) as usize);
+            if length > max_bytes {
+                return Err(ErrorKind::InvalidData.into());
+            }
+            if unread.len() >= HEADER_BYTES + length {
+                self.start += HEADER_BYTES + length;
+                return Ok(&self.buffer[self.start - length..self.start]);
+            }
+            self.fill(HEADER_BYTES + length).await?;
+        }
+    }
+
+    /// Frees what a large frame left behind.
+    pub fn shrink(&mut self) {
+        if self.start == self.end && self.buffer.len() > MIN_READ_BYTES {
+            (self.buffer, self.start, self.end) = (Vec::new(), 0, 0);
+        }
+    }
+
+    async fn fill(&mut self, frame_bytes: usize) -> io::Result<()> {
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        // The buffer grows with what arrives, not with what the header claims.
+        let room = (frame_bytes - self.end).clamp(MIN_READ_BYTES, MAX_READ_BYTES);
+        self.buffer.resize(self.end + room, 0);
+        // A peer that never stops writing must not keep other tasks from running.
+        tokio::task::coop::consume_budget().await;
+        loop {
+            let mut ready = self.link.socket.readable().await?;
+            let Ok(count) = ready.try_io(|socket| socket.get_ref().read(&mut self.buffer[self.end..])) else {
+                continue;
+            };
+            let count = count?;
+            if count == 0 {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+            if count < room {
+                ready.clear_ready();
+            }
+            self.end += count;
+            return Ok(());
+        }
+    }
+}

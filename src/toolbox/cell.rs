@@ -1,0 +1,130 @@
+//! `exec` and `wait`.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::{Definition, Reply, parse_input};
+use crate::cell::{Catalog, CellRequest, Item, Observation, Response, Session, Status, Until};
+use crate::error::{Code, Result};
+
+/// A reply names this many of the calls that a script left open.
+const MAX_OPEN_CALLS_SHOWN: usize = 5;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExecInput {
+    source: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WaitInput {
+    cell_id: String,
+    yield_time_ms: Option<u64>,
+    max_tokens: Option<u64>,
+    terminate: Option<bool>,
+}
+
+pub fn definitions(tools: &Catalog) -> Vec<Definition> {
+    let exec = Definition {
+        name: "exec",
+        description: tools.declarations().fold(include_str!("exec.md").into(), |text, tool| text + "\n" + &tool + "\n"),
+        input_schema: json!({
+            "type": "object",
+            "properties": { "source": { "type": "string" } },
+            "required": ["source"],
+            "additionalProperties": false,
+        }),
+    };
+    let wait = Definition {
+        name: "wait",
+        description: "Waits for a running exec cell and returns its new output, or terminates it.".into(),
+        input_schema: json!({
+            "type": "object",
+            "properties": {
+                "cell_id": { "type": "string" },
+                "yield_time_ms": { "type": "integer", "description": "Default 10000" },
+                "max_tokens": { "type": "integer", "description": "Default 10000" },
+                "terminate": { "type": "boolean" },
+            },
+            "required": ["cell_id"],
+            "additionalProperties": false,
+        }),
+    };
+    vec![exec, wait]
+}
+
+/// Who is calling, and on which session.
+pub struct Caller {
+    pub session: Arc<Session>,
+    pub tools: Arc<Catalog>,
+    pub env: Vec<(String, String)>,
+    pub call_id: Option<String>,
+    pub abort: CancellationToken,
+    pub interrupt: CancellationToken,
+}
+
+impl Caller {
+    pub async fn call(self, name: &str, input: Value) -> Reply {
+        let response = match name {
+            "exec" => self.exec(input).await,
+            "wait" => self.wait(input).await,
+            _ => Err(Code::InvalidArguments.error(format!("There is no tool named {name:?}. Use exec or wait."))),
+        };
+        response.map_or_else(Reply::from, reply)
+    }
+
+    async fn exec(self, input: Value) -> Result<Response> {
+        // A host with raw-text tools passes the source itself.
+        let source = match input {
+            Value::String(source) => source,
+            other => parse_input::<ExecInput>("exec", other)?.source,
+        };
+        let observation = self.observation(None, None);
+        let Self { session, tools, env, call_id, .. } = self;
+        let request = CellRequest { source, tool_call_id: call_id, tools, env, on_notify: None, on_closed: None };
+        Ok(session.execute(request, observation)?.await)
+    }
+
+    async fn wait(self, input: Value) -> Result<Response> {
+        let WaitInput { cell_id, yield_time_ms, max_tokens, terminate } = parse_input("wait", input)?;
+        Ok(match terminate {
+            Some(true) => self.session.terminate(cell_id, max_tokens).await,
+            _ => self.session.wait(cell_id, self.observation(yield_time_ms, max_tokens))?.await,
+        })
+    }
+
+    fn observation(&self, yield_time_ms: Option<u64>, max_output_tokens: Option<u64>) -> Observation {
+        let (abort, interrupt) = (self.abort.clone(), self.interrupt.clone());
+        Observation { until: Until::Yield(yield_time_ms), max_output_tokens, abort, interrupt }
+    }
+}
+
+fn reply(Response { cell_id, status, items, error, wall_time }: Response) -> Reply {
+    let headline = match status {
+        Status::Yielded | Status::Pending { .. } => {
+            format!("Script still running as cell {cell_id}; call wait for more")
+        }
+        Status::Terminated => "Script terminated".into(),
+        Status::Missing => "No such cell; its result may have been delivered already".into(),
+        Status::Result { .. } if error.is_some() => "Script failed".into(),
+        Status::Result { .. } => "Script completed".into(),
+    };
+    let mut reply = Reply {
+        items: vec![Item::Text(format!("{headline}. Wall time {:.1} s.", wall_time.as_secs_f64()))],
+        is_error: error.is_some(),
+    };
+    reply.items.extend(items);
+    if let Status::Result { open_calls, .. } = status
+        && !open_calls.is_empty()
+    {
+        let names: Vec<_> = open_calls.iter().take(MAX_OPEN_CALLS_SHOWN).map(|(_, name)| name.as_str()).collect();
+        let (count, names) = (open_calls.len(), names.join(", "));
+        reply.items.push(Item::Text(format!("[Cancelled {count} tool calls that the script did not await: {names}.]")));
+    }
+    reply.items.extend(error.map(Item::Text));
+    reply
+}
