@@ -10,19 +10,28 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Arc, OnceLock};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-pub use link::{Receiver, Sender};
+pub use link::{Receiver, Sender, batched};
 
 /// A running executable. Dropping this kills and reaps it.
 pub struct Process {
+    pid: Arc<OnceLock<Pid>>,
     stop: oneshot::Sender<()>,
     status: JoinHandle<io::Result<ExitStatus>>,
 }
 
 impl Process {
+    /// Asks the process to leave, if it has started. It is not reaped before `self` is gone, so the id is still its own.
+    pub fn terminate(&self) -> bool {
+        self.pid.get().is_some_and(|&pid| kill(pid, Signal::SIGTERM).is_ok())
+    }
+
     /// Kills the process and tells how it ended, or why it never started.
     pub async fn stop(self) -> io::Result<ExitStatus> {
         drop(self.stop);
@@ -39,16 +48,19 @@ pub fn start(name: &str, arguments: &[String], env: &[(String, String)]) -> io::
     command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
 
     let (stop, stopped) = oneshot::channel();
+    let pid = Arc::new(OnceLock::new());
+    let started = pid.clone();
     let status = tokio::spawn(async move {
         let mut child = spawn_blocking(move || {
             let name = Path::new(command.get_program()).display().to_string();
             command.spawn().map_err(|error| io::Error::new(error.kind(), format!("cannot start {name}: {error}")))
         })
         .await??;
+        started.get_or_init(|| Pid::from_raw(child.id() as i32));
         let _ = stopped.await;
         child.kill()?;
         // Giving back a large heap takes the kernel a while.
         spawn_blocking(move || child.wait()).await?
     });
-    Ok((Process { stop, status }, sender, receiver))
+    Ok((Process { pid, stop, status }, sender, receiver))
 }

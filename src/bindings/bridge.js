@@ -2,9 +2,9 @@
  * The JavaScript half of bridge.rs: promises, signals and callbacks, which Rust refers to by number.
  *
  * @param {() => boolean} runJobs Runs what Rust has queued, and tells whether its time ran out first.
- * @param {(call: number, kind: number, body: string) => void} finishCall
+ * @param {(finished: (number | string)[]) => void} finishCalls
  */
-(runJobs, finishCall) => {
+(runJobs, finishCalls) => {
   "use strict";
 
   // The kinds of outcome, numbered as in callback.rs.
@@ -39,6 +39,16 @@
     promises.delete(id);
     for (const cleanUp of promise?.done ?? []) cleanUp();
     return promise;
+  }
+
+  /** @type {(number | string)[]} */
+  const finished = [];
+
+  /** Calls that finish together cross to Rust together. @type {(call: number, kind: number, body: string) => Promise<void>} */
+  async function finishCall(call, kind, body) {
+    if (finished.push(call, kind, body) > 3) return;
+    await undefined;
+    finishCalls(finished.splice(0));
   }
 
   function wake() {

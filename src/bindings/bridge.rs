@@ -96,10 +96,10 @@ impl Bridge {
     fn install(env: &Env) -> napi::Result<Self> {
         let run_jobs =
             env.create_function_from_closure::<(), _, _>("runJobs", |call| Ok(Self::of(call.env)?.run_jobs(call.env)))?;
-        let finish_call = env.create_function_from_closure::<(), _, _>("finishCall", callback::finish_call)?;
+        let finish_calls = env.create_function_from_closure::<(), _, _>("finishCalls", callback::finish_calls)?;
         let script: Object = env
             .run_script::<_, Function<_, _>>(include_str!("bridge.js"))?
-            .call(FnArgs::from((run_jobs, finish_call)))?;
+            .call(FnArgs::from((run_jobs, finish_calls)))?;
         let wake = script
             .get::<Function<(), ()>>("wake")?
             .ok_or_else(|| napi::Error::from_status(Status::FunctionExpected))?;

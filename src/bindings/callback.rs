@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use napi::bindgen_prelude::{Function, FunctionCallContext};
+use napi::bindgen_prelude::{Array, Function, FunctionCallContext};
 use napi::{Env, ValueType};
 
 use super::bridge::{Bridge, Mailbox};
@@ -45,16 +45,18 @@ impl Drop for JsCallback {
     }
 }
 
-/// Called by `bridge.js` with a call's outcome.
-pub fn finish_call(call: FunctionCallContext) -> napi::Result<()> {
-    let (id, kind, body): (i64, u32, String) = call.args()?;
-    let done = Bridge::of(call.env)?.open_calls.borrow_mut().remove(&id);
-    if let Some(done) = done {
-        done(match kind {
-            0 => Ok(Returned::Json(body)),
-            1 => Ok(Returned::Text(body)),
-            _ => Err(body),
+/// Called by `bridge.js` with the id, kind and body of each call that has just finished, in one flat array.
+pub fn finish_calls(call: FunctionCallContext) -> napi::Result<()> {
+    let (bridge, finished) = (Bridge::of(call.env)?, call.first_arg::<Array>()?);
+    let finish = |at: u32| {
+        let done = bridge.open_calls.borrow_mut().remove(&finished.get::<i64>(at).ok()??)?;
+        done(match (finished.get::<u32>(at + 1).ok()??, finished.get::<String>(at + 2).ok()??) {
+            (0, json) => Ok(Returned::Json(json)),
+            (1, text) => Ok(Returned::Text(text)),
+            (_, message) => Err(message),
         });
-    }
+        Some(())
+    };
+    crate::program::batched(|| (0..finished.len()).step_by(3).filter_map(finish).for_each(drop));
     Ok(())
 }

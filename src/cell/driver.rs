@@ -19,8 +19,10 @@ use super::store::Draft;
 use super::wire::{FromWorker, Question, ReplyKind, ToWorker};
 use crate::callback::{self, Callback, Returned};
 
-/// How long cancelled callbacks get to finish. Short enough that `terminate` answers within 250 ms.
-const CANCEL_GRACE: Duration = Duration::from_millis(150);
+/// How long cancelled callbacks get to finish, and a terminated worker to send its last output and to go.
+/// Together they let `terminate` answer within 250 ms.
+const CANCEL_GRACE: Duration = Duration::from_millis(120);
+const DRAIN_GRACE: Duration = Duration::from_millis(50);
 /// How long a finished script waits for its notifications to be delivered.
 const NOTIFY_GRACE: Duration = Duration::from_secs(1);
 /// Past this many open notifications the script waits for the host.
@@ -71,9 +73,8 @@ impl Driver {
             End::Passed(limit) => kill(worker, Outcome::failed(limits.passed(limit))).await,
             End::BadMessage => kill(worker, Outcome::failed(failure::BAD_MESSAGE.into())).await,
             End::Terminated => {
-                // What the script emitted just before is still in the socket.
-                let _ = timeout(Duration::from_millis(50), worker.process.stop()).await;
-                drain_output(&mut worker.receiver, &cell, &limits).await;
+                drain_output(&mut worker, &cell, &limits).await;
+                let _ = timeout(DRAIN_GRACE, worker.process.stop()).await;
                 Outcome::Terminated
             }
         };
@@ -219,13 +220,16 @@ fn emit(cell: &Cell, message: FromWorker) -> Result<(), End> {
     Ok(())
 }
 
-async fn drain_output(receiver: &mut crate::program::Receiver, cell: &Cell, limits: &Limits) {
+/// Has the worker send what it has not yet sent, and leave.
+async fn drain_output(worker: &mut Worker, cell: &Cell, limits: &Limits) {
     let drain = async {
-        while let Ok(Ok(message)) = receiver.next(max_frame_bytes(limits)).await.map(postcard::from_bytes) {
+        while let Ok(Ok(message)) = worker.receiver.next(max_frame_bytes(limits)).await.map(postcard::from_bytes) {
             let _ = emit(cell, message);
         }
     };
-    let _ = timeout(Duration::from_millis(10), drain).await;
+    if worker.process.terminate() {
+        let _ = timeout(DRAIN_GRACE, drain).await;
+    }
 }
 
 async fn kill(worker: Worker, outcome: Outcome) -> Outcome {

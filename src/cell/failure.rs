@@ -74,7 +74,9 @@ pub fn worker_gone(status: io::Result<ExitStatus>, limits: &Limits) -> String {
         return "The cell did not run: this system does not let its worker confine itself (seccomp, resource limits)."
             .into();
     }
-    let cause = match status.signal().and_then(|signal| Signal::try_from(signal).ok()) {
+    // The worker's own handlers exit with 128 plus the signal.
+    let signal = status.signal().or(status.code().map(|code| code - 128));
+    let cause = match signal.and_then(|signal| Signal::try_from(signal).ok()) {
         Some(signal) => format!("was killed by {signal}"),
         None => format!("crashed ({status})"),
     };

@@ -1,5 +1,6 @@
 //! The host's end of a socket to one of its executables.
 
+use std::cell::RefCell;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
@@ -37,39 +38,60 @@ struct Outbox {
     flushing: usize,
 }
 
+thread_local! {
+    /// Inside [`batched`]: the links that have something to write at its end.
+    static BATCH: RefCell<Option<Vec<Arc<Link>>>> = const { RefCell::new(None) };
+}
+
+/// Gathers what `sends` sends on this thread into one write for each link.
+pub fn batched(sends: impl FnOnce()) {
+    BATCH.set(Some(Vec::new()));
+    sends();
+    for link in BATCH.take().into_iter().flatten() {
+        // The receiver is where a broken link is noticed.
+        let _ = link.write(&mut link.outbox.lock());
+    }
+}
+
 /// Sends from any thread, without blocking and in order.
 #[derive(Clone)]
 pub struct Sender(Arc<Link>);
 
 impl Sender {
-    /// Writes on the caller's thread, which saves a wake-up; what does not fit goes out in the background.
     /// Returns how many earlier bytes are still waiting.
     pub fn send(&self, message: &impl Serialize) -> io::Result<usize> {
         let mut outbox = self.0.outbox.lock();
         let backlog = outbox.flushing + outbox.queued.len();
         frame::append(&mut outbox.queued, message);
-        if backlog == 0 {
-            let bytes = std::mem::take(&mut outbox.queued);
-            let written = match self.0.socket.get_ref().write(&bytes) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
-                other => other?,
-            };
-            if written < bytes.len() {
-                outbox.flushing = bytes.len() - written;
-                let link = self.0.clone();
-                self.0.runtime.spawn(async move {
-                    if link.flush(bytes, written).await.is_err() {
-                        // The receiver is where a broken link is noticed.
-                        let _ = link.socket.get_ref().shutdown(Shutdown::Both);
-                    }
-                });
-            }
+        if backlog == 0
+            && BATCH.with_borrow_mut(|batch| batch.as_mut().map(|links| links.push(self.0.clone()))).is_none()
+        {
+            self.0.write(&mut outbox)?;
         }
         Ok(backlog)
     }
 }
 
 impl Link {
+    /// Writes on the caller's thread, which saves a wake-up. What does not fit goes out in the background.
+    fn write(self: &Arc<Self>, outbox: &mut Outbox) -> io::Result<()> {
+        let bytes = std::mem::take(&mut outbox.queued);
+        let written = match self.socket.get_ref().write(&bytes) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+            other => other?,
+        };
+        if written < bytes.len() {
+            outbox.flushing = bytes.len() - written;
+            let link = self.clone();
+            self.runtime.spawn(async move {
+                if link.flush(bytes, written).await.is_err() {
+                    let _ = link.socket.get_ref().shutdown(Shutdown::Both);
+                }
+            });
+        }
+        Ok(())
+    }
+
     async fn flush(&self, mut bytes: Vec<u8>, mut written: usize) -> io::Result<()> {
         let mut socket = tokio::net::UnixStream::from_std(self.socket.get_ref().try_clone()?)?;
         while !bytes.is_empty() {

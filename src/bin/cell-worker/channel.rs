@@ -1,18 +1,41 @@
 //! The socket to the host. Once it closes, the worker has no reason to exist and leaves.
+//!
+//! Messages go out in batches: before the worker waits or ends, on each tick of the watchdog, and when the outbox fills.
 
 use std::cell::RefCell;
 use std::io::{self, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::sync::LazyLock;
 use std::time::Instant;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use parking_lot::Mutex;
 
 use crate::wire::{FromWorker, ToWorker};
 use crate::{frame, os};
 
+/// Small enough that the host starts on a burst of calls while the script is still making them.
+const OUTBOX_BYTES: usize = 2048;
+
+static SOCKET: LazyLock<UnixStream> = LazyLock::new(os::host_socket);
+static OUTBOX: Mutex<Outbox> = Mutex::new(Outbox { bytes: [0; OUTBOX_BYTES], len: 0 });
+
 thread_local! {
-    static SOCKET: RefCell<BufReader<UnixStream>> = RefCell::new(BufReader::new(os::host_socket()));
+    static INBOX: RefCell<BufReader<&'static UnixStream>> = RefCell::new(BufReader::new(&SOCKET));
+}
+
+struct Outbox {
+    bytes: [u8; OUTBOX_BYTES],
+    len: usize,
+}
+
+impl Outbox {
+    fn flush(&mut self) {
+        if self.len > 0 {
+            write(&self.bytes[..std::mem::take(&mut self.len)]);
+        }
+    }
 }
 
 pub struct Frame(Vec<u8>);
@@ -23,32 +46,61 @@ impl Frame {
     }
 }
 
-/// Writes at once, so that the host has it even if the script then spins or the engine crashes.
 pub fn send(message: &FromWorker) {
+    // Encoded outside the lock, so that running out of memory here can still flush what came before.
     let mut bytes = Vec::with_capacity(128);
     frame::append(&mut bytes, message);
-    SOCKET.with_borrow_mut(|socket| socket.get_mut().write_all(&bytes)).unwrap_or_else(|_| os::exit(0));
+    let mut outbox = OUTBOX.lock();
+    if outbox.len + bytes.len() > OUTBOX_BYTES {
+        outbox.flush();
+    }
+    let (start, end) = (outbox.len, outbox.len + bytes.len());
+    if end > OUTBOX_BYTES {
+        return write(&bytes);
+    }
+    outbox.bytes[start..end].copy_from_slice(&bytes);
+    outbox.len = end;
+}
+
+pub fn send_now(message: &FromWorker) {
+    send(message);
+    flush();
+}
+
+/// Safe in a signal handler: it allocates nothing, and gives way if it has interrupted a send.
+pub fn flush() {
+    if let Some(mut outbox) = OUTBOX.try_lock() {
+        outbox.flush();
+    }
 }
 
 pub fn receive() -> Frame {
-    SOCKET.with_borrow_mut(read_frame).unwrap_or_else(|_| os::exit(0))
+    INBOX.with_borrow_mut(|inbox| {
+        if inbox.buffer().is_empty() {
+            flush();
+        }
+        read_frame(inbox).unwrap_or_else(|_| os::exit(0))
+    })
 }
 
-/// Like [`receive`], but gives up at `deadline` or on a signal.
-pub fn receive_before(deadline: Instant) -> Option<Frame> {
-    let readable = SOCKET.with_borrow(|socket| {
+/// Waits for something to [`receive`], until `deadline` or a signal.
+pub fn wait(deadline: Instant) -> bool {
+    INBOX.with_borrow(|inbox| !inbox.buffer().is_empty()) || {
+        flush();
         let wait_ms = deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
         let timeout = PollTimeout::try_from(wait_ms).unwrap_or(PollTimeout::MAX);
-        !socket.buffer().is_empty()
-            || poll(&mut [PollFd::new(socket.get_ref().as_fd(), PollFlags::POLLIN)], timeout) == Ok(1)
-    });
-    readable.then(receive)
+        poll(&mut [PollFd::new(SOCKET.as_fd(), PollFlags::POLLIN)], timeout) == Ok(1)
+    }
 }
 
-fn read_frame(socket: &mut BufReader<UnixStream>) -> io::Result<Frame> {
+fn write(bytes: &[u8]) {
+    (&*SOCKET).write_all(bytes).unwrap_or_else(|_| os::exit(0));
+}
+
+fn read_frame(inbox: &mut impl Read) -> io::Result<Frame> {
     let mut header = [0; frame::HEADER_BYTES];
-    socket.read_exact(&mut header)?;
+    inbox.read_exact(&mut header)?;
     let mut body = vec![0; u32::from_le_bytes(header) as usize];
-    socket.read_exact(&mut body)?;
+    inbox.read_exact(&mut body)?;
     Ok(Frame(body))
 }

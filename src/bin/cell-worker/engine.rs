@@ -1,5 +1,7 @@
 //! The seam between the worker and a JavaScript engine, and the loop that drives either engine through it.
 
+use std::time::{Duration, Instant};
+
 use crate::events::Event;
 use crate::wire::{Breach, ToWorker};
 use crate::{channel, confine, os, script};
@@ -47,7 +49,14 @@ pub fn serve<E: Engine>(heap_bytes: usize, host_pid: i32) -> ! {
         os::breach(Breach::Unconfined);
     }
     loop {
-        engine.with_realm(run_cell);
+        engine.with_realm(|realm| {
+            let was_idle = !channel::wait(Instant::now());
+            run_cell(realm);
+            // On a quiet machine the host shares this core, and making the next realm now would delay the result.
+            if was_idle {
+                channel::wait(Instant::now() + Duration::from_millis(1));
+            }
+        });
     }
 }
 

@@ -58,7 +58,7 @@ impl Events {
             }
             match self.pace {
                 Pace::Step(step) => {
-                    channel::send(&FromWorker::Idle(step));
+                    channel::send_now(&FromWorker::Idle(step));
                     self.pace = Pace::Frozen;
                 }
                 Pace::Frozen => self.accept(channel::receive()),
@@ -69,7 +69,7 @@ impl Events {
 
     /// Blocks for the host's answer, setting aside whatever arrives first.
     pub fn ask(&mut self, question: Question) -> Option<String> {
-        channel::send(&FromWorker::Ask(question));
+        channel::send_now(&FromWorker::Ask(question));
         loop {
             let frame = channel::receive();
             if let ToWorker::Answer(answer) = frame.message() {
@@ -83,7 +83,7 @@ impl Events {
     fn wait_freely(&mut self) {
         if self.held.is_empty() {
             let frame = match self.timers.first() {
-                Some(&(deadline, _)) => channel::receive_before(deadline),
+                Some(&(deadline, _)) => channel::wait(deadline).then(channel::receive),
                 None => Some(channel::receive()),
             };
             if let Some(frame) = frame {

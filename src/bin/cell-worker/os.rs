@@ -14,16 +14,18 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction
 use nix::time::ClockId;
 use nix::unistd::getppid;
 
+use crate::channel;
 use crate::wire::Breach;
 
 /// Counted in CPU time, so an idle worker is never woken.
-const WATCHDOG_TICK: libc::timeval = libc::timeval { tv_sec: 0, tv_usec: 10_000 };
+const WATCHDOG_TICK: libc::timeval = libc::timeval { tv_sec: 0, tv_usec: 2000 };
 
 static HOST: AtomicI32 = AtomicI32::new(0);
 static CPU_DEADLINE_MS: AtomicU64 = AtomicU64::new(u64::MAX);
 static MAX_RESIDENT_BYTES: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 pub fn exit(code: i32) -> ! {
+    channel::flush();
     // SAFETY: `_exit` runs no handler and is allowed anywhere, also inside a signal handler or an allocator.
     unsafe { libc::_exit(code) }
 }
@@ -54,8 +56,13 @@ pub fn start_watchdog(host_pid: i32, heap_bytes: usize) -> io::Result<()> {
     HOST.store(host_pid, Relaxed);
     MAX_RESIDENT_BYTES.store(heap_bytes.saturating_mul(2).saturating_add(32 << 20), Relaxed);
     let action = SigAction::new(SigHandler::Handler(watch), SaFlags::SA_RESTART, SigSet::empty());
-    // SAFETY: `watch` only reads atomics and makes system calls that are safe in a signal handler.
+    // SAFETY: `watch` only touches atomics and makes system calls that are safe in a signal handler.
     unsafe { sigaction(Signal::SIGPROF, &action) }?;
+    let action = SigAction::new(SigHandler::Handler(last_words), SaFlags::SA_ONSTACK, SigSet::empty());
+    for signal in [Signal::SIGTERM, Signal::SIGABRT, Signal::SIGBUS, Signal::SIGILL, Signal::SIGSEGV, Signal::SIGTRAP] {
+        // SAFETY: `last_words` only writes to the socket and exits.
+        unsafe { sigaction(signal, &action) }?;
+    }
     SigSet::empty().thread_set_mask()?;
     let timer = libc::itimerval { it_interval: WATCHDOG_TICK, it_value: WATCHDOG_TICK };
     // SAFETY: `timer` is valid for the call, and the old value is not asked for.
@@ -67,6 +74,7 @@ extern "C" fn watch(_signal: libc::c_int) {
     if getppid().as_raw() != HOST.load(Relaxed) {
         exit(0);
     }
+    channel::flush();
     if cpu_ms() > CPU_DEADLINE_MS.load(Relaxed) {
         breach(Breach::Cpu);
     }
@@ -77,6 +85,11 @@ extern "C" fn watch(_signal: libc::c_int) {
     {
         breach(Breach::Heap);
     }
+}
+
+/// Sends the output that is still in the outbox, and exits with the code that a shell would give.
+extern "C" fn last_words(signal: libc::c_int) {
+    exit(128 + signal)
 }
 
 fn cpu_ms() -> u64 {

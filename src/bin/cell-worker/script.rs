@@ -75,8 +75,8 @@ pub fn native(operation: u32, arguments: Arguments) -> Option<String> {
             op::TEXT => channel::send(&FromWorker::Text(&text)),
             op::IMAGE => channel::send(&FromWorker::Image { url: &text, detail: &second_text }),
             op::AUDIO => channel::send(&FromWorker::Audio(&text)),
-            op::NOTIFY => channel::send(&FromWorker::Notify(&text)),
-            op::YIELD => channel::send(&FromWorker::Yield),
+            op::NOTIFY => channel::send_now(&FromWorker::Notify(&text)),
+            op::YIELD => channel::send_now(&FromWorker::Yield),
             op::CALL => return script.call(number, &text).err().map(|refusal| refusal.to_string()),
             op::STORE => match json_check::check(&second_text) {
                 Ok(()) => channel::send(&FromWorker::Store { key: &text, json: &second_text }),
@@ -148,7 +148,7 @@ impl Script {
 
     fn finish(&mut self, reusable: bool) {
         let unanswered = std::mem::take(&mut self.open_calls).into_iter().collect();
-        channel::send(&FromWorker::Finished { thrown: self.thrown.take(), unanswered, reusable });
+        channel::send_now(&FromWorker::Finished { thrown: self.thrown.take(), unanswered, reusable });
         if !reusable {
             os::exit(0);
         }
