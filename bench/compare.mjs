@@ -41,22 +41,31 @@ async function collect(name, contenders, command, { rounds, cold }) {
 
 /**
  * Prints a Markdown table of medians. In brackets: how many times better the first contender is.
- * Each case is `{ rounds, cold?, only?, metrics: { key: label } }`; a label that ends in "second" or "/s" is a rate.
+ * Each case is `{ rounds, cold?, without?, metrics: { key: label } }`; a label that ends in "second" or "/s" is a rate.
  */
 export async function compare(title, everyone, command, cases) {
   const contenders = chosen("PEERS", everyone);
   console.log(`\n| ${title} | ${contenders.join(" | ")} |\n|${"---|".repeat(contenders.length + 1)}`);
   for (const name of chosen("CASES", Object.keys(cases))) {
-    const { metrics, only = contenders } = cases[name];
-    const replies = await collect(name, contenders.filter((contender) => only.includes(contender)), command, cases[name]);
+    const { metrics, without = [] } = cases[name];
+    const replies = await collect(
+      name,
+      contenders.filter((contender) => !without.includes(contender)),
+      command,
+      cases[name],
+    );
     const answers = new Set([...replies.values()].flat().map((reply) => reply.answer));
     if (answers.size > 1) throw new Error(`The answers to ${name} differ: ${[...answers].join(" / ")}`);
     for (const [key, label] of Object.entries(metrics)) {
-      const values = contenders.map((contender) => median(replies.get(contender)?.flatMap((reply) => reply[key] ?? []) ?? []));
+      const values = contenders.map((contender) =>
+        median(replies.get(contender)?.flatMap((reply) => reply[key] ?? []) ?? []),
+      );
       const cell = (value, column) => {
         if (value === undefined) return "";
         const ratio = /(second|\/s)$/.test(label) ? values[0] / value : value / values[0];
-        return column > 0 && ratio > 0 && ratio < Infinity ? `${rounded(value)} (${Number(ratio.toPrecision(2))}x)` : rounded(value);
+        return column > 0 && ratio > 0 && ratio < Infinity
+          ? `${rounded(value)} (${Number(ratio.toPrecision(2))}x)`
+          : rounded(value);
       };
       console.log(`| ${label} | ${values.map(cell).join(" | ")} |`);
     }

@@ -15,7 +15,9 @@ function procFile(pid, file) {
 
 /** This process and its descendants. */
 export function family(pid = process.pid) {
-  const children = readdirSync(`/proc/${pid}/task`).flatMap((task) => procFile(pid, `task/${task}/children`).split(" "));
+  const children = readdirSync(`/proc/${pid}/task`).flatMap((task) =>
+    procFile(pid, `task/${task}/children`).split(" "),
+  );
   return [pid, ...children.filter(Boolean).flatMap((child) => family(+child))];
 }
 

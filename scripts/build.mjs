@@ -1,7 +1,17 @@
 // Builds the addon and its executables, with V8 unless its library cannot be had.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { hostTarget, install, root } from "./setup.mjs";
 
@@ -47,7 +57,9 @@ async function buildWithV8() {
 const release = join(targetFolder, hostTarget(), "release");
 install(root);
 if (!(await buildWithV8())) {
-  console.error(`V8's library cannot be had, so this build has only QuickJS (to retry, delete ${relative(root, noV8Marker)}).`);
+  console.error(
+    `V8's library cannot be had, so this build has only QuickJS (to retry, delete ${relative(root, noV8Marker)}).`,
+  );
   if (!(await napiBuild([])).built) process.exit(1);
 }
 for (const program of readdirSync(join(root, "src", "bin"))) {

@@ -25,7 +25,8 @@ export function run(program, args, cwd = root) {
  */
 export function install(folder) {
   const installed = join(folder, "node_modules", ".package-lock.json");
-  if (existsSync(installed) && statSync(installed).mtimeMs >= statSync(join(folder, "package-lock.json")).mtimeMs) return;
+  if (existsSync(installed) && statSync(installed).mtimeMs >= statSync(join(folder, "package-lock.json")).mtimeMs)
+    return;
   run("npm", ["ci", "--include=dev", "--no-audit", "--no-fund", "--loglevel=error"], folder);
 }
 
@@ -33,6 +34,6 @@ export function install(folder) {
 export function hostTarget() {
   const { stdout } = spawnSync("rustc", ["--print", "host-tuple"], { encoding: "utf8" });
   if (stdout) return stdout.trim();
-  console.error("Cannot run rustc. Install Rust 1.91 or later: https://rustup.rs");
+  console.error("Cannot run rustc. Install Rust 1.93 or later: https://rustup.rs");
   return process.exit(1);
 }

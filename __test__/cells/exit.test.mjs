@@ -13,15 +13,24 @@ for (const [place, source] of [
   ["with a microtask queued", `Promise.resolve().then(() => { ${LATE} }); exit()`],
   ["in an unawaited chain with a handler", `Promise.resolve().then(() => exit()).catch(() => { ${LATE} }); ${FOREVER}`],
   ["after an await, under finally", `try { await 1; exit() } finally { ${LATE} }`],
-  ["in the first of two branches", `await Promise.all([(async () => { await 1; exit() })(), (async () => { await 1; ${LATE} })()])`],
+  [
+    "in the first of two branches",
+    `await Promise.all([(async () => { await 1; exit() })(), (async () => { await 1; ${LATE} })()])`,
+  ],
   ["in a timer", `setTimeout(() => { try { exit() } catch { ${LATE} } finally { ${LATE} } }); ${FOREVER}`],
-  ["in a microtask queued by a timer", `setTimeout(() => Promise.resolve().then(() => { exit(); ${LATE} })); ${FOREVER}`],
+  [
+    "in a microtask queued by a timer",
+    `setTimeout(() => Promise.resolve().then(() => { exit(); ${LATE} })); ${FOREVER}`,
+  ],
   ["after an awaited timer", `try { ${timer} exit() } catch { ${LATE} }`],
   ["in toJSON of a text", "text({ toJSON() { exit(); return 'late' } })"],
   ["in toJSON of a stored value", "store('k', { toJSON() { exit(); return 'late' } })"],
   ["in toString of a key", "store({ toString() { exit(); return 'k' } }, 'late')"],
   ["in the getter of an image", "image({ get image_url() { exit(); return 'data:late' } })"],
-  ["in the stack getter of what is thrown", "store('k', 0); throw { get stack() { store('k', 'early'); exit() }, toString() { for (;;); } }"],
+  [
+    "in the stack getter of what is thrown",
+    "store('k', 0); throw { get stack() { store('k', 'early'); exit() }, toString() { for (;;); } }",
+  ],
 ]) {
   cellTest(`exit() ends the cell ${place}`, async ({ open }) => {
     const reply = latch();

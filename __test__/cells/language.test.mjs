@@ -67,17 +67,37 @@ failsTable([
   ["a string stack is preferred", "throw { stack: 'the stack', toString: () => 'no' }", "the stack"],
   ["a thrown plain object is shown as JSON", "throw { code: 7 }", '{"code":7}'],
   ["a thrown null is reported", "throw null", "null"],
-  ["a value that cannot be described still fails the cell", "throw { get stack() { throw 1 } }", /cannot be turned into text/],
+  [
+    "a value that cannot be described still fails the cell",
+    "throw { get stack() { throw 1 } }",
+    /cannot be turned into text/,
+  ],
   ["a static import fails, naming the module", "text(1); import fs from 'node:fs'", /"node:fs"/],
   ["a syntax error names its line and column", "text(1)\nlet x = ;", /^SyntaxError: .*\n {4}at cell\.js:2:9$/],
-  ["an error points at the script's line", "\nfunction f() {\n  throw new Error('boom') }\nf()", /^Error: boom\n {4}at f \(cell\.js:3:\d+\)\n/],
-  ["an error shows no frame of the helpers", `setTimeout(() => { throw new Error('x') });${FOREVER}`, /^Error: x\n {4}at .*cell\.js:1:\d+\)?$/],
+  [
+    "an error points at the script's line",
+    "\nfunction f() {\n  throw new Error('boom') }\nf()",
+    /^Error: boom\n {4}at f \(cell\.js:3:\d+\)\n/,
+  ],
+  [
+    "an error shows no frame of the helpers",
+    `setTimeout(() => { throw new Error('x') });${FOREVER}`,
+    /^Error: x\n {4}at .*cell\.js:1:\d+\)?$/,
+  ],
   ["endless recursion is an ordinary error", "const f = () => f() + 1; f()", /^RangeError: Maximum call stack/],
   ["setTimeout needs a function", "setTimeout('text(1)')", /^setTimeout expects a function/],
-  ["a throw in stream_settled's function rejects it", "await stream_settled([1, 2], (r) => { throw 'at ' + r.value })", "at 1"],
+  [
+    "a throw in stream_settled's function rejects it",
+    "await stream_settled([1, 2], (r) => { throw 'at ' + r.value })",
+    "at 1",
+  ],
   ["stream_settled needs a function", "await stream_settled([1])", /^TypeError: stream_settled/],
   ["console fails with a hint", "console.log(1)", /console is not defined[^]*Use text\(/],
-  ...["require('fs')", "process.env", "fetch('/')"].map((use) => [`${use} fails with a hint`, use, /not defined[^]*`tools`/]),
+  ...["require('fs')", "process.env", "fetch('/')"].map((use) => [
+    `${use} fails with a hint`,
+    use,
+    /not defined[^]*`tools`/,
+  ]),
 ]);
 
 cellTest("awaiting forever is no error", async ({ run }) => {
@@ -100,8 +120,14 @@ cellTest("only the listed globals exist", async ({ run }) => {
     ...sized(["BigInt", "BigUint"], [64]),
   ]);
   const names = texts(await run("for (const name of Object.getOwnPropertyNames(globalThis)) text(name)"));
-  assert.deepEqual(names.filter((name) => !allowed.has(name)), []);
-  assert.deepEqual(helpers.filter((name) => !names.includes(name)), []);
+  assert.deepEqual(
+    names.filter((name) => !allowed.has(name)),
+    [],
+  );
+  assert.deepEqual(
+    helpers.filter((name) => !names.includes(name)),
+    [],
+  );
 });
 
 cellTest("nothing but stored values passes from one cell to the next", async ({ run }) => {

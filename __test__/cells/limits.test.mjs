@@ -16,8 +16,13 @@ function traceable(open, options) {
 async function failsAlone(cells, source, error, options) {
   await cells.execute({ source: "store('kept', 1)" });
   const release = latch();
-  const sibling = await cells.execute({ source: "yield_control(); text(await tools.park())", tools: { park: () => release } });
-  assertFailure(await cells.execute({ source: `text('before'); ${source}`, yieldTimeMs: 50_000, ...options }), error, ["before"]);
+  const sibling = await cells.execute({
+    source: "yield_control(); text(await tools.park())",
+    tools: { park: () => release },
+  });
+  assertFailure(await cells.execute({ source: `text('before'); ${source}`, yieldTimeMs: 50_000, ...options }), error, [
+    "before",
+  ]);
   release.open("alive");
   assertOutput(await cells.wait({ cellId: sibling.cellId }), ["alive"]);
   assertOutput(await cells.execute({ source: "text(load('kept'))" }), ["1"]);
@@ -35,7 +40,9 @@ const BOMBS = {
   "a resizable buffer": "new ArrayBuffer(0, { maxByteLength: 2 ** 30 }).resize(2 ** 30)",
 };
 for (const [name, source] of Object.entries(BOMBS)) {
-  cellTest(`a memory bomb of ${name} ends its cell alone`, ({ open }) => failsAlone(open({ maxHeapBytes: 64 * MIB }), source, HEAP));
+  cellTest(`a memory bomb of ${name} ends its cell alone`, ({ open }) =>
+    failsAlone(open({ maxHeapBytes: 64 * MIB }), source, HEAP),
+  );
 }
 
 for (const [option, value, source] of [
@@ -79,11 +86,16 @@ cellTest("two cells cannot overfill the store together", async ({ open }) => {
   await cells.execute({ source: "store('b', 'x'.repeat(600e3))" });
   go.open();
   assertFailure(await cells.wait({ cellId: slow.cellId }), /maxStoredBytes/);
-  assertOutput(await cells.execute({ source: "store('b', null); store('c', 'x'.repeat(600e3)); text(load('a'))" }), ["undefined"]);
+  assertOutput(await cells.execute({ source: "store('b', null); store('c', 'x'.repeat(600e3)); text(load('a'))" }), [
+    "undefined",
+  ]);
 });
 
 cellTest("endless output stays bounded, and ends at the CPU limit", async ({ open }) => {
-  const response = await open({ maxCpuTimeMs: 300 }).execute({ source: "for (;;) text('x'.repeat(1000))", yieldTimeMs: 50_000 });
+  const response = await open({ maxCpuTimeMs: 300 }).execute({
+    source: "for (;;) text('x'.repeat(1000))",
+    yieldTimeMs: 50_000,
+  });
   assert.match(response.errorText, /maxCpuTimeMs/);
   assert.match(texts(response).at(-1), /Dropped/);
   assert.ok(texts(response).join("").length < 41_000);
@@ -108,7 +120,8 @@ cellTest("live cells are limited across sessions, and finished ones do not count
     await first.execute({ source: "1", yieldTimeMs: 0 });
     await eventually(() => first.list().every((cell) => cell.status === "finished"));
   }
-  for (const cells of [first, second]) assert.equal((await cells.execute({ source: `yield_control(); ${FOREVER}` })).status, "yielded");
+  for (const cells of [first, second])
+    assert.equal((await cells.execute({ source: `yield_control(); ${FOREVER}` })).status, "yielded");
   assertFailure(await second.execute({ source: "text(1)" }), /limit of 2 \(maxLiveCells\)/);
   await first.close();
   assertOutput(await second.execute({ source: "text(1)" }), ["1"]);
@@ -132,21 +145,24 @@ cellTest("a worker killed from outside costs one cell, or none if it was idle", 
   assertOutput(await cells.execute({ source: "text(load('kept'))" }), ["1"]);
 });
 
-cellTest("a worker is reused within its session only, and leaves on close or after using much memory", async ({ open }) => {
-  const [cells, workers] = traceable(open, { });
-  await cells.execute({ source: "1" });
-  const first = workers();
-  await cells.execute({ source: "1" });
-  assert.deepEqual([first.length, workers()], [1, first]);
-  const twin = open({ maxHeapBytes: 64 * MIB + sessions });
-  await twin.execute({ source: "1" });
-  assert.equal(workers().length, 2);
-  await Promise.all([cells.close(), twin.close()]);
-  assert.deepEqual(workers(), []);
+cellTest(
+  "a worker is reused within its session only, and leaves on close or after using much memory",
+  async ({ open }) => {
+    const [cells, workers] = traceable(open);
+    await cells.execute({ source: "1" });
+    const first = workers();
+    await cells.execute({ source: "1" });
+    assert.deepEqual([first.length, workers()], [1, first]);
+    const twin = open({ maxHeapBytes: 64 * MIB + sessions });
+    await twin.execute({ source: "1" });
+    assert.equal(workers().length, 2);
+    await Promise.all([cells.close(), twin.close()]);
+    assert.deepEqual(workers(), []);
 
-  await open({ maxHeapBytes: 255 * MIB }).execute({ source: "globalThis.big = new Uint8Array(128 << 20)" });
-  await eventually(() => children(` ${255 * MIB} `).length === 0);
-});
+    await open({ maxHeapBytes: 255 * MIB }).execute({ source: "globalThis.big = new Uint8Array(200 << 20)" });
+    await eventually(() => children(` ${255 * MIB} `).length === 0);
+  },
+);
 
 cellTest(
   "a worker has no secrets, no other descriptors, a system-call filter and a hard memory limit",
@@ -157,9 +173,32 @@ cellTest(
     const [pid] = workers();
     assert.doesNotMatch(readFileSync(`/proc/${pid}/environ`, "utf8"), /hunter2|PATH|HOME/);
     assert.deepEqual(readdirSync(`/proc/${pid}/fd`), ["0", "1", "2"]);
-    assert.deepEqual(["Seccomp", "NoNewPrivs", "Threads"].map((key) => procStatus(pid, key)), [2, 1, 1]);
+    assert.deepEqual(
+      ["Seccomp", "NoNewPrivs", "Threads"].map((key) => procStatus(pid, key)),
+      [2, 1, 1],
+    );
     const limit = Number(readFileSync(`/proc/${pid}/limits`, "utf8").match(/Max data size\s+(\d+)/)[1]);
-    assert.ok(limit <= 2.5 * 64 * MIB, `the limit is ${limit}`);
+    assert.ok(limit - procStatus(pid, "VmData") * 1024 <= 2.1 * 64 * MIB, `the limit is ${limit}`);
+  },
+  { skip: !isLinux },
+);
+
+cellTest(
+  "under every bomb, a worker's real memory stays below 2.5 times the heap limit",
+  async ({ open }) => {
+    for (const [name, source] of Object.entries(BOMBS)) {
+      const [cells, workers] = traceable(open);
+      await cells.execute({ source: "1" });
+      const [pid] = workers();
+      let peakKb = 0;
+      const sampler = setInterval(() => (peakKb = procStatus(pid, "VmHWM") ?? peakKb), 1);
+      await cells.execute({
+        source: `await new Promise((done) => setTimeout(done, 10)); ${source}`,
+        yieldTimeMs: 50_000,
+      });
+      clearInterval(sampler);
+      assert.ok(peakKb < 2.5 * 64 * 1024, `${name} reached ${peakKb} KB`);
+    }
   },
   { skip: !isLinux },
 );
@@ -189,7 +228,10 @@ cellTest("a session that nobody waits on does not keep the host alive", async ({
     async ({ CellRuntime }, engine) => {
       const cells = new CellRuntime({ engine, tools: { echo: (input) => input } });
       await cells.execute({ source: "yield_control(); await new Promise(() => {})" });
-      console.log((await cells.execute({ source: "await new Promise((done) => setTimeout(done, 50)); text('waited')" })).items[0].text);
+      console.log(
+        (await cells.execute({ source: "await new Promise((done) => setTimeout(done, 50)); text('waited')" })).items[0]
+          .text,
+      );
     },
     { args: [engine] },
   );

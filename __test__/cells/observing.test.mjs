@@ -9,14 +9,20 @@ const finished = (cells) => eventually(() => cells.list().every((cell) => cell.s
 
 cellTest("each session numbers its cells from 1", async ({ open, run }) => {
   const responses = [await run("1"), await run("1"), await open().execute({ source: "1" })];
-  assert.deepEqual(responses.map((response) => response.cellId), ["1", "2", "1"]);
+  assert.deepEqual(
+    responses.map((response) => response.cellId),
+    ["1", "2", "1"],
+  );
 });
 
 cellTest("an unobserved result is kept, says for how long, and is delivered once", async ({ cells, run }) => {
   assert.equal((await run("1")).resultBufferedFor, 0);
   const { cellId } = await run("text('kept'); store('k', 1)", { yieldTimeMs: 0, toolCallId: "c" });
   await finished(cells);
-  assert.deepEqual(cells.list().map((cell) => [cell.cellId, cell.toolCallId]), [[cellId, "c"]]);
+  assert.deepEqual(
+    cells.list().map((cell) => [cell.cellId, cell.toolCallId]),
+    [[cellId, "c"]],
+  );
   assertOutput(await run("text(load('k'))"), ["1"]);
   const response = await cells.wait({ cellId });
   assertOutput(response, ["kept"]);
@@ -46,7 +52,8 @@ cellTest("a cap of 0 yields at once, and tool calls still start", async ({ open 
 });
 
 cellTest("the longest yield time does not overflow", async ({ run }) => {
-  for (const yieldTimeMs of [2 ** 64, Infinity]) assertOutput(await run("text(await tools.echo())", { yieldTimeMs }), ["{}"]);
+  for (const yieldTimeMs of [2 ** 64, Infinity])
+    assertOutput(await run("text(await tools.echo())", { yieldTimeMs }), ["{}"]);
 });
 
 cellTest("interrupt yields now, and the cell and its tool call go on", async ({ cells, run }) => {
@@ -63,7 +70,10 @@ cellTest("interrupt yields now, and the cell and its tool call go on", async ({ 
 cellTest("the signal of execute or of wait terminates the cell", async ({ cells, run }) => {
   const abort = new AbortController();
   const tools = { stop: () => (abort.abort(), never()) };
-  assert.deepEqual(brief(await run("text('a'); await tools.stop()", { tools, signal: abort.signal })), ["terminated", "a"]);
+  assert.deepEqual(brief(await run("text('a'); await tools.stop()", { tools, signal: abort.signal })), [
+    "terminated",
+    "a",
+  ]);
   assert.deepEqual(brief(await run("text('never')", { signal: abort.signal })), ["terminated"]);
   const { cellId } = await run("yield_control(); for (;;);");
   assert.deepEqual([brief(await cells.wait({ cellId, signal: abort.signal })), cells.list()], [["terminated"], []]);
@@ -96,7 +106,13 @@ cellTest("terminate and a waiting observer both get the undelivered output", asy
   const observer = run("text('a'); tools.started(); for (;;);", { tools: { started: started.open } });
   await started;
   const [first, second] = await Promise.all([cells.terminate("1"), observer]);
-  assert.deepEqual([brief(first), brief(second)], [["terminated", "a"], ["terminated", "a"]]);
+  assert.deepEqual(
+    [brief(first), brief(second)],
+    [
+      ["terminated", "a"],
+      ["terminated", "a"],
+    ],
+  );
   assert.equal((await cells.terminate("1")).status, "missing");
 });
 
@@ -118,10 +134,14 @@ cellTest("the closed callback fires once for each cell, however it ends", async 
 });
 
 /** A callback that logs when it is cancelled and, a turn of the event loop later, when it ends. */
-const slowToStop = (log, name, started) => (_, { signal }) => {
-  started?.open();
-  return new Promise((resolve) => signal.addEventListener("abort", () => setImmediate(() => resolve(log.push(`${name} stopped`)))));
-};
+const slowToStop =
+  (log, name, started) =>
+  (_, { signal }) => {
+    started?.open();
+    return new Promise((resolve) =>
+      signal.addEventListener("abort", () => setImmediate(() => resolve(log.push(`${name} stopped`)))),
+    );
+  };
 
 cellTest("open tool calls are cancelled and awaited, and notifications awaited, before the result", async ({ run }) => {
   const log = [];
@@ -134,7 +154,10 @@ cellTest("open tool calls are cancelled and awaited, and notifications awaited, 
 
 cellTest("terminate cancels notifications too", async ({ cells, run }) => {
   const [log, started] = [[], latch()];
-  const observer = run(`notify('n'); ${FOREVER}`, { onNotify: slowToStop(log, "notify", started), onClosed: () => log.push("closed") });
+  const observer = run(`notify('n'); ${FOREVER}`, {
+    onNotify: slowToStop(log, "notify", started),
+    onClosed: () => log.push("closed"),
+  });
   await started;
   await Promise.all([cells.terminate("1"), observer]);
   assert.deepEqual(log, ["notify stopped", "closed"]);
@@ -144,7 +167,10 @@ cellTest("callbacks that ignore their signal, throw or reject hold nothing up", 
   const fail = () => assert.fail("the host's own bug");
   assertOutput(await run("notify('n'); tools.hang(); text(1)", { tools: { hang: never }, onNotify: never }), ["1"]);
   assertOutput(await run("notify('n'); text(1)", { onNotify: fail, onClosed: async () => fail() }), ["1"]);
-  const { cellId } = await run("notify('n'); tools.hang(); yield_control(); for (;;);", { tools: { hang: never }, onNotify: never });
+  const { cellId } = await run("notify('n'); tools.hang(); yield_control(); for (;;);", {
+    tools: { hang: never },
+    onNotify: never,
+  });
   assert.equal((await cells.terminate(cellId)).status, "terminated");
 });
 

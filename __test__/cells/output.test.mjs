@@ -12,8 +12,20 @@ const UNLIMITED = { maxOutputTokens: Infinity };
 function wav(frames, declaredFrames = frames) {
   const header = Buffer.from("RIFF....WAVEfmt ....________________JUNK....__data....", "latin1");
   header.writeUInt32LE(16, 16);
-  for (const [at, value] of [[20, 1], [22, 1], [32, 2], [34, 16]]) header.writeUInt16LE(value, at);
-  for (const [at, value] of [[24, 24_000], [28, 48_000], [40, 1], [50, declaredFrames * 2]]) header.writeUInt32LE(value, at);
+  for (const [at, value] of [
+    [20, 1],
+    [22, 1],
+    [32, 2],
+    [34, 16],
+  ])
+    header.writeUInt16LE(value, at);
+  for (const [at, value] of [
+    [24, 24_000],
+    [28, 48_000],
+    [40, 1],
+    [50, declaredFrames * 2],
+  ])
+    header.writeUInt32LE(value, at);
   return `data:audio/wav;base64,${Buffer.concat([header, Buffer.alloc(frames * 2)]).toString("base64")}`;
 }
 
@@ -36,7 +48,8 @@ printsTable([
 
 const REMOTE = "Tool call failed: remote image URLs are not supported in tool outputs. Pass a base64 data URI instead";
 const NOT_DATA = (kind) => `Tool call failed: invalid ${kind} output. Pass a base64 data URI instead`;
-const SHAPE = "image expects a non-empty image URL string, an object with image_url and optional detail, or a raw MCP image block";
+const SHAPE =
+  "image expects a non-empty image URL string, an object with image_url and optional detail, or a raw MCP image block";
 
 failsTable([
   ["a cycle cannot be shown", "const o = {}; o.o = o; text(o)", /^Converting circular structure to JSON/],
@@ -61,10 +74,18 @@ failsTable([
 for (const [name, source, expected] of [
   ["an image is a data URL", `image('${PNG}')`, [image(PNG)]],
   ["an image object has its detail", `image({ image_url: '${PNG}', detail: 'Low' })`, [image(PNG, "low")]],
-  ["the second argument overrides the detail", "image({ image_url: 'DATA:x', detail: 'low' }, 'AUTO')", [image("DATA:x", "auto")]],
+  [
+    "the second argument overrides the detail",
+    "image({ image_url: 'DATA:x', detail: 'low' }, 'AUTO')",
+    [image("DATA:x", "auto")],
+  ],
   ["an MCP image becomes a data URL", "image({ type: 'image', data: 'AAAA', mimeType: 'image/png' })", [image(PNG)]],
   ["mime_type works too", "image({ type: 'image', data: 'AAAA', mime_type: 'image/png' })", [image(PNG)]],
-  ["an MCP image has a default type", "image({ type: 'image', data: 'AA' })", [image("data:application/octet-stream;base64,AA")]],
+  [
+    "an MCP image has a default type",
+    "image({ type: 'image', data: 'AA' })",
+    [image("data:application/octet-stream;base64,AA")],
+  ],
   [
     "an MCP image takes a good detail from _meta and ignores a bad one",
     `for (const d of ['original', 'huge']) image({ type: 'image', data: '${PNG}', _meta: { 'codex/imageDetail': d } })`,
@@ -75,7 +96,11 @@ for (const [name, source, expected] of [
     "audio('data:a'); audio({ audio_url: 'data:b' }); audio({ type: 'audio', data: 'AA', mimeType: 'audio/wav' })",
     [audio("data:a"), audio("data:b"), audio("data:audio/wav;base64,AA")],
   ],
-  ["a generated image is followed by its hint", `generatedImage({ image_url: '${PNG}', output_hint: 'h' })`, [image(PNG), text("h")]],
+  [
+    "a generated image is followed by its hint",
+    `generatedImage({ image_url: '${PNG}', output_hint: 'h' })`,
+    [image(PNG), text("h")],
+  ],
   [
     "helpers return undefined and items keep their order",
     `text([text('a'), image('${PNG}'), notify('n'), audio('data:a')].every((v) => v === undefined))`,
@@ -87,7 +112,8 @@ for (const [name, source, expected] of [
 
 cellTest("a WAV under 25 ms is replaced, counting only frames both declared and present", async ({ run }) => {
   assert.deepEqual((await run(`audio('${wav(600)}')`)).items, [audio(wav(600))]);
-  for (const url of [wav(599), wav(599, 9000), wav(9000, 599)]) assert.match(texts(await run(`audio('${url}')`))[0], /too short/);
+  for (const url of [wav(599), wav(599, 9000), wav(9000, 599)])
+    assert.match(texts(await run(`audio('${url}')`))[0], /too short/);
 });
 
 cellTest("notify reaches the host at once, with the call id and the cell id", async ({ run }) => {
@@ -118,7 +144,10 @@ cellTest("an error shares the budget, and is not crowded out", async ({ run }) =
   assertFailure(await run("text('x'.repeat(400)); throw 'why'", { maxOutputTokens: 3 }), "why", [
     "xxxx\n[… 98 of 100 tokens omitted …]\nxxxx",
   ]);
-  assertFailure(await run("throw 'e'.repeat(400)", { maxOutputTokens: 2 }), "eeee\n[… 98 of 100 tokens omitted …]\neeee");
+  assertFailure(
+    await run("throw 'e'.repeat(400)", { maxOutputTokens: 2 }),
+    "eeee\n[… 98 of 100 tokens omitted …]\neeee",
+  );
 });
 
 cellTest("mixed output is charged in order, with images free and audio by the second", async ({ run }) => {
@@ -153,5 +182,8 @@ cellTest("media past its limit is dropped whole", async ({ run }) => {
     image(url(5)); image(url(4)); image(url(3)); audio(url(32)); audio(url(31))`;
   const { items } = await run(source, UNLIMITED);
   assert.match(items.pop().text, /1 images, 1 audio/);
-  assert.deepEqual(items.map((item) => (item.imageUrl ?? item.audioUrl).length >> 20), [5, 3, 32]);
+  assert.deepEqual(
+    items.map((item) => (item.imageUrl ?? item.audioUrl).length >> 20),
+    [5, 3, 32],
+  );
 });

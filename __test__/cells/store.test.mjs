@@ -7,13 +7,22 @@ const nested = (depth) => `let deep = []; for (let i = 1; i < ${depth}; i++) dee
 
 printsTable([
   ["a key is turned into a string", "store(1, 'a'); text(load('1')); text(load('other'))", ["a", "undefined"]],
-  ["any string can be a key", "store('__proto__', 1); text(load('__proto__')); text(load('constructor'))", ["1", "undefined"]],
+  [
+    "any string can be a key",
+    "store('__proto__', 1); text(load('__proto__')); text(load('constructor'))",
+    ["1", "undefined"],
+  ],
   ["a value is a copy", "const v = { n: 1 }; store('k', v); v.n = 2; load('k').n = 3; text(load('k'))", ['{"n":1}']],
 ]);
 
 cellTest("a stored value is JSON, and outlives its cell", async ({ run, open }) => {
-  await run("store('k', [undefined, NaN, Infinity, null, 1.25, 1e100, { toJSON: () => 'own' }, '\\ud800é']); store('n', null)");
-  assertOutput(await run("text(load('k')); text(load('n'))"), ['[null,null,null,null,1.25,1e+100,"own","\\ud800é"]', "null"]);
+  await run(
+    "store('k', [undefined, NaN, Infinity, null, 1.25, 1e100, { toJSON: () => 'own' }, '\\ud800é']); store('n', null)",
+  );
+  assertOutput(await run("text(load('k')); text(load('n'))"), [
+    '[null,null,null,null,1.25,1e+100,"own","\\ud800é"]',
+    "null",
+  ]);
   assertOutput(await open().execute({ source: "text(load('k'))" }), ["undefined"]);
 });
 
@@ -30,7 +39,9 @@ cellTest("a cell reads a snapshot, and the last finisher wins only the keys that
   const go = latch();
   const cells = open({ tools: { go: () => go } });
   await cells.execute({ source: "store('a', 'old'); store('b', 'old')" });
-  const slow = await cells.execute({ source: "yield_control(); await tools.go(); text(load('a')); store('b', 'slow')" });
+  const slow = await cells.execute({
+    source: "yield_control(); await tools.go(); text(load('a')); store('b', 'slow')",
+  });
   await cells.execute({ source: "store('a', 'quick'); store('b', 'quick')" });
   go.open();
   assertOutput(await cells.wait({ cellId: slow.cellId }), ["old"]);
@@ -59,7 +70,8 @@ cellTest("a reserved key's text is fine in a string or a longer key", async ({ r
 cellTest("127 levels round-trip, and more are refused", async ({ run }) => {
   await run(`${nested(127)} store('k', deep)`);
   assertOutput(await run("text(load('k'))"), ["[".repeat(127) + "]".repeat(127)]);
-  for (const depth of [128, 100_000]) assertFailure(await run(`${nested(depth)} store('k', deep)`), /recursion limit exceeded/);
+  for (const depth of [128, 100_000])
+    assertFailure(await run(`${nested(depth)} store('k', deep)`), /recursion limit exceeded/);
 });
 
 cellTest("tool input has the same checks", async ({ run }) => {

@@ -36,20 +36,33 @@ cellTest("what a tool throws rejects its call with a plain string", async ({ run
   assert.match(bigint, /^string .*BigInt/);
 });
 
-failsTable([
-  ...["'a'", "1", "null", "[]"].map((input) => [`a function tool refuses ${input}`, `await tools.echo(${input})`, /^tools\.echo expects an object/]),
-]);
+failsTable(
+  ["'a'", "1", "null", "[]"].map((input) => [
+    `a function tool refuses ${input}`,
+    `await tools.echo(${input})`,
+    /^tools\.echo expects an object/,
+  ]),
+);
 
 cellTest("a freeform tool takes a string, and nothing else", async ({ run }) => {
   const tools = { patch: { freeform: true, run: (input) => `got ${input}` } };
   assertOutput(await run("text(await tools.patch('a\"b'))", { tools }), ['got a"b']);
-  for (const input of ["", "{}"]) assertFailure(await run(`await tools.patch(${input})`, { tools }), /^tools\.patch expects a string/);
+  for (const input of ["", "{}"])
+    assertFailure(await run(`await tools.patch(${input})`, { tools }), /^tools\.patch expects a string/);
 });
 
 cellTest("names are normalised for the script, and the host gets the original", async ({ run }) => {
   const who = (_, { name, namespace }) => [name, namespace];
-  const tools = { "my-tool.é": { description: "Mine", run: who }, "1st": who, "": who, exec: who, wait: who, k: { name: "a b", namespace: "mcp", run: who } };
-  const source = "text(ALL_TOOLS); text(await tools.my_tool__()); text(await tools.mcp__a_b()); text(typeof tools.exec)";
+  const tools = {
+    "my-tool.é": { description: "Mine", run: who },
+    "1st": who,
+    "": who,
+    exec: who,
+    wait: who,
+    k: { name: "a b", namespace: "mcp", run: who },
+  };
+  const source =
+    "text(ALL_TOOLS); text(await tools.my_tool__()); text(await tools.mcp__a_b()); text(typeof tools.exec)";
   const [all, ...rest] = texts(await run(source, { tools }));
   const unnamed = ["_st", "_", "mcp__a_b"].map((name) => ({ name, description: "" }));
   assert.deepEqual(JSON.parse(all), [{ name: "my_tool__", description: "Mine" }, ...unnamed]);
@@ -69,7 +82,10 @@ cellTest("a tool's run method keeps its object", async ({ run }) => {
 cellTest("a cell reaches only its enabled tools", async ({ open }) => {
   const cells = open({ tools: { a: run, "b-b": run } });
   assertOutput(await cells.execute({ source: "text(Object.keys(tools))", enabledTools: ["b-b"] }), ['["b_b"]']);
-  await assert.rejects(cells.execute({ source: "1", enabledTools: ["c"] }), { code: "invalid_arguments", message: /"c"/ });
+  await assert.rejects(cells.execute({ source: "1", enabledTools: ["c"] }), {
+    code: "invalid_arguments",
+    message: /"c"/,
+  });
 });
 
 cellTest("calling a tool that does not exist names the closest ones", async ({ run: runCell }) => {
@@ -78,7 +94,10 @@ cellTest("calling a tool that does not exist names the closest ones", async ({ r
 });
 
 test("two names that normalise alike are refused, naming both", () => {
-  assert.throws(() => new CellRuntime({ tools: { "a-b": run, "a.b": run } }), { code: "invalid_arguments", message: /"a-b" and "a\.b"/ });
+  assert.throws(() => new CellRuntime({ tools: { "a-b": run, "a.b": run } }), {
+    code: "invalid_arguments",
+    message: /"a-b" and "a\.b"/,
+  });
 });
 
 test("a wrong option is named", async () => {
@@ -125,11 +144,23 @@ for (const [name, schema, expected] of [
   ["an array", { type: "array", items: string }, "Array<string>"],
   ["a tuple", { type: "array", prefixItems: [string, false] }, "[string, never]"],
   ["any array", { type: "array" }, "unknown[]"],
-  ["an object", { type: "object", properties: { b: string, "x-y": true, a: string }, required: ["a"] }, '{ a: string; b?: string; "x-y"?: unknown; }'],
+  [
+    "an object",
+    { type: "object", properties: { b: string, "x-y": true, a: string }, required: ["a"] },
+    '{ a: string; b?: string; "x-y"?: unknown; }',
+  ],
   ["any object", { type: "object" }, "{ [key: string]: unknown; }"],
   ["a closed object", { type: "object", additionalProperties: false }, "{}"],
-  ["extra keys", { type: "object", properties: { a: string }, additionalProperties: string }, "{ a?: string; [key: string]: string; }"],
-  ["descriptions", { type: "object", properties: { a: { ...string, description: "One\nTwo" } } }, "{\n  // One\n  // Two\n  a?: string;\n}"],
+  [
+    "extra keys",
+    { type: "object", properties: { a: string }, additionalProperties: string },
+    "{ a?: string; [key: string]: string; }",
+  ],
+  [
+    "descriptions",
+    { type: "object", properties: { a: { ...string, description: "One\nTwo" } } },
+    "{\n  // One\n  // Two\n  a?: string;\n}",
+  ],
   ["a recursive reference", { $ref: "#/$defs/a~1b", $defs: { "a/b": node } }, "{ next: { next: unknown; }; }"],
   ["a foreign reference", { $ref: "other.json#/a" }, "unknown"],
   [
@@ -151,7 +182,8 @@ for (const [name, schema, expected] of [
 cellTest("the exec description explains every helper, and declares a freeform tool", async ({ open }) => {
   const [exec, wait] = open({ tools: { patch: { description: "Edits.", freeform: true, run } } }).definitions();
   assert.deepEqual([exec.name, wait.name, wait.inputSchema.required], ["exec", "wait", ["cell_id"]]);
-  const helpers = "ALL_TOOLS text image audio generatedImage notify store load exit yield_control setTimeout as_settled stream_settled";
+  const helpers =
+    "ALL_TOOLS text image audio generatedImage notify store load exit yield_control setTimeout as_settled stream_settled";
   for (const helper of helpers.split(" ")) assert.ok(exec.description.includes(`\`${helper}`), helper);
   assert.ok(exec.description.includes("// Edits.\ndeclare const tools: { patch(input: string): Promise<unknown>; };"));
 });
@@ -159,15 +191,22 @@ cellTest("the exec description explains every helper, and declares a freeform to
 cellTest("the pragma sets the yield time and the budget, and keeps line numbers", async ({ cells }) => {
   const execute = (source) => cells.execute({ source });
   assert.equal((await execute('// @exec: {"yield_time_ms": 0}\ntext(1)')).status, "yielded");
-  assertOutput(await execute(' // @exec: {"max_output_tokens": 1}\r\ntext(12345678)'), ["12\n[… 1 of 2 tokens omitted …]\n78"]);
+  assertOutput(await execute(' // @exec: {"max_output_tokens": 1}\r\ntext(12345678)'), [
+    "12\n[… 1 of 2 tokens omitted …]\n78",
+  ]);
   assertFailure(await execute("// @exec: {}\nnull.a"), /cell\.js:2:/);
 });
 
 failsTable([
   ["blank source is an error", " \n", /source is blank/],
-  ...["{", "[]", '{"other": 1}', '{"yield_time_ms": -1}', '{"yield_time_ms": 1.5}', '{"max_output_tokens": 9007199254740992}'].map(
-    (json) => [`the pragma ${json} is an error that names it`, `// @exec: ${json}\ntext(1)`, /@exec: pragma/],
-  ),
+  ...[
+    "{",
+    "[]",
+    '{"other": 1}',
+    '{"yield_time_ms": -1}',
+    '{"yield_time_ms": 1.5}',
+    '{"max_output_tokens": 9007199254740992}',
+  ].map((json) => [`the pragma ${json} is an error that names it`, `// @exec: ${json}\ntext(1)`, /@exec: pragma/]),
   ["a pragma needs code after it", "// @exec: {}\n ", /@exec: pragma must be followed/],
 ]);
 
@@ -175,13 +214,21 @@ cellTest("a model's reply opens with the status and the time, and ends with the 
   const cells = open({ tools: { hang: never } });
   const call = async (name, input) => {
     const reply = await cells.call(name, input);
-    return [reply.isError, texts(reply).join("|").replace(/Wall time \d+\.\d s/, "TIME")];
+    return [
+      reply.isError,
+      texts(reply)
+        .join("|")
+        .replace(/Wall time \d+\.\d s/, "TIME"),
+    ];
   };
   assert.deepEqual(await call("exec", { source: "text(1)" }), [false, "Script completed. TIME.|1"]);
   assert.deepEqual(await call("exec", "text(1); throw 'why'"), [true, "Script failed. TIME.|1|why"]);
   assert.match((await call("exec", "tools.hang()"))[1], /did not await: hang/);
   assert.match((await call("exec", `yield_control(); ${FOREVER}`))[1], /^Script still running as cell 4/);
-  assert.match((await call("wait", { cell_id: "4", yield_time_ms: 1, max_tokens: 5 }))[1], /^Script still running as cell 4/);
+  assert.match(
+    (await call("wait", { cell_id: "4", yield_time_ms: 1, max_tokens: 5 }))[1],
+    /^Script still running as cell 4/,
+  );
   assert.deepEqual(await call("wait", { cell_id: "4", terminate: true }), [false, "Script terminated. TIME."]);
   assert.match((await call("wait", { cell_id: "4" })).join(), /^true,.*exec cell 4 not found/);
   assert.match((await call("wait", { cell_id: 4 })).join(), /^true,Invalid input for wait: cell_id/);

@@ -31,7 +31,10 @@ export function cellTest(name, body, testOptions = {}) {
 
 export function assertOutput(response, expected) {
   const { status, errorText } = response;
-  assert.deepEqual({ status, errorText, texts: texts(response) }, { status: "result", errorText: undefined, texts: expected });
+  assert.deepEqual(
+    { status, errorText, texts: texts(response) },
+    { status: "result", errorText: undefined, texts: expected },
+  );
 }
 
 export function assertFailure(response, pattern, output = []) {
@@ -42,7 +45,8 @@ export function assertFailure(response, pattern, output = []) {
 
 /** One test for each row of `[name, source, the texts that it prints]`. */
 export function printsTable(rows) {
-  for (const [name, source, expected] of rows) cellTest(name, async ({ run }) => assertOutput(await run(source), expected));
+  for (const [name, source, expected] of rows)
+    cellTest(name, async ({ run }) => assertOutput(await run(source), expected));
 }
 
 /** One test for each row of `[name, source, its error, the texts that it prints first]`. */

@@ -40,9 +40,14 @@ export const children = (text, parent = process.pid) =>
 
 export const isAlive = (pid) => processes().some((other) => other.pid === pid && !other.zombie);
 
-/** A number from Linux's `/proc/PID/status`. */
-export const procStatus = (pid, key) =>
-  Number(readFileSync(`/proc/${pid}/status`, "utf8").match(new RegExp(`^${key}:\\s*(\\d+)`, "m"))[1]);
+/** A number from Linux's `/proc/PID/status`, unless the process is gone. */
+export function procStatus(pid, key) {
+  try {
+    return Number(readFileSync(`/proc/${pid}/status`, "utf8").match(new RegExp(`^${key}:\\s*(\\d+)`, "m"))[1]);
+  } catch {
+    return undefined;
+  }
+}
 
 /** Runs `body(tack)` in a new process of this runtime, which ends by itself after a minute at most. */
 export function startHost(body, { env, args = [], flags = [] } = {}) {

@@ -50,7 +50,9 @@ await serve({
   },
   // 1,000 calls, so the total in ms is one call in µs.
   serial: whole("let n = 0; for (let i = 0; i < 1000; i++) n += (await tools.echo({ i })).i; text(n)"),
-  parallel: whole("text((await Promise.all(Array.from({ length: 1000 }, (_, i) => tools.echo({ i })))).reduce((n, r) => n + r.i, 0))"),
+  parallel: whole(
+    "text((await Promise.all(Array.from({ length: 1000 }, (_, i) => tools.echo({ i })))).reduce((n, r) => n + r.i, 0))",
+  ),
   json: whole(JSON_CELL, rows),
   log: whole(LOG_CELL, logText),
   texts: whole("for (let i = 0; i < 10000; i++) text(i % 10)"),

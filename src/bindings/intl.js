@@ -42,6 +42,7 @@
   function formatterFor(kind, init) {
     const key = short(kind + JSON.stringify(init));
     if (formatters.size >= MAX_CACHED_FORMATTERS) formatters.clear();
+    /** @type {object} */
     const formatter = formatters.get(key) ?? Reflect.construct(Reflect.get(Intl, kind), init.map(decode));
     formatters.set(key, formatter);
     return formatter;
@@ -51,7 +52,8 @@
   function receiverOf({ kind, init, member, values }) {
     if (init && FORMATTERS.test(kind) && FORMATTER_MEMBERS.test(member)) return formatterFor(kind, init);
     short(JSON.stringify(values));
-    if (init && LOCALE_METHODS.test(member)) return kind === "Date" ? new Date(Number(decode(init[0]))) : decode(init[0]);
+    if (init && LOCALE_METHODS.test(member))
+      return kind === "Date" ? new Date(Number(decode(init[0]))) : decode(init[0]);
     if (STATIC_MEMBERS.test(member)) return FORMATTERS.test(kind) ? Reflect.get(Intl, kind) : Intl;
     throw new TypeError("Intl has no such function");
   }

@@ -144,9 +144,9 @@ impl Driver {
         };
         let (cell, flooded) = (self.cell.clone(), self.flooded.clone());
         self.calls.start(&*tool.run, input.into(), &context, move |outcome| {
-            let (kind, body) = reply(&outcome);
+            let (kind, body) = reply(outcome);
             if body.len() > limits.heap_bytes
-                || cell.state.lock().send(&ToWorker::Settle { call, kind, body }) > limits.heap_bytes
+                || cell.state.lock().send_with_body(&ToWorker::Settle { call, kind }, body) > limits.heap_bytes
             {
                 flooded.cancel();
             }
@@ -197,7 +197,7 @@ struct Context<'a> {
     namespace: Option<&'a str>,
 }
 
-fn reply(outcome: &callback::Outcome) -> (ReplyKind, &str) {
+fn reply(outcome: callback::Outcome) -> (ReplyKind, String) {
     match outcome {
         Ok(Returned::Json(json)) => (ReplyKind::Json, json),
         Ok(Returned::Text(text)) => (ReplyKind::Text, text),

@@ -97,7 +97,10 @@ impl Cell {
 
     pub fn end(&self, outcome: Outcome) {
         self.update(|state| {
-            state.ending = Some(Ending { outcome, unobserved_since: (!state.observed).then(Instant::now) })
+            state.ending = Some(Ending {
+                outcome,
+                unobserved_since: (!state.observed || state.sealed.is_some()).then(Instant::now),
+            })
         });
     }
 }
@@ -105,7 +108,11 @@ impl Cell {
 impl State {
     /// Returns the bytes already waiting for the worker. A worker that is gone is its driver's business.
     pub fn send(&self, message: &ToWorker) -> usize {
-        self.worker.as_ref().and_then(|worker| worker.send(message).ok()).unwrap_or(0)
+        self.send_with_body(message, String::new())
+    }
+
+    pub fn send_with_body(&self, message: &ToWorker, body: String) -> usize {
+        self.worker.as_ref().and_then(|worker| worker.send_with_body(message, body.into()).ok()).unwrap_or(0)
     }
 
     pub fn begin_step(&mut self) {

@@ -10,11 +10,10 @@ pub const SCRIPT_NAME: &str = "cell.js";
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToWorker<'a> {
     Run(#[serde(borrow)] Run<'a>),
-    /// The outcome of a tool call.
+    /// The outcome of a tool call. Its body trails the message.
     Settle {
         call: u32,
         kind: ReplyKind,
-        body: &'a str,
     },
     /// The answer to the [`Question`] that the script is blocked on.
     Answer(Option<&'a str>),

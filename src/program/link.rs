@@ -1,6 +1,7 @@
 //! The host's end of a socket to one of its executables.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
@@ -8,12 +9,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::io::{AsyncWriteExt, Interest};
 use tokio::runtime::Handle;
 
 use crate::frame::{self, HEADER_BYTES};
 
+/// Messages smaller than this share a buffer; larger bodies are not copied.
+const SMALL_CHUNK_BYTES: usize = 64 << 10;
 const MIN_READ_BYTES: usize = 4 << 10;
 const MAX_READ_BYTES: usize = 256 << 10;
 
@@ -33,9 +36,39 @@ struct Link {
 
 #[derive(Default)]
 struct Outbox {
-    queued: Vec<u8>,
-    /// How much the flushing task has taken. While it is not 0, only that task writes.
-    flushing: usize,
+    chunks: VecDeque<Vec<u8>>,
+    /// How much of the first chunk has been written.
+    written: usize,
+    /// What is left to write. While it is not 0, a batch or a task has undertaken to write it.
+    backlog: usize,
+}
+
+impl Outbox {
+    fn push(&mut self, message: &impl Serialize, body: Vec<u8>) {
+        let mut chunk = self.chunks.pop_back_if(|last| last.len() < SMALL_CHUNK_BYTES).unwrap_or_default();
+        let before = chunk.len();
+        frame::append(&mut chunk, message, body.len());
+        self.backlog += chunk.len() - before + body.len();
+        if body.len() < SMALL_CHUNK_BYTES {
+            chunk.extend(body);
+            self.chunks.push_back(chunk);
+        } else {
+            self.chunks.extend([chunk, body]);
+        }
+    }
+
+    fn write_to(&mut self, mut socket: &UnixStream) -> io::Result<()> {
+        while let Some(chunk) = self.chunks.front() {
+            let count = socket.write(&chunk[self.written..])?;
+            self.written += count;
+            self.backlog -= count;
+            if self.written == chunk.len() {
+                self.chunks.pop_front();
+                self.written = 0;
+            }
+        }
+        Ok(())
+    }
 }
 
 thread_local! {
@@ -60,12 +93,15 @@ pub struct Sender(Arc<Link>);
 impl Sender {
     /// Returns how many earlier bytes are still waiting.
     pub fn send(&self, message: &impl Serialize) -> io::Result<usize> {
+        self.send_with_body(message, Vec::new())
+    }
+
+    pub fn send_with_body(&self, message: &impl Serialize, body: Vec<u8>) -> io::Result<usize> {
         let mut outbox = self.0.outbox.lock();
-        let backlog = outbox.flushing + outbox.queued.len();
-        frame::append(&mut outbox.queued, message);
-        if backlog == 0
-            && BATCH.with_borrow_mut(|batch| batch.as_mut().map(|links| links.push(self.0.clone()))).is_none()
-        {
+        let backlog = outbox.backlog;
+        outbox.push(message, body);
+        let join_batch = |batch: &mut Option<Vec<_>>| batch.as_mut().map(|links| links.push(self.0.clone())).is_some();
+        if backlog == 0 && !BATCH.with_borrow_mut(join_batch) {
             self.0.write(&mut outbox)?;
         }
         Ok(backlog)
@@ -75,32 +111,23 @@ impl Sender {
 impl Link {
     /// Writes on the caller's thread, which saves a wake-up. What does not fit goes out in the background.
     fn write(self: &Arc<Self>, outbox: &mut Outbox) -> io::Result<()> {
-        let bytes = std::mem::take(&mut outbox.queued);
-        let written = match self.socket.get_ref().write(&bytes) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
-            other => other?,
-        };
-        if written < bytes.len() {
-            outbox.flushing = bytes.len() - written;
-            let link = self.clone();
-            self.runtime.spawn(async move {
-                if link.flush(bytes, written).await.is_err() {
-                    let _ = link.socket.get_ref().shutdown(Shutdown::Both);
-                }
-            });
+        match outbox.write_to(self.socket.get_ref()) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                let link = self.clone();
+                self.runtime.spawn(async move {
+                    if link.flush().await.is_err() {
+                        let _ = link.socket.get_ref().shutdown(Shutdown::Both);
+                    }
+                });
+                Ok(())
+            }
+            other => other,
         }
-        Ok(())
     }
 
-    async fn flush(&self, mut bytes: Vec<u8>, mut written: usize) -> io::Result<()> {
-        let mut socket = tokio::net::UnixStream::from_std(self.socket.get_ref().try_clone()?)?;
-        while !bytes.is_empty() {
-            socket.write_all(&bytes[written..]).await?;
-            let mut outbox = self.outbox.lock();
-            (bytes, written) = (std::mem::take(&mut outbox.queued), 0);
-            outbox.flushing = bytes.len();
-        }
-        Ok(())
+    async fn flush(&self) -> io::Result<()> {
+        let socket = crate::os::watch(self.socket.get_ref().try_clone()?, Interest::WRITABLE)?;
+        socket.async_io(Interest::WRITABLE, |socket| self.outbox.lock().write_to(socket)).await
     }
 }
 

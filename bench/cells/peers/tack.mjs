@@ -3,7 +3,11 @@ import { createRequire } from "node:module";
 const { CellRuntime } = createRequire(import.meta.url)("../../../index.js");
 
 export function open({ tools, memoryMb, contender }) {
-  const cells = new CellRuntime({ tools, maxHeapBytes: memoryMb << 20, engine: contender === "tack-quickjs" ? "quickjs" : "v8" });
+  const cells = new CellRuntime({
+    tools,
+    maxHeapBytes: memoryMb << 20,
+    engine: contender === "tack-quickjs" ? "quickjs" : "v8",
+  });
   let lastId = 0;
   return {
     start(source) {

@@ -7,7 +7,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::LazyLock;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use parking_lot::Mutex;
@@ -17,6 +17,8 @@ use crate::{frame, os};
 
 /// Small enough that the host starts on a burst of calls while the script is still making them.
 const OUTBOX_BYTES: usize = 2048;
+
+const SPIN: Duration = Duration::from_micros(60);
 
 static SOCKET: LazyLock<UnixStream> = LazyLock::new(os::host_socket);
 static OUTBOX: Mutex<Outbox> = Mutex::new(Outbox { bytes: [0; OUTBOX_BYTES], len: 0 });
@@ -44,12 +46,17 @@ impl Frame {
     pub fn message(&self) -> ToWorker<'_> {
         postcard::from_bytes(&self.0).unwrap_or_else(|_| os::exit(1))
     }
+
+    /// The UTF-8 text that trails the message.
+    pub fn body(&self) -> &[u8] {
+        postcard::take_from_bytes::<ToWorker>(&self.0).map_or(&[], |(_, body)| body)
+    }
 }
 
 pub fn send(message: &FromWorker) {
     // Encoded outside the lock, so that running out of memory here can still flush what came before.
     let mut bytes = Vec::with_capacity(128);
-    frame::append(&mut bytes, message);
+    frame::append(&mut bytes, message, 0);
     let mut outbox = OUTBOX.lock();
     if outbox.len + bytes.len() > OUTBOX_BYTES {
         outbox.flush();
@@ -75,29 +82,44 @@ pub fn flush() {
 }
 
 pub fn receive() -> Frame {
-    INBOX.with_borrow_mut(|inbox| {
-        if inbox.buffer().is_empty() {
-            flush();
-        }
-        read_frame(inbox).unwrap_or_else(|_| os::exit(0))
-    })
+    // A blocked read would also be woken each time the host takes what we wrote; `poll` is not.
+    while !wait(None) {}
+    receive_ready()
 }
 
-/// Waits for something to [`receive`], until `deadline` or a signal.
-pub fn wait(deadline: Instant) -> bool {
+/// Reads the frame that [`wait`] has announced.
+pub fn receive_ready() -> Frame {
+    INBOX.with_borrow_mut(read_frame).unwrap_or_else(|_| os::exit(0))
+}
+
+/// Waits for a frame, until `deadline` or a signal.
+pub fn wait(deadline: Option<Instant>) -> bool {
     INBOX.with_borrow(|inbox| !inbox.buffer().is_empty()) || {
         flush();
-        let wait_ms = deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
-        let timeout = PollTimeout::try_from(wait_ms).unwrap_or(PollTimeout::MAX);
+        let wait_ms =
+            deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000));
+        let timeout = wait_ms.map_or(PollTimeout::NONE, |ms| ms.try_into().unwrap_or(PollTimeout::MAX));
         poll(&mut [PollFd::new(SOCKET.as_fd(), PollFlags::POLLIN)], timeout) == Ok(1)
     }
+}
+
+/// Looks for a frame for a moment without sleeping, because being woken takes longer than a quick tool does.
+pub fn spin() -> bool {
+    let started = Instant::now();
+    while started.elapsed() < SPIN {
+        if wait(Some(started)) {
+            return true;
+        }
+        std::thread::yield_now();
+    }
+    false
 }
 
 fn write(bytes: &[u8]) {
     (&*SOCKET).write_all(bytes).unwrap_or_else(|_| os::exit(0));
 }
 
-fn read_frame(inbox: &mut impl Read) -> io::Result<Frame> {
+fn read_frame(inbox: &mut BufReader<&UnixStream>) -> io::Result<Frame> {
     let mut header = [0; frame::HEADER_BYTES];
     inbox.read_exact(&mut header)?;
     let mut body = vec![0; u32::from_le_bytes(header) as usize];

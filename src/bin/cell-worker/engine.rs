@@ -12,7 +12,7 @@ pub const PRELUDE: &str = include_str!("prelude.js");
 pub const PRELUDE_NAME: &str = "agent-tack:prelude";
 
 /// A worker whose heap has grown past this leaves after its cell, which gives the memory back at once.
-const REUSABLE_HEAP_BYTES: usize = 96 << 20;
+const REUSABLE_HEAP_BYTES: usize = 128 << 20;
 /// What `deliver` is given for a timer, after the numbers of [`crate::wire::ReplyKind`].
 const TIMER: u32 = 3;
 
@@ -29,8 +29,8 @@ pub trait Realm {
     /// Starts `source` as a module.
     fn run(&mut self, source: &str);
 
-    /// Calls the prelude's `deliver`.
-    fn deliver(&mut self, kind: u32, id: u32, body: &str);
+    /// Calls the prelude's `deliver`. `body` is UTF-8.
+    fn deliver(&mut self, kind: u32, id: u32, body: &[u8]);
 
     /// Runs every queued job and tells whether the module has settled, passing its error to the prelude's `fail`.
     fn drain(&mut self) -> bool;
@@ -44,17 +44,18 @@ pub fn import_error(specifier: &str) -> String {
 
 pub fn serve<E: Engine>(heap_bytes: usize, host_pid: i32) -> ! {
     os::close_inherited_descriptors();
+    os::keep_freed_memory(heap_bytes / 16);
     let mut engine = E::start(heap_bytes);
     if os::start_watchdog(host_pid, heap_bytes).and_then(|()| confine::apply(heap_bytes)).is_err() {
         os::breach(Breach::Unconfined);
     }
     loop {
         engine.with_realm(|realm| {
-            let was_idle = !channel::wait(Instant::now());
+            let was_idle = !channel::wait(Some(Instant::now()));
             run_cell(realm);
             // On a quiet machine the host shares this core, and making the next realm now would delay the result.
             if was_idle {
-                channel::wait(Instant::now() + Duration::from_millis(1));
+                channel::wait(Some(Instant::now() + Duration::from_millis(1)));
             }
         });
     }
@@ -64,11 +65,11 @@ fn run_cell(realm: &mut dyn Realm) {
     start_next_script(realm);
     while !realm.drain() {
         match script::next_event() {
-            Event::Timer(id) => realm.deliver(TIMER, id, ""),
+            Event::Timer(id) => realm.deliver(TIMER, id, b""),
             Event::Reply(frame) => {
-                if let ToWorker::Settle { call, kind, body } = frame.message() {
+                if let ToWorker::Settle { call, kind } = frame.message() {
                     script::answered(call);
-                    realm.deliver(kind as u32, call, body);
+                    realm.deliver(kind as u32, call, frame.body());
                 }
             }
         }

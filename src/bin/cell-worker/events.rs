@@ -71,7 +71,7 @@ impl Events {
     pub fn ask(&mut self, question: Question) -> Option<String> {
         channel::send_now(&FromWorker::Ask(question));
         loop {
-            let frame = channel::receive();
+            let frame = if channel::spin() { channel::receive_ready() } else { channel::receive() };
             if let ToWorker::Answer(answer) = frame.message() {
                 return answer.map(str::to_owned);
             }
@@ -81,14 +81,10 @@ impl Events {
 
     /// Looks at the socket and at the timers on every round, so that neither starves the other.
     fn wait_freely(&mut self) {
-        if self.held.is_empty() {
-            let frame = match self.timers.first() {
-                Some(&(deadline, _)) => channel::wait(deadline).then(channel::receive),
-                None => Some(channel::receive()),
-            };
-            if let Some(frame) = frame {
-                self.accept(frame);
-            }
+        let deadline = self.timers.first().map(|(deadline, _)| *deadline);
+        let timer_is_due = deadline.is_some_and(|deadline| deadline <= Instant::now());
+        if self.held.is_empty() && ((!timer_is_due && channel::spin()) || channel::wait(deadline)) {
+            self.accept(channel::receive_ready());
         }
         self.release();
     }

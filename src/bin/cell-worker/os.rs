@@ -45,6 +45,18 @@ pub fn close_inherited_descriptors() {
     unsafe { close_fds::close_open_fds(3, &[]) }
 }
 
+/// Has `malloc` reuse blocks of up to this size. Fresh pages for each large reply cost more than copying it does.
+pub fn keep_freed_memory(bytes: usize) {
+    let bytes = bytes.min(16 << 20) as libc::c_int;
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these only tune the allocator, and no other thread exists.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, bytes);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, bytes);
+    }
+    let _ = bytes;
+}
+
 /// Lets the process use this much more CPU time.
 pub fn allow_cpu(time: Duration) {
     let time_ms = u64::try_from(time.as_millis()).unwrap_or(u64::MAX);

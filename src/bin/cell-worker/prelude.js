@@ -38,9 +38,9 @@
   const arrayPrototype = /** @type {{ toJSON?: unknown }} */ (Array.prototype);
   const objectPrototype = /** @type {{ toJSON?: unknown }} */ (Object.prototype);
 
-  /** @type {(value: unknown) => value is Record<string, unknown>} */
+  /** @param {unknown} value @returns {value is Record<string, unknown>} */
   const isObject = (value) => typeof value === "object" && value !== null;
-  /** @type {(value: unknown) => value is string} */
+  /** @param {unknown} value @returns {value is string} */
   const isFilled = (value) => typeof value === "string" && value !== "";
   /** @type {(text: string) => string} */
   const wellFormed = (text) => apply(toWellFormed, text, []);
@@ -98,7 +98,9 @@
     if (type !== kind) throw `${kind} expects an MCP block of type "${kind}", not "${type}"`;
     if (!isFilled(data)) throw `${kind} expects an MCP ${kind} block with base64 data`;
     const mime = block.mimeType ?? block.mime_type;
-    return hasPrefix(data, "data:") ? data : `data:${isFilled(mime) ? mime : "application/octet-stream"};base64,${data}`;
+    return hasPrefix(data, "data:")
+      ? data
+      : `data:${isFilled(mime) ? mime : "application/octet-stream"};base64,${data}`;
   }
 
   /** @type {(value: unknown, wanted?: unknown) => void} */
@@ -227,7 +229,8 @@
     /** @type {{ declaration: string }[]} */
     const list = parse(native(ALL_TOOLS) ?? "[]");
     // Hidden, so that printing the list stays short.
-    for (let index = 0; index < list.length; index++) define(list[index], "declaration", list[index].declaration, false);
+    for (let index = 0; index < list.length; index++)
+      define(list[index], "declaration", list[index].declaration, false);
     return list;
   }
 

@@ -88,8 +88,8 @@ impl Realm for QuickJsRealm<'_> {
         }
     }
 
-    fn deliver(&mut self, kind: u32, id: u32, body: &str) {
-        let _ = self.deliver.call::<_, ()>((kind, id, body));
+    fn deliver(&mut self, kind: u32, id: u32, body: &[u8]) {
+        let _ = self.deliver.call::<_, ()>((kind, id, &*String::from_utf8_lossy(body)));
     }
 
     fn drain(&mut self) -> bool {

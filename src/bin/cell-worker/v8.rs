@@ -10,7 +10,8 @@ use crate::script::{self, Arguments};
 use crate::wire::{Breach, SCRIPT_NAME};
 
 /// With no helper threads, the process's CPU time is the script's own, and the system-call filter covers all of it.
-const FLAGS: &str = "--single-threaded --stack-size=3900";
+/// V8 collects on request, keeping its pages, only if it also exposes a global for that; the prelude overwrites it.
+const FLAGS: &str = "--single-threaded --expose-gc-as=exit --stack-size=3900";
 
 pub struct V8 {
     prelude: Global<v8::UnboundScript>,
@@ -44,6 +45,7 @@ impl Engine for V8 {
     }
 
     fn with_realm(&mut self, cell: impl FnOnce(&mut dyn Realm)) {
+        heap::collect_if_cluttered(&mut self.isolate);
         v8::scope!(let scope, &mut self.isolate);
         let context = v8::Context::new(scope, Default::default());
         let scope = &mut v8::ContextScope::new(scope, context);
@@ -75,12 +77,12 @@ impl Realm for V8Realm<'_, '_, '_> {
                 .get_line_number(scope)
                 .filter(|&line| line > 0)
                 .map(|line| format!("\n    at {SCRIPT_NAME}:{line}:{}", message.get_start_column() + 1));
-            let position = string(scope, &position.unwrap_or_default());
+            let position = string(scope, position.unwrap_or_default());
             self.fail.call(scope, v8::undefined(scope).into(), &[error, position.into()]);
         }
     }
 
-    fn deliver(&mut self, kind: u32, id: u32, body: &str) {
+    fn deliver(&mut self, kind: u32, id: u32, body: &[u8]) {
         v8::scope!(let scope, self.scope);
         let number = |number| v8::Integer::new_from_unsigned(scope, number).into();
         self.deliver.call(scope, v8::undefined(scope).into(), &[number(kind), number(id), string(scope, body).into()]);
@@ -127,7 +129,7 @@ fn native(scope: &mut PinScope, given: v8::FunctionCallbackArguments, mut result
     }
     let operation = given.get(0).uint32_value(scope).unwrap_or(u32::MAX);
     if let Some(answer) = script::native(operation, arguments) {
-        result.set(string(scope, &answer).into());
+        result.set(string(scope, answer).into());
     }
 }
 
@@ -158,7 +160,7 @@ fn refuse_dynamic_import<'s>(
 }
 
 fn import_exception<'s>(scope: &PinScope<'s, '_>, specifier: Local<v8::String>) -> Local<'s, Value> {
-    v8::Exception::error(scope, string(scope, &import_error(&specifier.to_rust_string_lossy(scope))))
+    v8::Exception::error(scope, string(scope, import_error(&specifier.to_rust_string_lossy(scope))))
 }
 
 fn source(scope: &PinScope, name: &str, code: &str, is_module: bool) -> Source {
@@ -167,6 +169,7 @@ fn source(scope: &PinScope, name: &str, code: &str, is_module: bool) -> Source {
     Source::new(string(scope, code), Some(&origin))
 }
 
-fn string<'s>(scope: &PinScope<'s, '_>, text: &str) -> Local<'s, v8::String> {
-    v8::String::new(scope, text).unwrap_or_else(|| crate::os::breach(Breach::Heap))
+fn string<'s>(scope: &PinScope<'s, '_>, text: impl AsRef<[u8]>) -> Local<'s, v8::String> {
+    v8::String::new_from_utf8(scope, text.as_ref(), v8::NewStringType::Normal)
+        .unwrap_or_else(|| crate::os::breach(Breach::Heap))
 }

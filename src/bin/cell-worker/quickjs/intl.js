@@ -49,7 +49,8 @@
   }
 
   /** @type {<T>(self: object, member: string, values?: unknown[]) => T} */
-  const forwardMember = (self, member, values) => forward(formatterOf(self).kind, formatterOf(self).init, member, values);
+  const forwardMember = (self, member, values) =>
+    forward(formatterOf(self).kind, formatterOf(self).init, member, values);
 
   /** @type {(target: object, name: PropertyKey, value: unknown) => void} */
   const define = (target, name, value) =>
@@ -87,7 +88,7 @@
 
   /** @type {(segmenter: object, input: string) => Generator<Segment>} */
   function* segmentsOf(segmenter, input) {
-    for (let start = 0, window = SEGMENT_WINDOW; start < input.length; ) {
+    for (let start = 0, window = SEGMENT_WINDOW; start < input.length;) {
       /** @type {[length: number, isWordLike: boolean | null][]} */
       const found = forwardMember(segmenter, "segment", [input.slice(start, start + window)]);
       // The last two may come out differently once more text follows them.
@@ -166,7 +167,8 @@
     });
 
     define(intl.Segmenter.prototype, "segment", segment);
-    const localeFields = "baseName calendar caseFirst collation hourCycle language numberingSystem numeric region script";
+    const localeFields =
+      "baseName calendar caseFirst collation hourCycle language numberingSystem numeric region script";
     for (const name of localeFields.split(" ")) {
       defineGetter(intl.Locale.prototype, name, function () {
         return forwardMember(this, name);
@@ -219,7 +221,9 @@
   /** @type {(this: unknown, other: unknown, locales: unknown, options: unknown) => number} */
   function localeCompare(other, locales, options) {
     const compare =
-      locales === undefined && options === undefined ? (defaultComparer ??= comparerFor([])) : comparerOf(locales, options);
+      locales === undefined && options === undefined
+        ? (defaultComparer ??= comparerFor([]))
+        : comparerOf(locales, options);
     return compare(typeof this === "string" ? this : `${this}`, typeof other === "string" ? other : `${other}`);
   }
   define(String.prototype, "localeCompare", localeCompare);

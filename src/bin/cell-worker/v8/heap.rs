@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::os;
 use crate::wire::Breach;
 
+const CLUTTER_BYTES: usize = 16 << 20;
 const CODE_RANGE_BYTES: usize = 16 << 20;
 /// V8 collects garbage after each refused buffer and asks again. By this refusal, nothing is left to collect.
 const LAST_REFUSAL: usize = 3;
@@ -38,10 +39,13 @@ pub fn limited_isolate(heap_bytes: usize) -> v8::OwnedIsolate {
     USAGE.limit.store(heap_bytes, Relaxed);
     // SAFETY: both pointers are to statics, and the table's functions keep the allocator's contract.
     let allocator = unsafe { v8::new_rust_allocator(&raw const USAGE, &BUFFER_ALLOCATOR) };
+    // Starting at full size spares a script that parses a large reply a series of collections. Untouched pages are free.
+    let young_bytes = (heap_bytes * 3 / 8).min(96 << 20);
     let mut isolate = v8::Isolate::new(
         v8::CreateParams::default()
             .set_max_old_generation_size_in_bytes(heap_bytes)
-            .set_max_young_generation_size_in_bytes((heap_bytes * 3 / 8).min(96 << 20))
+            .set_max_young_generation_size_in_bytes(young_bytes)
+            .set_initial_young_generation_size_in_bytes(young_bytes)
             .set_code_range_size_in_bytes(CODE_RANGE_BYTES)
             .array_buffer_allocator(allocator),
     );
@@ -51,25 +55,26 @@ pub fn limited_isolate(heap_bytes: usize) -> v8::OwnedIsolate {
     isolate
 }
 
-/// The memory that the isolate holds, garbage included. It also catches what V8 lets past its limit until the next
-/// collection: one huge new object, and resizable buffers.
+/// The memory that the isolate holds, garbage included. It also catches the one huge new object that V8 lets past
+/// its limit until the next collection.
 pub fn checked_footprint(isolate: &mut v8::Isolate) -> usize {
-    let statistics = isolate.get_heap_statistics();
-    let footprint = statistics.total_heap_size() + statistics.external_memory();
-    let limit = USAGE.limit.load(Relaxed);
-    if footprint > limit {
-        let too_large = |space: v8::HeapSpaceStatistics| {
-            space.space_name() == c"new_large_object_space" && space.space_used_size() > limit
-        };
-        if (0..isolate.number_of_heap_spaces())
-            .filter_map(|index| isolate.get_heap_space_statistics(index))
-            .any(too_large)
-        {
+    let mut footprint = USAGE.buffers.load(Relaxed);
+    // The totals of `get_heap_statistics` cost a walk over every context not yet collected.
+    for space in (0..isolate.number_of_heap_spaces()).filter_map(|index| isolate.get_heap_space_statistics(index)) {
+        if space.space_used_size() > USAGE.limit.load(Relaxed) && space.space_name() == c"new_large_object_space" {
             os::breach(Breach::Heap);
         }
-        isolate.low_memory_notification();
+        footprint += space.physical_space_size();
     }
     footprint
+}
+
+/// Between cells nothing is alive, which makes a collection cheap. In the middle of the next cell it would not be.
+pub fn collect_if_cluttered(isolate: &mut v8::Isolate) {
+    let spaces = (0..isolate.number_of_heap_spaces()).filter_map(|index| isolate.get_heap_space_statistics(index));
+    if spaces.map(|space| space.space_used_size()).sum::<usize>() + USAGE.buffers.load(Relaxed) > CLUTTER_BYTES {
+        isolate.request_garbage_collection_for_testing(v8::GarbageCollectionType::Full);
+    }
 }
 
 extern "C" fn at_heap_limit(_data: *mut c_void, _current: usize, _initial: usize) -> usize {
