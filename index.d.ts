@@ -30,6 +30,131 @@ export type ToolFunction = { run(input: unknown, context: ToolContext): unknown 
 export type Tools = Record<string, ToolFunction | ToolDefinition>;
 
 export interface CellRuntime extends AsyncDisposable {}
+export interface ExecSessions extends AsyncDisposable {}
+export interface CapturedProcess extends AsyncDisposable {}
+export interface Workspace extends AsyncDisposable {}
+
+export type MaybePromise<T> = T | Promise<T>;
+
+/** A command's whole output, for `readArtifact` and `searchArtifact`. It is not a file in the workspace. */
+export interface Artifact {
+  path: string;
+  sizeBytes: number;
+}
+
+export interface ArtifactPage {
+  text: string;
+  offset: number;
+  nextOffset: number;
+  sizeBytes: number;
+}
+
+export interface ExecResult {
+  /** `completed` with any exit code. `error`: the output or the clean-up is in doubt. */
+  status: "running" | "completed" | "killed" | "error";
+  /** Since the last result. */
+  output: string;
+  /** Only while running. */
+  sessionId?: string;
+  /** Only while running. */
+  polling?: Polling;
+  exitCode?: number;
+  /** The signal that ended it, such as `SIGSEGV`. */
+  signal?: string;
+  outputOmittedBytes?: number;
+  /** When output was omitted, or is still coming from processes that it left running. */
+  artifact?: Artifact;
+  /** How many processes it left running. They end when the sessions close. */
+  backgroundProcesses?: number;
+  note?: string;
+  error?: string;
+  screen?: string;
+}
+
+export interface Polling {
+  elapsedMs: number;
+  outputIdleMs: number;
+  consecutiveEmptyReadouts: number;
+  /** The shell has exited, and the last output is being awaited. */
+  exitObserved: boolean;
+  state: "waiting" | "needs_diagnosis";
+  terminalResultTtlMs: number;
+  advisory?: string;
+}
+
+export interface BashResult {
+  status: "success" | "running" | "error";
+  /** The output. JSON while running, and for an error that ran nothing. */
+  content: string;
+  metadata: {
+    status?: BackgroundSnapshot["status"] | "stopped";
+    sessionId?: string;
+    /** -1 after a signal. */
+    exitCode?: number;
+    cwd?: string;
+    backgroundProcesses?: number;
+    note?: string;
+  };
+  errorCode?: string;
+  /** `content` is the two ends of an output of over 12,000 characters. */
+  truncated: boolean;
+  originalBytes?: number;
+  visibleBytes?: number;
+  artifact?: Artifact;
+}
+
+export interface BackgroundSnapshot {
+  status: "running" | "completed" | "failed" | "timeout" | "missing";
+  sessionId: string;
+  command: string;
+  shell: string | null;
+  cwd: string;
+  /** Only while running. */
+  elapsedSeconds?: number;
+  exitCode?: number;
+  /** So far. Past 12,000 characters, its two ends. */
+  output: string;
+  artifact?: Artifact;
+  note?: string;
+}
+
+export interface ParsedCommand {
+  /** A wrapper, such as `env` or `bash -c`, comes before what it runs. Quoting is removed; expansions stay as written. */
+  commands: { argv: string[] }[];
+  /** The line does not parse, or runs something that is only known at run time. Judge it as a whole. */
+  opaque: boolean;
+}
+
+export type Sandbox = "read-only" | "workspace-write" | "full-access" | SandboxRoots;
+export type FileKind = "file" | "directory" | "symlink" | "other";
+
+export interface Permissions {
+  fileSystem?: { read?: string[]; write?: string[] };
+  network?: { enabled?: boolean };
+}
+
+export interface ApprovalRequest extends Partial<ParsedCommand> {
+  kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions";
+  environmentId: string;
+  callId?: string;
+  /** The conversation, when the call came through a `Toolbox`. */
+  owner?: string;
+  /** False only under the policy `always`. For a command, true means that it would run unconfined. */
+  beyondSandbox: boolean;
+  reason?: string;
+  cwd: string;
+  /** Absolute, with links resolved. For a command: those that it visibly names. */
+  paths: string[];
+  command?: string;
+  patch?: string;
+  pattern?: string;
+  permissions?: Permissions;
+}
+
+/** `true` is `once`. Anything else that is not listed denies, and so does a throw. An object grants part of a `permissions` request. */
+export type Approval = boolean | "deny" | "once" | "turn" | "session" | { permissions: Permissions; scope?: "turn" | "session" };
+
+export type Approve = (request: ApprovalRequest, context: { readonly signal: AbortSignal }) => MaybePromise<Approval>;
 
 /**
  * Which binding artifact the generated loader actually loaded: `'native'` for
@@ -38,6 +163,15 @@ export interface CellRuntime extends AsyncDisposable {}
  * can point the loader at a WASI artifact this package does not build itself.
  */
 export declare const __napiBindingTarget: 'native' | 'wasm32-wasi' | 'wasm32-wasip1'
+
+/** A program started by `ExecSessions.spawn`. */
+export declare class CapturedProcess {
+  get pid(): number | null
+  /** The start of its output so far. Default: 12,000 characters. */
+  readOutput(maxCharacters?: number | undefined | null): string
+  /** Kills it and all that it started. */
+  close(): Promise<void>
+}
 
 /** One session of cells: scripts that run in a sandbox, call tools and share stored values. */
 export declare class CellRuntime {
@@ -62,10 +196,124 @@ export declare class CellRuntime {
   close(): Promise<void>
 }
 
+/** One owner's shell commands. None of their processes outlives it, or the host. */
+export declare class ExecSessions {
+  constructor(options: ExecSessionsOptions & ExecSettings)
+  /** Starts a command, and waits until it ends or the yield time is up. Any exit code is a result. */
+  execCommand(options: ExecCommandOptions & PollOptions & StartOptions): Promise<ExecResult>
+  /** Types into a running command, or only polls it, and returns the output since the last result. */
+  writeStdin(options: WriteStdinOptions & PollOptions): Promise<ExecResult>
+  resize(options: ResizeOptions): Promise<void>
+  /** Kills a polled command and all that it started. The next poll has the rest of its output. */
+  kill(options: SessionIdOptions): Promise<void>
+  /** Runs a command, and moves it to the background if it is slow. Every failure is a result with an `errorCode`. */
+  bash(options: BashOptions & StartOptions): Promise<BashResult>
+  /** Does not wait. Gives the recent output of a running command, or the whole of a finished one. */
+  checkBackgroundCommand(options: SessionIdOptions): Promise<BashResult>
+  stopBackgroundCommand(options: SessionIdOptions): Promise<BashResult>
+  /** Starts a background command for the host itself, and returns its id. */
+  start(options: BackgroundOptions & StartOptions): Promise<string>
+  /** A background command's state, as data. */
+  check(sessionId: string): Promise<BackgroundSnapshot>
+  listBackgroundCommands(): Promise<BackgroundSnapshot[]>
+  /**
+   * Calls `listener` once, when the command ends or at once if it has. Until then the process stays alive.
+   * Returns a function that cancels this.
+   */
+  subscribe(sessionId: string, listener: (snapshot: BackgroundSnapshot) => unknown): () => void
+  /** Starts a program without a shell, capturing its output. */
+  spawn(options: SpawnOptions & StartOptions): Promise<CapturedProcess>
+  /** Makes a process from `spawn` a background command, and returns its id. */
+  adopt(options: AdoptOptions): string
+  /** Reads part of a command's whole output. The page is cut between characters. */
+  readArtifact(options: ReadArtifactOptions): Promise<ArtifactPage>
+  searchArtifact(options: SearchArtifactOptions): Promise<SearchResult>
+  /** Kills the commands that were started with this `scope`. Their handles can still be polled. */
+  closeScope(scope: string): Promise<void>
+  /** Kills every process that these sessions started, and waits until they are gone. Artifacts stay. */
+  close(): Promise<void>
+}
+
+/**
+ * The environments that commands and edits land in, and what the user has allowed there.
+ * A refused call rejects with `permission_denied`.
+ */
+export declare class Workspace {
+  constructor(options: WorkspaceOptions)
+  /** Forgets what was approved for the last turn, and selects this turn's environments (default: all), the default first. */
+  startTurn(environmentIds?: string[]): void
+  /** Tells a model each environment's id, folder and shell. */
+  environmentContext(options?: FileOptions): Promise<string>
+  /** At most 512 MiB. */
+  readFile(path: string, options?: FileOptions): Promise<Buffer>
+  /** Makes missing parents, and replaces an existing file atomically, keeping its mode. */
+  writeFile(path: string, data: string | Uint8Array, options?: FileOptions): Promise<void>
+  /** Makes missing parents. A folder that exists is fine. */
+  createDirectory(path: string, options?: FileOptions): Promise<void>
+  /** Sorted by name. */
+  readDirectory(path: string, options?: FileOptions): Promise<DirectoryEntry[]>
+  /** Of a link itself, not of its target. */
+  metadata(path: string, options?: FileOptions): Promise<FileMetadata>
+  /** The absolute path, with no links. */
+  canonicalize(path: string, options?: FileOptions): Promise<string>
+  /** A link is removed, never its target. */
+  remove(path: string, options?: FileOptions): Promise<void>
+  /** A link is copied as a link. Files at the destination are replaced. */
+  copy(from: string, to: string, options?: FileOptions): Promise<void>
+  /** Finds files, skipping `.git` and what `.gitignore` names. A pattern without a slash matches a name at any depth. */
+  glob(pattern: string, options?: FileOptions): Promise<GlobResult>
+  /** Searches text files with a regular expression in ripgrep's syntax, skipping what `glob` skips. */
+  grep(pattern: string, options?: FileOptions): Promise<SearchResult>
+  /**
+   * Applies all of a patch or none of it, and lists the files as `A`, `M` and `D` lines.
+   * Rejects with `invalid_patch` or `patch_failed`.
+   */
+  applyPatch(patch: string, options?: FileOptions): Promise<string>
+  /** Asks the user for more than the sandbox allows, in one environment, for the turn or the session. */
+  requestPermissions(request: PermissionRequest): Promise<GrantedPermissions>
+  /** Drops the SSH connections, which ends their commands. */
+  close(): Promise<void>
+}
+
+export interface AdoptOptions {
+  process: CapturedProcess
+  /** What snapshots call it. */
+  command: string
+  shell?: string
+  /** Until it is killed, counted from `startedAt`. Default: never. */
+  timeoutSeconds?: number
+  /** As from `Date.now()`. Default: now. */
+  startedAt?: number
+}
+
 export interface AudioItem {
   type: 'input_audio'
   /** A `data:` URL. */
   audioUrl: string
+}
+
+export interface BackgroundOptions {
+  command: string
+  cwd?: string
+  /** Until it is killed. Default: never. */
+  timeoutSeconds?: number
+  shell?: string
+  env?: Record<string, string>
+}
+
+export interface BashOptions {
+  command: string
+  execDir?: string
+  /**
+   * Seconds until the command moves to the background: 300 by default, 600 at most.
+   * With `runInBackground`, seconds until it is killed: a day at most, and by default never.
+   */
+  timeout?: number
+  /** The whole input. */
+  stdin?: string
+  /** Answer every question with `y`. */
+  autoConfirm?: boolean
+  runInBackground?: boolean
 }
 
 export interface CellCallOptions {
@@ -126,8 +374,68 @@ export interface CellRuntimeOptions {
   maxYieldTimeMs?: number
 }
 
+export interface DirectoryEntry {
+  name: string
+  kind: FileKind
+}
+
 /** The engines in this build, best first. */
 export declare function engines(): Engine[]
+
+export interface EnvironmentOptions {
+  id: string
+  /** On a remote host, a relative path starts in the home folder. */
+  cwd: string
+  /** A destination as `ssh` takes it. Without one, the environment is on this machine. */
+  ssh?: string | SshOptions
+  /** Default: `bash`, or `sh` on a remote host that has none. */
+  shell?: string
+  sandbox?: Sandbox
+}
+
+export interface ExecCommandOptions {
+  cmd: string
+  /** Inside the workspace. Default: its folder. */
+  workdir?: string
+  /** Keep stdin open for `writeStdin`. */
+  interactive?: boolean
+  /** Run on a terminal, of 24 rows and 80 columns until it is resized. */
+  tty?: boolean
+  /** Return a terminal's output as it came, with its escape sequences. */
+  raw?: boolean
+}
+
+export interface ExecSessionsOptions {
+  /** With a path, commands start inside that folder and are not confined. */
+  workspace: string | Workspace
+  /** Where artifacts go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
+  stateDir?: string
+  /** Names the folder of this owner's artifacts, so that they can be read after a restart. Default: a random id. */
+  owner?: string
+}
+
+export interface ExecSettings {
+  /** Default: the environment's shell. */
+  bashShell?: string
+  /** Extra variables for every command. */
+  bashEnv?: Record<string, string>
+  /** Run the shell as a login shell. */
+  login?: boolean
+  /** Let a command start outside the workspace. */
+  allowOutsideWorkspacePaths?: boolean
+  /** Wait 2 s for a process that keeps a command's output open, and then report an error. */
+  strictCapture?: boolean
+  /** Replaces the guard against dangerous commands. It returns a reason to refuse one. `false` turns it off. */
+  guard?: false | ((command: ParsedCommand & { line: string }) => MaybePromise<string | undefined>)
+  /** How many polled commands may run at once, and how many background ones. Default: 64. */
+  maxHandles?: number
+  /** How long an unread final result is kept. Default: 300,000. */
+  resultTtlMs?: number
+  /** For one command. Default: 256 MiB. */
+  maxArtifactBytes?: number
+  /** For all that share `stateDir`. Default: 2 GiB. */
+  maxTotalArtifactBytes?: number
+}
 
 export interface ExecuteOptions {
   /** An ES module. Line 1 may be `// @exec: {"yield_time_ms": …, "max_output_tokens": …}`, which the options override. */
@@ -150,6 +458,51 @@ export interface ExecuteOptions {
   onNotify?: (text: string, context: CellContext) => unknown
   /** Called once, last, when the cell's final response is delivered or the session closes. */
   onClosed?: (cellId: string) => unknown
+}
+
+export interface FileMetadata {
+  kind: FileKind
+  size: number
+  /** The permission bits. */
+  mode: number
+  modifiedMs: number
+}
+
+/** What every file call takes. An option that a call has no use for is ignored. */
+export interface FileOptions {
+  /** Default: the first of this turn's environments. */
+  environmentId?: string
+  /** Passed on to `approve`. */
+  callId?: string
+  /** Replaces the environment's sandbox for this call. Nobody is asked for more. */
+  sandbox?: Sandbox
+  /** Ends the wait. A write that has begun still completes. */
+  signal?: AbortSignal
+  /** `remove` and `copy`: a directory with all that is in it. */
+  recursive?: boolean
+  /** `remove`: a missing path is no error. */
+  force?: boolean
+  /** `glob` and `grep`: the folder or file to search. Default: the environment's folder. */
+  path?: string
+  /** `glob` and `grep`: stop after this many. Default: 10,000. */
+  limit?: number
+  /** `grep`: only files that match this glob. */
+  include?: string
+  /** `grep`. */
+  ignoreCase?: boolean
+}
+
+export interface GlobResult {
+  /** Sorted, and relative to the environment's folder if they are inside it. */
+  paths: Array<string>
+  /** There are more than the limit. */
+  truncated: boolean
+}
+
+export interface GrantedPermissions {
+  /** With absolute paths. Empty if the user said no. */
+  permissions: Permissions
+  scope: 'turn' | 'session'
 }
 
 export interface ImageItem {
@@ -175,6 +528,114 @@ export interface ModelTool {
 export interface OpenToolCall {
   callId: string
   name: string
+}
+
+/** Splits a command line into its simple commands, as permission rules need them. */
+export declare function parseCommand(line: string): ParsedCommand
+
+export interface PermissionRequest {
+  permissions: Permissions
+  reason?: string
+  environmentId?: string
+  callId?: string
+  signal?: AbortSignal
+}
+
+/** How long a polled call waits, and what it returns. */
+export interface PollOptions {
+  /** How long to wait for the command to end. Default: 10,000, or 250 after input without `waitFor`. */
+  yieldTimeMs?: number
+  /** Return as soon as the new output matches this regular expression. */
+  waitFor?: string | RegExp
+  /** At 4 bytes a token, with JSON's escapes counted. Default: 2,000. At most 8,192. */
+  maxOutputTokens?: number
+  /** Also return what the terminal shows. */
+  screen?: boolean
+}
+
+export interface ReadArtifactOptions {
+  path: string
+  /** In bytes. A negative one counts from the end. Default: 0. */
+  offset?: number
+  /** In bytes. Default: 1 MiB. At most 16 MiB. */
+  length?: number
+  signal?: AbortSignal
+}
+
+export interface ResizeOptions {
+  sessionId: string
+  /** From 2 to 1,000. */
+  rows: number
+  /** From 2 to 1,000. */
+  columns: number
+}
+
+/** Relative roots start at each environment's folder. */
+export interface SandboxRoots {
+  /** Default: file calls read the environment's folder, and commands read anything. */
+  readableRoots?: Array<string>
+  /** These are readable too. Default: none. */
+  writableRoots?: Array<string>
+  /** Whether commands may use the network. Default: false. */
+  network?: boolean
+}
+
+export interface SearchArtifactOptions {
+  path: string
+  /** A regular expression, in ripgrep's syntax. */
+  pattern: string
+  /** Default: 100. */
+  limit?: number
+  signal?: AbortSignal
+}
+
+export interface SearchMatch {
+  /** Absent in an artifact. */
+  path?: string
+  /** From 1. */
+  line: number
+  /** Where the line starts, in bytes. */
+  offset: number
+  /** The line, or 2,000 bytes of it around the match. */
+  text: string
+}
+
+export interface SearchResult {
+  matches: Array<SearchMatch>
+  /** There are more than the limit. */
+  truncated: boolean
+}
+
+export interface SessionIdOptions {
+  sessionId: string
+  signal?: AbortSignal
+}
+
+export interface SpawnOptions {
+  argv: Array<string>
+  cwd?: string
+}
+
+export interface SshOptions {
+  host: string
+  /** More arguments for `ssh`, such as `["-F", "config"]`. */
+  args?: Array<string>
+}
+
+/** What every way of starting a command takes. */
+export interface StartOptions {
+  /** Default: the workspace's first. */
+  environmentId?: string
+  /** Names the command's artifact, and is passed on to `approve`. */
+  callId?: string
+  /** A name for `closeScope`. */
+  scope?: string
+  /** The command outlives these sessions and the host. */
+  detach?: boolean
+  /** Asks the user, with this reason, to run the command outside the sandbox. */
+  escalate?: string
+  /** Until the call returns, this kills the command and rejects with `aborted`. */
+  signal?: AbortSignal
 }
 
 export interface TextItem {
@@ -207,4 +668,27 @@ export interface WaitOptions {
   signal?: AbortSignal
   /** Makes the call yield now. The cell goes on. */
   interrupt?: AbortSignal
+}
+
+export interface WorkspaceOptions {
+  /** The folder of the environment `local`, which is then the default. */
+  cwd?: string
+  /** Further environments. */
+  environments?: EnvironmentOptions[]
+  /** For every environment without one of its own. Default: `workspace-write`. */
+  sandbox?: Sandbox
+  /** Asks the user. Without it, whatever needs approval is refused. */
+  approve?: Approve
+  /** `on-request`, the default, asks for what the sandbox does not allow. `always` asks for everything, for a host with rules of its own. */
+  approvalPolicy?: 'on-request' | 'never' | 'always'
+}
+
+export interface WriteStdinOptions {
+  sessionId: string
+  /** Written exactly. Without a terminal, U+0003 alone stops the command. With nothing to write, the call only polls. */
+  chars?: string
+  /** Then close stdin, or type U+0004 on a terminal. */
+  eof?: boolean
+  /** Ends the call, and leaves the command running. */
+  signal?: AbortSignal
 }

@@ -842,5 +842,9 @@ function __napiStampBindingTarget(exportsObject, target) {
 // linked import resolves to `undefined`.
 module.exports.__napiBindingTarget = __napiStampBindingTarget(nativeBinding, __napiLoadedBindingTarget)
 module.exports = nativeBinding
+module.exports.CapturedProcess = nativeBinding.CapturedProcess
 module.exports.CellRuntime = nativeBinding.CellRuntime
+module.exports.ExecSessions = nativeBinding.ExecSessions
+module.exports.Workspace = nativeBinding.Workspace
 module.exports.engines = nativeBinding.engines
+module.exports.parseCommand = nativeBinding.parseCommand

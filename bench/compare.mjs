@@ -1,11 +1,27 @@
 // The driver: each contender has a process of its own, and they take turns, so that all meet the same machine.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 
 export const chosen = (variable, all) => all.filter((name) => process.env[variable]?.split(",").includes(name) ?? true);
 const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
 const rounded = (number) => Number(number.toPrecision(3)).toLocaleString("en");
+
+/** How to start a contender on the `cases.mjs` in `folder`. Those with `bun` in their name run under Bun. */
+export const runner = (folder) => (contender) => [
+  ...(contender.includes("bun") ? ["bun"] : [process.execPath, "--no-node-snapshot"]),
+  join(folder, "cases.mjs"),
+  contender,
+];
+
+export function scratchFolder() {
+  const folder = mkdtempSync(join(tmpdir(), "tack-bench-"));
+  process.on("exit", () => rmSync(folder, { recursive: true }));
+  return folder;
+}
 
 function connect([program, ...args]) {
   const child = spawn(program, args, { stdio: ["pipe", "pipe", "inherit"] });

@@ -5,10 +5,15 @@
 
 mod bridge;
 mod callback;
+mod camel;
 mod cell;
 mod cell_types;
+mod exec;
+mod exec_types;
 mod options;
 mod promise;
+mod workspace;
+mod workspace_types;
 
 use napi::Env;
 use napi::bindgen_prelude::{Function, Object};

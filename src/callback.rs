@@ -1,5 +1,11 @@
 //! How the core calls its host: JSON in, one outcome back, on whichever thread has it.
 
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::oneshot;
+
 /// What a callback gave.
 #[derive(Debug)]
 pub enum Returned {
@@ -18,4 +24,29 @@ pub trait Callback: Send + Sync {
     /// Starts a call with JSON `input` and a JSON object as its `context`.
     /// It neither blocks nor calls `done` before it returns, so it can be used under a lock.
     fn call(&self, input: String, context: String, done: Done) -> Cancel;
+}
+
+/// Calls `callback` and waits for it. The call is cancelled if it takes longer than `patience`, or the future is dropped.
+pub async fn call(callback: &dyn Callback, input: String, patience: Duration) -> Outcome {
+    struct CancelOnDrop(Option<Cancel>);
+    impl Drop for CancelOnDrop {
+        fn drop(&mut self) {
+            self.0.take().into_iter().for_each(|cancel| cancel());
+        }
+    }
+    let (done, outcome) = oneshot::channel();
+    let mut open = CancelOnDrop(Some(callback.call(input, "{}".into(), Box::new(|outcome| drop(done.send(outcome))))));
+    let outcome = tokio::time::timeout(patience, outcome)
+        .await
+        .map_err(|_| format!("it timed out after {} ms", patience.as_millis()))?;
+    open.0 = None;
+    outcome.map_err(|_| "the host has gone")?
+}
+
+/// [`call`], with values in place of their JSON.
+pub async fn ask(callback: &dyn Callback, input: &impl Serialize, patience: Duration) -> Result<Value, String> {
+    match call(callback, serde_json::to_string(input).map_err(|error| error.to_string())?, patience).await? {
+        Returned::Json(json) => serde_json::from_str(&json).map_err(|error| error.to_string()),
+        Returned::Text(text) => Ok(text.into()),
+    }
 }

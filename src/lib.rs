@@ -7,11 +7,16 @@ mod bindings;
 mod callback;
 mod cell;
 mod error;
+mod exec;
 mod frame;
 mod os;
 mod program;
+mod search;
+mod shell;
 mod tokens;
 mod toolbox;
+mod watched;
+mod workspace;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

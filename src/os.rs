@@ -1,13 +1,16 @@
-//! The host's few calls that need `unsafe`.
+//! The host's few calls that need `unsafe`, or differ between systems.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, OsStr};
-use std::io;
+use std::fs::File;
+use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::termios::{Winsize, tcsetwinsize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -15,6 +18,37 @@ use tokio::io::unix::AsyncFd;
 pub fn watch<T: AsRawFd + Into<OwnedFd>>(file: T, interest: Interest) -> io::Result<AsyncFd<T>> {
     // SAFETY: `file` owns its descriptor, so that stays open and the same for as long as the `AsyncFd` holds it.
     Ok(unsafe { AsyncFd::register_with_interest(file, interest) }?)
+}
+
+/// Reads from a socket, and collects the descriptors that come with the bytes.
+pub fn receive(socket: impl AsFd, buffer: &mut [u8], descriptors: &mut Vec<OwnedFd>) -> io::Result<usize> {
+    #[cfg(target_os = "linux")]
+    const FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    const FLAGS: RecvFlags = RecvFlags::empty();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let count = recvmsg(socket, &mut [IoSliceMut::new(buffer)], &mut control, FLAGS)?.bytes;
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(received) = message {
+            // Replacing bounds what a peer can make the host hold.
+            *descriptors = received.collect();
+            #[cfg(not(target_os = "linux"))]
+            descriptors.iter().try_for_each(|each| rustix::io::fcntl_setfd(each, rustix::io::FdFlags::CLOEXEC))?;
+        }
+    }
+    Ok(count)
+}
+
+pub fn resize_terminal(master: &File, rows: u16, columns: u16) -> io::Result<()> {
+    Ok(tcsetwinsize(master, Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 })?)
+}
+
+/// Lets a command that prints a lot run ahead of its reader, where the system allows it.
+pub fn widen_pipe(pipe: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = nix::fcntl::fcntl(pipe, nix::fcntl::FcntlArg::F_SETPIPE_SZ(1 << 20));
+    let _ = pipe;
 }
 
 /// A path in the folder that the addon was loaded from.

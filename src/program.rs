@@ -7,7 +7,6 @@ mod link;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, OnceLock};
@@ -44,7 +43,7 @@ pub fn start(name: &str, arguments: &[String], env: &[(String, String)]) -> io::
     let (ours, theirs) = UnixStream::pair()?;
     let (sender, receiver) = link::split(ours)?;
     let mut command = Command::new(crate::os::beside_addon(name)?);
-    command.args(arguments).env_clear().envs(env.iter().cloned()).process_group(0);
+    command.args(arguments).env_clear().envs(env.iter().cloned());
     command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
 
     let (stop, stopped) = oneshot::channel();

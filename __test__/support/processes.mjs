@@ -50,10 +50,10 @@ export function procStatus(pid, key) {
 }
 
 /** Runs `body(tack)` in a new process of this runtime, which ends by itself after a minute at most. */
-export function startHost(body, { env, args = [], flags = [] } = {}) {
+export function startHost(body, { env, args = [], shellSetup = ":" } = {}) {
   const code = `setTimeout(() => process.exit(99), 60_000).unref();
     import(${JSON.stringify(entry)}).then((tack) => (${body})(tack, ...${JSON.stringify(args)}));`;
-  const child = spawn(process.execPath, [...flags, "-e", code], {
+  const child = spawn("sh", ["-c", `${shellSetup}; exec "$0" -e "$1"`, process.execPath, code], {
     env: { ...process.env, ...env },
     stdio: ["ignore", "pipe", "inherit"],
   });

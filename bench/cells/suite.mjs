@@ -1,16 +1,11 @@
-import { fileURLToPath } from "node:url";
-import { compare } from "../compare.mjs";
-
-const cases = fileURLToPath(new URL("cases.mjs", import.meta.url));
-const command = (contender) =>
-  contender.endsWith("-bun") ? ["bun", cases, contender] : [process.execPath, "--no-node-snapshot", cases, contender];
+import { compare, runner } from "../compare.mjs";
 
 const without = ["floor"];
 
 await compare(
   "cells",
   ["tack", "tack-bun", "tack-quickjs", "codex", "isolated-vm", "quickjs-emscripten", "node-vm", "floor"],
-  command,
+  runner(import.meta.dirname),
   {
     idle: { rounds: 6, metrics: { ms: "fresh cell after 20 ms idle, ms" } },
     idle200: { rounds: 6, without, metrics: { ms: "the same with 200 tools, ms" } },

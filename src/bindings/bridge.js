@@ -3,8 +3,9 @@
  *
  * @param {() => boolean} runJobs Runs what Rust has queued, and tells whether its time ran out first.
  * @param {(finished: (number | string)[]) => void} finishCalls
+ * @param {(name: string) => boolean} rustSeesVariable
  */
-(runJobs, finishCalls) => {
+(runJobs, finishCalls, rustSeesVariable) => {
   "use strict";
 
   // The kinds of outcome, numbered as in callback.rs.
@@ -51,12 +52,34 @@
     finishCalls(finished.splice(0));
   }
 
+  /** Whether each object that has been `process.env` is the process's real environment. @type {WeakMap<object, boolean>} */
+  const isRealEnvironment = new WeakMap();
+
+  /** On Node's main thread it is. Under Bun and in Workers it is a copy. @type {(env: NodeJS.ProcessEnv) => boolean} */
+  function probe(env) {
+    if (process.versions.bun) return false;
+    env.AGENT_TACK_PROBE = "1";
+    const isReal = rustSeesVariable("AGENT_TACK_PROBE");
+    delete env.AGENT_TACK_PROBE;
+    return isReal;
+  }
+
   function wake() {
     if (runJobs()) setImmediate(wake);
   }
 
   return {
     wake,
+
+    /** Returns nothing if Rust can read the environment itself, which is many times faster. */
+    environment() {
+      const { env } = process;
+      if (!isRealEnvironment.has(env)) isRealEnvironment.set(env, probe(env));
+      if (isRealEnvironment.get(env)) return undefined;
+      let entries = "";
+      for (const name in env) if (env[name] !== undefined) entries += `${name}=${env[name]}\0`;
+      return entries;
+    },
 
     /** @type {(id: number) => Promise<unknown>} */
     defer: (id) => new Promise((resolve, reject) => promises.set(id, { resolve, reject, done: [] })),

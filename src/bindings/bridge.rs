@@ -97,9 +97,14 @@ impl Bridge {
         let run_jobs =
             env.create_function_from_closure::<(), _, _>("runJobs", |call| Ok(Self::of(call.env)?.run_jobs(call.env)))?;
         let finish_calls = env.create_function_from_closure::<(), _, _>("finishCalls", callback::finish_calls)?;
-        let script: Object = env
-            .run_script::<_, Function<_, _>>(include_str!("bridge.js"))?
-            .call(FnArgs::from((run_jobs, finish_calls)))?;
+        let sees_variable = env.create_function_from_closure::<(), _, _>("rustSeesVariable", |call| {
+            Ok(std::env::var_os(call.first_arg::<String>()?).is_some())
+        })?;
+        let script: Object = env.run_script::<_, Function<_, _>>(include_str!("bridge.js"))?.call(FnArgs::from((
+            run_jobs,
+            finish_calls,
+            sees_variable,
+        )))?;
         let wake = script
             .get::<Function<(), ()>>("wake")?
             .ok_or_else(|| napi::Error::from_status(Status::FunctionExpected))?;
@@ -169,7 +174,7 @@ impl Bridge {
     }
 }
 
-/// Shared by all Workers. Its one thread only moves messages; whatever blocks runs on the few others.
+/// Shared by all Workers. Its one thread only moves messages; whatever blocks runs on others.
 fn runtime() -> std::io::Result<&'static Runtime> {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     if let Some(runtime) = RUNTIME.get() {
@@ -177,7 +182,7 @@ fn runtime() -> std::io::Result<&'static Runtime> {
     }
     let runtime = Builder::new_multi_thread()
         .worker_threads(1)
-        .max_blocking_threads(4)
+        .max_blocking_threads(32)
         .thread_keep_alive(Duration::from_millis(250))
         .thread_name("agent-tack")
         .enable_all()

@@ -30,3 +30,128 @@ export type ToolFunction = { run(input: unknown, context: ToolContext): unknown 
 export type Tools = Record<string, ToolFunction | ToolDefinition>;
 
 export interface CellRuntime extends AsyncDisposable {}
+export interface ExecSessions extends AsyncDisposable {}
+export interface CapturedProcess extends AsyncDisposable {}
+export interface Workspace extends AsyncDisposable {}
+
+export type MaybePromise<T> = T | Promise<T>;
+
+/** A command's whole output, for `readArtifact` and `searchArtifact`. It is not a file in the workspace. */
+export interface Artifact {
+  path: string;
+  sizeBytes: number;
+}
+
+export interface ArtifactPage {
+  text: string;
+  offset: number;
+  nextOffset: number;
+  sizeBytes: number;
+}
+
+export interface ExecResult {
+  /** `completed` with any exit code. `error`: the output or the clean-up is in doubt. */
+  status: "running" | "completed" | "killed" | "error";
+  /** Since the last result. */
+  output: string;
+  /** Only while running. */
+  sessionId?: string;
+  /** Only while running. */
+  polling?: Polling;
+  exitCode?: number;
+  /** The signal that ended it, such as `SIGSEGV`. */
+  signal?: string;
+  outputOmittedBytes?: number;
+  /** When output was omitted, or is still coming from processes that it left running. */
+  artifact?: Artifact;
+  /** How many processes it left running. They end when the sessions close. */
+  backgroundProcesses?: number;
+  note?: string;
+  error?: string;
+  screen?: string;
+}
+
+export interface Polling {
+  elapsedMs: number;
+  outputIdleMs: number;
+  consecutiveEmptyReadouts: number;
+  /** The shell has exited, and the last output is being awaited. */
+  exitObserved: boolean;
+  state: "waiting" | "needs_diagnosis";
+  terminalResultTtlMs: number;
+  advisory?: string;
+}
+
+export interface BashResult {
+  status: "success" | "running" | "error";
+  /** The output. JSON while running, and for an error that ran nothing. */
+  content: string;
+  metadata: {
+    status?: BackgroundSnapshot["status"] | "stopped";
+    sessionId?: string;
+    /** -1 after a signal. */
+    exitCode?: number;
+    cwd?: string;
+    backgroundProcesses?: number;
+    note?: string;
+  };
+  errorCode?: string;
+  /** `content` is the two ends of an output of over 12,000 characters. */
+  truncated: boolean;
+  originalBytes?: number;
+  visibleBytes?: number;
+  artifact?: Artifact;
+}
+
+export interface BackgroundSnapshot {
+  status: "running" | "completed" | "failed" | "timeout" | "missing";
+  sessionId: string;
+  command: string;
+  shell: string | null;
+  cwd: string;
+  /** Only while running. */
+  elapsedSeconds?: number;
+  exitCode?: number;
+  /** So far. Past 12,000 characters, its two ends. */
+  output: string;
+  artifact?: Artifact;
+  note?: string;
+}
+
+export interface ParsedCommand {
+  /** A wrapper, such as `env` or `bash -c`, comes before what it runs. Quoting is removed; expansions stay as written. */
+  commands: { argv: string[] }[];
+  /** The line does not parse, or runs something that is only known at run time. Judge it as a whole. */
+  opaque: boolean;
+}
+
+export type Sandbox = "read-only" | "workspace-write" | "full-access" | SandboxRoots;
+export type FileKind = "file" | "directory" | "symlink" | "other";
+
+export interface Permissions {
+  fileSystem?: { read?: string[]; write?: string[] };
+  network?: { enabled?: boolean };
+}
+
+export interface ApprovalRequest extends Partial<ParsedCommand> {
+  kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions";
+  environmentId: string;
+  callId?: string;
+  /** The conversation, when the call came through a `Toolbox`. */
+  owner?: string;
+  /** False only under the policy `always`. For a command, true means that it would run unconfined. */
+  beyondSandbox: boolean;
+  reason?: string;
+  cwd: string;
+  /** Absolute, with links resolved. For a command: those that it visibly names. */
+  paths: string[];
+  command?: string;
+  patch?: string;
+  pattern?: string;
+  permissions?: Permissions;
+}
+
+/** `true` is `once`. Anything else that is not listed denies, and so does a throw. An object grants part of a `permissions` request. */
+export type Approval = boolean | "deny" | "once" | "turn" | "session" | { permissions: Permissions; scope?: "turn" | "session" };
+
+export type Approve = (request: ApprovalRequest, context: { readonly signal: AbortSignal }) => MaybePromise<Approval>;

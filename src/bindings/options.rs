@@ -1,10 +1,17 @@
 //! Reads arguments strictly: nothing is coerced, and a wrong or unknown option is named.
 
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+
 use napi::bindgen_prelude::{FromNapiValue, Function, JsObjectValue, Object};
 use napi::{Env, JsValue, Unknown, ValueType};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use struct_field_names_as_array::FieldNamesAsSlice;
+use strum::VariantNames;
 
+use super::bridge::Bridge;
 use crate::error::{Code, Error, Result};
 
 pub fn invalid(message: impl Into<String>) -> Error {
@@ -13,18 +20,42 @@ pub fn invalid(message: impl Into<String>) -> Error {
 
 /// Reads an options object. Leaving it out is the same as passing `{}`.
 pub fn read<T: FromNapiValue + FieldNamesAsSlice>(env: &Env, value: Option<Unknown>) -> Result<T> {
-    let object = match value {
-        Some(value) if value.get_type()? == ValueType::Object => Object::from_unknown(value)?,
-        Some(value) => return Err(invalid(format!("The options must be an object, not {}", kind(&value)))),
-        None => Object::new(env)?,
-    };
-    if let Some(unknown) = Object::keys(&object)?.iter().find(|key| !T::FIELD_NAMES_AS_SLICE.contains(&key.as_str())) {
-        return Err(invalid(format!(
-            "Unknown option \"{unknown}\". The options are: {}",
-            T::FIELD_NAMES_AS_SLICE.join(", ")
-        )));
+    let mut group = Group::of(env, value)?;
+    let options = group.read();
+    group.finish().and(options)
+}
+
+/// One options object that holds the fields of several types.
+pub struct Group<'env> {
+    object: Object<'env>,
+    given: Vec<String>,
+    known: Vec<&'static str>,
+}
+
+impl<'env> Group<'env> {
+    pub fn of(env: &Env, value: Option<Unknown<'env>>) -> Result<Self> {
+        let object = match value {
+            Some(value) if value.get_type()? == ValueType::Object => Object::from_unknown(value)?,
+            Some(value) => return Err(invalid(format!("The options must be an object, not {}", kind(&value)))),
+            None => Object::new(env)?,
+        };
+        Ok(Self { object, given: Object::keys(&object)?, known: Vec::new() })
     }
-    fields(object)
+
+    pub fn read<T: FromNapiValue + FieldNamesAsSlice>(&mut self) -> Result<T> {
+        self.known.extend(T::FIELD_NAMES_AS_SLICE);
+        fields(self.object)
+    }
+
+    /// Refuses the options that no type has claimed.
+    pub fn finish(self) -> Result<()> {
+        match self.given.iter().find(|key| !self.known.contains(&key.as_str())) {
+            Some(unknown) => {
+                Err(invalid(format!("Unknown option \"{unknown}\". The options are: {}", self.known.join(", "))))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 /// Reads the fields that `T` knows and ignores the rest.
@@ -43,6 +74,16 @@ pub fn argument<T: FromNapiValue>(name: &str, value: Unknown) -> Result<T> {
     T::from_unknown(value).map_err(|_| wrong_type(name, &value))
 }
 
+/// The folder for what is kept on disk.
+pub fn state_dir(env: &Env, given: Option<String>) -> Result<PathBuf> {
+    let variable =
+        |name| process_env(env).ok()?.get::<String>(name).ok()?.filter(|value| !value.is_empty()).map(PathBuf::from);
+    let home = || Some(variable("HOME").or_else(std::env::home_dir)?.join(".local/state"));
+    let folder =
+        given.map(PathBuf::from).or_else(|| Some(variable("XDG_STATE_HOME").or_else(home)?.join("agent-tack")));
+    Ok(std::path::absolute(folder.ok_or_else(|| invalid("There is no home folder, so stateDir is needed"))?)?)
+}
+
 /// napi takes any value for an object or a function.
 pub fn expect_type<'env, T: JsValue<'env>>(name: &str, value: T, expected: ValueType) -> Result<T> {
     let unknown = value.to_unknown();
@@ -59,6 +100,17 @@ pub fn amount(name: &str, value: Option<f64>) -> Result<Option<u64>> {
     }
 }
 
+/// One of the names of an enum.
+pub fn choice<T: FromStr + VariantNames>(name: &str, value: &str) -> Result<T> {
+    value.parse().map_err(|_| invalid(format!("{name} must be one of {}, not {value:?}", T::VARIANTS.join(", "))))
+}
+
+/// Reads plain data into a type of the core.
+pub fn data<T: DeserializeOwned>(env: &Env, name: &str, value: Unknown) -> Result<T> {
+    serde_path_to_error::deserialize(json(env, name, value)?)
+        .map_err(|error| invalid(format!("{name} is not valid: {error}")))
+}
+
 /// Reads a value as `JSON.stringify` sees it.
 pub fn json(env: &Env, name: &str, value: Unknown) -> Result<Value> {
     let stringify: Function<Unknown, Option<String>> =
@@ -68,13 +120,29 @@ pub fn json(env: &Env, name: &str, value: Unknown) -> Result<Value> {
     text.map_or(Ok(Value::Null), |text| serde_json::from_str(&text).map_err(|error| not_json(&error.to_string())))
 }
 
+/// `process.env` as it is now, as `NAME=value` entries that each end in a NUL.
+pub fn host_env(env: &Env) -> Result<Arc<[u8]>> {
+    Ok(match Bridge::of(env)?.call::<_, Option<String>>(env, "environment", (0,))? {
+        Some(entries) => entries.into_bytes().into(),
+        None => {
+            let mut entries = Vec::with_capacity(4096);
+            for (name, value) in std::env::vars_os() {
+                [name.as_encoded_bytes(), b"=", value.as_encoded_bytes(), b"\0"]
+                    .iter()
+                    .for_each(|part| entries.extend(*part));
+            }
+            entries.into()
+        }
+    })
+}
+
 /// Rust's own view of the environment misses changes made under Bun and in Workers.
 pub fn process_env(env: &Env) -> napi::Result<Object<'_>> {
     env.get_global()?.get_named_property_unchecked::<Object>("process")?.get_named_property_unchecked("env")
 }
 
 fn wrong_type(name: &str, value: &Unknown) -> Error {
-    invalid(format!("{name} has the wrong type: it is {}", kind(value)))
+    Error { mistyped_field: Some(name.into()), ..invalid(format!("{name} has the wrong type: it is {}", kind(value))) }
 }
 
 fn kind(value: &Unknown) -> String {

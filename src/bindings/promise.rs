@@ -40,6 +40,19 @@ where
     T: ToNapiValue + Send + 'static,
     F: Future<Output = Result<T>> + Send + 'static,
 {
+    promise_with_last_word(env, |call| start(call).map(|future| async { future.await.map(|value| || Ok(value)) }))
+}
+
+/// Like [`promise`], but the future's value is made on the JavaScript thread, right as the promise settles.
+pub fn promise_with_last_word<'env, T, L, F>(
+    env: &'env Env,
+    start: impl FnOnce(&Call) -> Result<F>,
+) -> napi::Result<Object<'env>>
+where
+    T: ToNapiValue,
+    L: FnOnce() -> Result<T> + Send + 'static,
+    F: Future<Output = Result<L>> + Send + 'static,
+{
     let bridge = Bridge::of(env)?;
     let id = bridge.new_id();
     let promise = bridge.call(env, "defer", (id,))?;
@@ -48,9 +61,31 @@ where
     let _runtime = bridge.runtime.enter();
     match start(&Call { env, bridge, id }) {
         Ok(future) => drop(tokio::spawn(async move { settler.settle(future.await) })),
-        Err(error) => settler.settle::<T>(Err(error)),
+        Err(error) => settler.settle::<T, L>(Err(error)),
     }
     Ok(promise)
+}
+
+/// Rejects with `aborted` as soon as `token` is cancelled, dropping `future`.
+pub async fn abortable<T>(token: CancellationToken, future: impl Future<Output = Result<T>>) -> Result<T> {
+    token.run_until_cancelled(future).await.ok_or_else(Error::aborted)?
+}
+
+/// Keeps the JavaScript thread alive until it is dropped, for a listener that someone is waiting on.
+pub struct KeepAlive(Arc<Mailbox>);
+
+impl KeepAlive {
+    pub fn new(env: &Env) -> Result<Self> {
+        let bridge = Bridge::of(env)?;
+        bridge.hold_event_loop(env, true)?;
+        Ok(Self(bridge.mailbox.clone()))
+    }
+}
+
+impl Drop for KeepAlive {
+    fn drop(&mut self) {
+        self.0.post(|env, bridge| bridge.hold_event_loop(env, false));
+    }
 }
 
 /// The body of a synchronous method or a constructor, whose failure is thrown with its `code`.
@@ -70,17 +105,18 @@ struct Settler {
 }
 
 impl Settler {
-    fn settle<T: ToNapiValue + Send + 'static>(mut self, outcome: Result<T>) {
+    fn settle<T: ToNapiValue, L: FnOnce() -> Result<T> + Send + 'static>(mut self, outcome: Result<L>) {
         self.post(outcome);
     }
 
-    fn post<T: ToNapiValue + Send + 'static>(&mut self, outcome: Result<T>) {
+    fn post<T: ToNapiValue, L: FnOnce() -> Result<T> + Send + 'static>(&mut self, outcome: Result<L>) {
         let id = self.id;
         let Some(mailbox) = self.mailbox.take() else { return };
         mailbox.post(move |env, bridge| {
             bridge.hold_event_loop(env, false)?;
+            let _runtime = bridge.runtime.enter();
             outcome
-                .and_then(|value| Ok(bridge.call(env, "resolve", (id, value))?))
+                .and_then(|value| Ok(bridge.call(env, "resolve", (id, value()?))?))
                 .or_else(|error| bridge.call(env, "reject", (id, <&str>::from(error.code), error.message)))
         });
     }
@@ -89,7 +125,9 @@ impl Settler {
 impl Drop for Settler {
     fn drop(&mut self) {
         if self.mailbox.is_some() {
-            self.post::<()>(Err(Code::Internal.error("agent-tack hit a bug in this call. Please report it.")));
+            self.post::<(), fn() -> Result<()>>(Err(
+                Code::Internal.error("agent-tack hit a bug in this call. Please report it.")
+            ));
         }
     }
 }

@@ -4,21 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::callback::{Callback, Cancel, Outcome};
+use crate::watched::Watched;
 
 #[derive(Default)]
-pub struct Calls(Arc<Shared>);
-
-#[derive(Default)]
-struct Shared {
-    open: Mutex<Open>,
-    ended: Notify,
-}
+pub struct Calls(Arc<Watched<Open>>);
 
 #[derive(Default)]
 struct Open {
@@ -31,7 +24,7 @@ struct Open {
 impl Calls {
     /// How many calls are open, and the size of their inputs.
     pub fn load(&self) -> (usize, usize) {
-        let open = self.0.open.lock();
+        let open = self.0.lock();
         (open.calls.len(), open.input_bytes)
     }
 
@@ -43,32 +36,25 @@ impl Calls {
         done: impl FnOnce(Outcome) + Send + 'static,
     ) {
         let context = serde_json::to_string(context).expect("a context is plain data");
-        let mut open = self.0.open.lock();
+        let mut open = self.0.lock();
         open.started += 1;
         open.input_bytes += input.len();
         let (key, bytes, shared) = (open.started, input.len(), self.0.clone());
         let done = move |outcome| {
             // First, so that the script's next call finds the place free.
             {
-                let mut open = shared.open.lock();
+                let mut open = shared.lock();
                 open.calls.remove(&key);
                 open.input_bytes -= bytes;
             }
             done(outcome);
-            shared.ended.notify_waiters();
+            shared.update(|_| ());
         };
         open.calls.insert(key, Some(callback.call(input, context, Box::new(done))));
     }
 
     pub async fn until_below(&self, calls: usize, input_bytes: usize) {
-        loop {
-            let ended = self.0.ended.notified();
-            let (open, open_bytes) = self.load();
-            if open < calls && open_bytes <= input_bytes {
-                return;
-            }
-            ended.await;
-        }
+        self.0.until(|open| open.calls.len() < calls && open.input_bytes <= input_bytes).await;
     }
 
     pub async fn wait(&self, at_most: Duration) {
@@ -76,7 +62,7 @@ impl Calls {
     }
 
     pub async fn cancel_and_wait(&self, at_most: Duration) {
-        let cancels: Vec<Cancel> = self.0.open.lock().calls.values_mut().filter_map(Option::take).collect();
+        let cancels: Vec<Cancel> = self.0.lock().calls.values_mut().filter_map(Option::take).collect();
         cancels.into_iter().for_each(|cancel| cancel());
         self.wait(at_most).await;
     }

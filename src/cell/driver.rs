@@ -105,8 +105,8 @@ impl Driver {
     async fn handle(&mut self, message: FromWorker<'_>) -> Result<(), End> {
         match message {
             FromWorker::Text(_) | FromWorker::Image { .. } | FromWorker::Audio(_) => emit(&self.cell, message)?,
-            FromWorker::Yield => self.cell.update(State::yield_control),
-            FromWorker::Idle(step) => self.cell.update(|state| state.went_idle(step)),
+            FromWorker::Yield => self.cell.state.update(State::yield_control),
+            FromWorker::Idle(step) => self.cell.state.update(|state| state.went_idle(step)),
             FromWorker::Store { key, json } => self.draft.set(key, json).map_err(|_| End::Passed(Limit::Stored))?,
             FromWorker::Call { call, tool, input } => self.call_tool(call, tool, input)?,
             FromWorker::Notify(text) => self.notify(text).await,

@@ -1,9 +1,10 @@
 //! Passes a QuickJS cell's `Intl` calls to the host, which has the locale data.
 
-use serde_json::json;
-use tokio::sync::oneshot;
+use std::time::Duration;
 
-use crate::callback::{Callback, Returned};
+use serde_json::json;
+
+use crate::callback::{self, Callback, Returned};
 
 /// The host formats on its event loop, so a request has to be quick.
 const MAX_REQUEST_BYTES: usize = 256 << 10;
@@ -14,10 +15,8 @@ pub async fn forward(intl: &dyn Callback, request: &str) -> String {
     if request.len() > MAX_REQUEST_BYTES {
         return refusal("One Intl call takes at most 256 KiB of input on this engine");
     }
-    let (done, outcome) = oneshot::channel();
-    drop(intl.call(request.into(), "{}".into(), Box::new(|outcome| drop(done.send(outcome)))));
-    match outcome.await {
-        Ok(Ok(Returned::Json(answer))) => answer,
+    match callback::call(intl, request.into(), Duration::MAX).await {
+        Ok(Returned::Json(answer)) => answer,
         _ => refusal("The host could not answer this Intl call"),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::response::Report;
-use super::state::{Cell, State};
+use super::state::Cell;
 use crate::error::{Code, Result};
 
 #[derive(Clone, Copy)]
@@ -45,9 +45,9 @@ impl Observer {
             biased;
             () = observation.abort.cancelled() => {
                 cell.stop.cancel();
-                cell.until(|state| state.ending.is_some()).await;
+                cell.state.until(|state| state.ending.is_some()).await;
             }
-            () = cell.until(State::has_news) => {}
+            () = cell.state.until(|state| state.has_news()) => {}
             () = observation.interrupt.cancelled() => {}
             () = tokio::time::sleep(timeout) => {}
         }
@@ -95,7 +95,7 @@ mod tests {
     async fn an_abandoned_observer_frees_its_place_and_loses_no_output() {
         let cell = cell();
         let abandoned = Observer::attach(cell.clone()).unwrap();
-        cell.update(|state| {
+        cell.state.update(|state| {
             state.output.push_text("before");
             state.yield_control();
             state.output.push_text("after");

@@ -170,7 +170,7 @@ impl Session {
         let run = ToWorker::Run(Run { source, tools: request.tools.table(), limits: limits.for_script(), stepping });
         let worker = self.shared.pool.dispatch(&self.shared.worker_spec(request.env), &run);
         let worker = worker.map_err(|error| failure::no_worker(&error))?;
-        cell.update(|state| {
+        cell.state.update(|state| {
             state.worker = Some(worker.sender.clone());
             state.stepping = stepping.then(Step::default);
             if self.timeout(observation).is_zero() {
@@ -222,7 +222,7 @@ impl Session {
 
     /// Waits for a cell that has been told to stop, and closes it.
     async fn collect(&self, cell: &Cell) -> Option<Report> {
-        cell.until(|state| state.ending.is_some()).await;
+        cell.state.until(|state| state.ending.is_some()).await;
         self.forget(cell);
         cell.state.lock().final_report()
     }

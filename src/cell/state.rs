@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +11,7 @@ use super::response::{Report, Status, call_id};
 use super::wire::ToWorker;
 use crate::callback::Callback;
 use crate::program::Sender;
+use crate::watched::Watched;
 
 pub struct Cell {
     pub id: u64,
@@ -20,8 +19,7 @@ pub struct Cell {
     pub started: Instant,
     pub stop: CancellationToken,
     pub on_closed: Option<Arc<dyn Callback>>,
-    pub state: Mutex<State>,
-    changed: Notify,
+    pub state: Watched<State>,
 }
 
 #[derive(Default)]
@@ -68,35 +66,11 @@ impl Cell {
         stop: CancellationToken,
         on_closed: Option<Arc<dyn Callback>>,
     ) -> Self {
-        Self {
-            id,
-            tool_call_id,
-            started: Instant::now(),
-            stop,
-            on_closed,
-            state: Mutex::default(),
-            changed: Notify::new(),
-        }
-    }
-
-    /// Changes the state in a way that an observer may be waiting for.
-    pub fn update(&self, change: impl FnOnce(&mut State)) {
-        change(&mut self.state.lock());
-        self.changed.notify_waiters();
-    }
-
-    pub async fn until(&self, ready: impl Fn(&State) -> bool) {
-        loop {
-            let changed = self.changed.notified();
-            if ready(&self.state.lock()) {
-                return;
-            }
-            changed.await;
-        }
+        Self { id, tool_call_id, started: Instant::now(), stop, on_closed, state: Watched::default() }
     }
 
     pub fn end(&self, outcome: Outcome) {
-        self.update(|state| {
+        self.state.update(|state| {
             state.ending = Some(Ending {
                 outcome,
                 unobserved_since: (!state.observed || state.sealed.is_some()).then(Instant::now),

@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::net::Shutdown;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ pub fn split(socket: UnixStream) -> io::Result<(Sender, Receiver)> {
     // Interest in writing would wake the runtime each time the peer reads.
     let socket = crate::os::watch(socket, Interest::READABLE)?;
     let link = Arc::new(Link { socket, outbox: Mutex::default(), runtime: Handle::current() });
-    Ok((Sender(link.clone()), Receiver { link, buffer: Vec::new(), start: 0, end: 0 }))
+    Ok((Sender(link.clone()), Receiver { link, buffer: Vec::new(), start: 0, end: 0, descriptors: Vec::new() }))
 }
 
 struct Link {
@@ -91,6 +92,10 @@ pub fn batched(sends: impl FnOnce()) {
 pub struct Sender(Arc<Link>);
 
 impl Sender {
+    pub fn runtime(&self) -> Handle {
+        self.0.runtime.clone()
+    }
+
     /// Returns how many earlier bytes are still waiting.
     pub fn send(&self, message: &impl Serialize) -> io::Result<usize> {
         self.send_with_body(message, Vec::new())
@@ -137,6 +142,7 @@ pub struct Receiver {
     /// `buffer[start..end]` has been read and not yet handed out.
     start: usize,
     end: usize,
+    descriptors: Vec<OwnedFd>,
 }
 
 impl Receiver {
@@ -154,6 +160,11 @@ impl Receiver {
             }
             self.fill(HEADER_BYTES + length).await?;
         }
+    }
+
+    /// Those that came with the last message to have any.
+    pub fn take_descriptors(&mut self) -> Vec<OwnedFd> {
+        std::mem::take(&mut self.descriptors)
     }
 
     /// Frees what a large frame left behind.
@@ -175,14 +186,17 @@ impl Receiver {
         tokio::task::coop::consume_budget().await;
         loop {
             let mut ready = self.link.socket.readable().await?;
-            let Ok(count) = ready.try_io(|socket| socket.get_ref().read(&mut self.buffer[self.end..])) else {
+            let Ok(count) =
+                ready.try_io(|socket| crate::os::receive(socket, &mut self.buffer[self.end..], &mut self.descriptors))
+            else {
                 continue;
             };
             let count = count?;
             if count == 0 {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
-            if count < room {
+            // A read stops early at a message with descriptors.
+            if count < room && self.descriptors.is_empty() {
                 ready.clear_ready();
             }
             self.end += count;

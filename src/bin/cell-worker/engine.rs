@@ -43,7 +43,7 @@ pub fn import_error(specifier: &str) -> String {
 }
 
 pub fn serve<E: Engine>(heap_bytes: usize, host_pid: i32) -> ! {
-    os::close_inherited_descriptors();
+    os::leave_the_host_behind();
     os::keep_freed_memory(heap_bytes / 16);
     let mut engine = E::start(heap_bytes);
     if os::start_watchdog(host_pid, heap_bytes).and_then(|()| confine::apply(heap_bytes)).is_err() {

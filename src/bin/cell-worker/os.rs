@@ -12,7 +12,7 @@ use nix::errno::Errno;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::time::ClockId;
-use nix::unistd::getppid;
+use nix::unistd::{Pid, getppid, setpgid};
 
 use crate::channel;
 use crate::wire::Breach;
@@ -39,8 +39,10 @@ pub fn host_socket() -> UnixStream {
     unsafe { UnixStream::from_raw_fd(libc::STDIN_FILENO) }
 }
 
-/// Closes what the host's other libraries opened without close-on-exec.
-pub fn close_inherited_descriptors() {
+/// Leaves the host's process group, so that a Ctrl-C for the host misses the worker, and closes what the host's other
+/// libraries opened without close-on-exec.
+pub fn leave_the_host_behind() {
+    let _ = setpgid(Pid::this(), Pid::this());
     // SAFETY: this runs first, before anything in this process owns a descriptor above 2.
     unsafe { close_fds::close_open_fds(3, &[]) }
 }

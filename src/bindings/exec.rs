@@ -1,0 +1,442 @@
+//! `ExecSessions`.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::FutureExt;
+use napi::bindgen_prelude::{FromNapiValue, Function, JsObjectValue, Object, Reference};
+use napi::{Env, Unknown, ValueType};
+use napi_derive::napi;
+use regex::Regex;
+use tokio::time::Instant;
+
+use super::callback::register;
+use super::camel::{Camel, camel};
+use super::exec_types::*;
+use super::options::{self, Group, amount, argument, invalid};
+use super::promise::{Call, KeepAlive, abortable, now, promise, promise_with_last_word};
+use super::workspace::workspace_or_folder;
+use super::workspace_types::SearchResult;
+use crate::error::{Code, Error, Result};
+use crate::exec::{
+    self, BackgroundRequest, BashRequest, BashResult, ExecRequest, Guard, Invocation, Poll, Sessions, Stop, Streams,
+    Typed,
+};
+use crate::workspace::Sandbox;
+
+/// Splits a command line into its simple commands, as permission rules need them.
+#[napi(catch_unwind, ts_return_type = "ParsedCommand")]
+pub fn parse_command(line: String) -> Camel {
+    camel(crate::shell::parse(&line))
+}
+
+/// One owner's shell commands. None of their processes outlives it, or the host.
+#[napi]
+pub struct ExecSessions {
+    sessions: Arc<Sessions>,
+    /// The last `waitFor`, because a prompt is waited for again and again.
+    pattern: RefCell<Option<Arc<Regex>>>,
+}
+
+#[napi]
+impl ExecSessions {
+    #[napi(constructor, catch_unwind, ts_args_type = "options: ExecSessionsOptions & ExecSettings")]
+    pub fn new(env: &Env, options: Option<Unknown>) -> napi::Result<Self, &'static str> {
+        now(env, |bridge| {
+            let mut group = Group::of(env, options)?;
+            let (own, settings): (ExecSessionsOptions, _) = (group.read()?, group.read()?);
+            group.finish()?;
+            let launcher = workspace_or_folder(own.workspace, Sandbox::FullAccess)?;
+            let settings = settings_of(env, settings, own.state_dir)?;
+            let owner = own.owner.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+            Ok(Self {
+                sessions: Sessions::new(settings, launcher, &owner, &bridge.mailbox.closed),
+                pattern: RefCell::default(),
+            })
+        })
+    }
+
+    /// Starts a command, and waits until it ends or the yield time is up. Any exit code is a result.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "options: ExecCommandOptions & PollOptions & StartOptions",
+        ts_return_type = "Promise<ExecResult>"
+    )]
+    pub fn exec_command<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise_with_last_word(env, |call| {
+            let mut group = Group::of(env, options)?;
+            let ExecCommandOptions { cmd, workdir, interactive, tty, raw } = group.read()?;
+            let (poll, invocation) = (self.poll(group.read()?)?, invocation(call, group, workdir)?);
+            let (sessions, cancel) = (self.sessions.clone(), invocation.cancel.clone());
+            let request = ExecRequest {
+                cmd,
+                streams: Streams::new(interactive == Some(true), tty == Some(true)),
+                raw: raw == Some(true),
+                invocation,
+            };
+            Ok(async move {
+                let (readout, command) = sessions.exec_command(request, poll).await?;
+                let result = camel(&readout);
+                // An abort can still come while the result is on its way to this thread.
+                Ok(move || {
+                    if !cancel.is_cancelled() {
+                        return Ok(result);
+                    }
+                    command.stop(Stop::Kill);
+                    readout.session_id.inspect(|id| sessions.forget(id));
+                    Err(Error::aborted())
+                })
+            })
+        })
+    }
+
+    /// Types into a running command, or only polls it, and returns the output since the last result.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "options: WriteStdinOptions & PollOptions",
+        ts_return_type = "Promise<ExecResult>"
+    )]
+    pub fn write_stdin<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let mut group = Group::of(env, options)?;
+            let (WriteStdinOptions { session_id, chars, eof, signal }, poll) =
+                (group.read()?, self.poll(group.read()?)?);
+            group.finish()?;
+            let (sessions, cancel) = (self.sessions.clone(), call.token("signal", signal)?);
+            let typed = Typed { chars: chars.unwrap_or_default(), eof: eof == Some(true) };
+            Ok(async move { sessions.write_stdin(&session_id, typed, poll, &cancel).await.map(camel) })
+        })
+    }
+
+    #[napi(catch_unwind, ts_args_type = "options: ResizeOptions", ts_return_type = "Promise<void>")]
+    pub fn resize<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |_| {
+            let (sessions, ResizeOptions { session_id, rows, columns }) =
+                (self.sessions.clone(), options::read(env, options)?);
+            Ok(async move { sessions.resize(&session_id, rows as u16, columns as u16).await })
+        })
+    }
+
+    /// Kills a polled command and all that it started. The next poll has the rest of its output.
+    #[napi(catch_unwind, ts_args_type = "options: SessionIdOptions", ts_return_type = "Promise<void>")]
+    pub fn kill<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let (sessions, SessionIdOptions { session_id, signal }) =
+                (self.sessions.clone(), options::read(env, options)?);
+            Ok(abortable(call.token("signal", signal)?, async move { sessions.kill(&session_id).await }))
+        })
+    }
+
+    /// Runs a command, and moves it to the background if it is slow. Every failure is a result with an `errorCode`.
+    #[napi(catch_unwind, ts_args_type = "options: BashOptions & StartOptions", ts_return_type = "Promise<BashResult>")]
+    pub fn bash<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        self.as_result(env, |call, sessions| {
+            let mut group = Group::of(env, options)?;
+            let BashOptions { command, exec_dir, timeout, stdin, auto_confirm, run_in_background } = group.read()?;
+            let request = BashRequest {
+                command,
+                timeout_seconds: timeout.map(|seconds| seconds as u64),
+                stdin: exec::Stdin { text: stdin, auto_confirm: auto_confirm == Some(true) },
+                in_background: run_in_background == Some(true),
+                invocation: invocation(call, group, exec_dir)?,
+            };
+            Ok(async move { sessions.bash(request).await })
+        })
+    }
+
+    /// Does not wait. Gives the recent output of a running command, or the whole of a finished one.
+    #[napi(catch_unwind, ts_args_type = "options: SessionIdOptions", ts_return_type = "Promise<BashResult>")]
+    pub fn check_background_command<'env>(
+        &self,
+        env: &'env Env,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        self.as_result(env, |_, sessions| {
+            let SessionIdOptions { session_id, .. } = options::read(env, options)?;
+            Ok(async move { Ok(sessions.check_background_command(&session_id).await) })
+        })
+    }
+
+    #[napi(catch_unwind, ts_args_type = "options: SessionIdOptions", ts_return_type = "Promise<BashResult>")]
+    pub fn stop_background_command<'env>(
+        &self,
+        env: &'env Env,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        self.as_result(env, |call, sessions| {
+            let SessionIdOptions { session_id, signal } = options::read(env, options)?;
+            Ok(abortable(call.token("signal", signal)?, async move {
+                Ok(sessions.stop_background_command(&session_id).await)
+            }))
+        })
+    }
+
+    /// Starts a background command for the host itself, and returns its id.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "options: BackgroundOptions & StartOptions",
+        ts_return_type = "Promise<string>"
+    )]
+    pub fn start<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let mut group = Group::of(env, options)?;
+            let BackgroundOptions { command, cwd, timeout_seconds, shell, env: extra } = group.read()?;
+            let (sessions, invocation, variables) =
+                (self.sessions.clone(), invocation(call, group, cwd)?, variables(env, "env", extra)?);
+            let request = BackgroundRequest {
+                command,
+                shell,
+                deadline: seconds(timeout_seconds)?,
+                started: Instant::now(),
+                scope: invocation.scope.clone(),
+            };
+            Ok(async move { sessions.start_background(request, &invocation, variables).await })
+        })
+    }
+
+    /// A background command's state, as data.
+    #[napi(catch_unwind, ts_args_type = "sessionId: string", ts_return_type = "Promise<BackgroundSnapshot>")]
+    pub fn check<'env>(&self, env: &'env Env, id: Unknown) -> napi::Result<Object<'env>> {
+        promise(env, |_| {
+            let (sessions, id) = (self.sessions.clone(), argument::<String>("sessionId", id)?);
+            Ok(async move { Ok(camel(sessions.snapshot(&id).await)) })
+        })
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Promise<BackgroundSnapshot[]>")]
+    pub fn list_background_commands<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+        let sessions = self.sessions.clone();
+        promise(env, |_| Ok(async move { Ok(camel(sessions.list_background().await)) }))
+    }
+
+    /// Calls `listener` once, when the command ends or at once if it has. Until then the process stays alive.
+    /// Returns a function that cancels this.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "sessionId: string, listener: (snapshot: BackgroundSnapshot) => unknown",
+        ts_return_type = "() => void"
+    )]
+    pub fn subscribe<'env>(
+        &self,
+        env: &'env Env,
+        id: Unknown,
+        listener: Function,
+    ) -> napi::Result<Function<'env, (), ()>, &'static str> {
+        now(env, |_| {
+            let (id, listener, waiting) = (
+                argument::<String>("sessionId", id)?,
+                register(env, "listener", listener)?,
+                (KeepAlive::new(env)?, self.sessions.clone()),
+            );
+            let cancel = self.sessions.subscribe(
+                &id,
+                Box::new(move |snapshot| {
+                    drop(listener.call(camel(snapshot).to_json(), "{}".into(), Box::new(|_| drop(waiting))));
+                }),
+            );
+            Ok(env.create_function_from_closure("unsubscribe", move |_| {
+                cancel();
+                Ok(())
+            })?)
+        })
+    }
+
+    /// Starts a program without a shell, capturing its output.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "options: SpawnOptions & StartOptions",
+        ts_return_type = "Promise<CapturedProcess>"
+    )]
+    pub fn spawn<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let mut group = Group::of(env, options)?;
+            let SpawnOptions { argv, cwd } = group.read()?;
+            let (sessions, invocation) = (self.sessions.clone(), invocation(call, group, cwd)?);
+            Ok(async move { sessions.spawn(&argv, &invocation).await.map(|command| CapturedProcess { command }) })
+        })
+    }
+
+    /// Makes a process from `spawn` a background command, and returns its id.
+    #[napi(catch_unwind, ts_args_type = "options: AdoptOptions")]
+    pub fn adopt(&self, env: &Env, options: Option<Unknown>) -> napi::Result<String, &'static str> {
+        now(env, |_| {
+            let AdoptOptions { process, command, shell, timeout_seconds, started_at } = options::read(env, options)?;
+            let process = argument::<Reference<CapturedProcess>>("process", process)?.command.clone();
+            let age = amount("startedAt", started_at)?
+                .and_then(|ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms))?.elapsed().ok());
+            let started = age.and_then(|age| Instant::now().checked_sub(age)).unwrap_or_else(Instant::now);
+            Ok(self.sessions.adopt(
+                BackgroundRequest { command, shell, deadline: seconds(timeout_seconds)?, started, scope: None },
+                process,
+            ))
+        })
+    }
+
+    /// Reads part of a command's whole output. The page is cut between characters.
+    #[napi(catch_unwind, ts_args_type = "options: ReadArtifactOptions", ts_return_type = "Promise<ArtifactPage>")]
+    pub fn read_artifact<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let ReadArtifactOptions { path, offset, length, signal } = options::read(env, options)?;
+            let (artifacts, length) = (self.sessions.artifacts.clone(), amount("length", length)?.unwrap_or(1 << 20));
+            Ok(abortable(call.token("signal", signal)?, async move {
+                artifacts.read(&path, offset.unwrap_or(0), length).await.map(camel)
+            }))
+        })
+    }
+
+    #[napi(catch_unwind, ts_args_type = "options: SearchArtifactOptions", ts_return_type = "Promise<SearchResult>")]
+    pub fn search_artifact<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let SearchArtifactOptions { path, pattern, limit, signal } = options::read(env, options)?;
+            let (artifacts, limit) = (self.sessions.artifacts.clone(), amount("limit", limit)?.unwrap_or(100) as usize);
+            Ok(abortable(call.token("signal", signal)?, async move {
+                artifacts.search(&path, &pattern, limit).await.map(SearchResult::from)
+            }))
+        })
+    }
+
+    /// Kills the commands that were started with this `scope`. Their handles can still be polled.
+    #[napi(catch_unwind, ts_args_type = "scope: string", ts_return_type = "Promise<void>")]
+    pub fn close_scope<'env>(&self, env: &'env Env, scope: Unknown) -> napi::Result<Object<'env>> {
+        promise(env, |_| {
+            let (sessions, scope) = (self.sessions.clone(), argument::<String>("scope", scope)?);
+            Ok(async move { sessions.close_scope(&scope).await }.map(Ok))
+        })
+    }
+
+    /// Kills every process that these sessions started, and waits until they are gone. Artifacts stay.
+    #[napi(catch_unwind, ts_return_type = "Promise<void>")]
+    pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+        promise(env, |_| Ok(self.sessions.close().map(Ok)))
+    }
+}
+
+impl ExecSessions {
+    /// On this face, a wrong argument is a result too.
+    fn as_result<'env, F>(
+        &self,
+        env: &'env Env,
+        start: impl FnOnce(&Call, Arc<Sessions>) -> Result<F>,
+    ) -> napi::Result<Object<'env>>
+    where
+        F: Future<Output = Result<BashResult>> + Send + 'static,
+    {
+        promise(env, |call| {
+            let started = start(call, self.sessions.clone());
+            Ok(async move {
+                match started {
+                    Ok(result) => result.await.map(camel),
+                    Err(error) => Ok(camel(BashResult::from(error))),
+                }
+            })
+        })
+    }
+
+    fn poll(&self, options: PollOptions) -> Result<Poll> {
+        Ok(Poll {
+            yield_time: amount("yieldTimeMs", options.yield_time_ms)?.map(Duration::from_millis),
+            wait_for: options.wait_for.map(|pattern| self.pattern(pattern)).transpose()?,
+            max_tokens: amount("maxOutputTokens", options.max_output_tokens)?,
+            unbudgeted: false,
+            screen: options.screen == Some(true),
+        })
+    }
+
+    fn pattern(&self, value: Unknown) -> Result<Arc<Regex>> {
+        let source = if value.get_type()? == ValueType::Object {
+            let part =
+                |name| argument::<String>("waitFor", Object::from_unknown(value)?.get_named_property_unchecked(name)?);
+            format!("(?u{}){}", part("flags")?.replace(|flag| !"ims".contains(flag), ""), part("source")?)
+        } else {
+            argument("waitFor", value)?
+        };
+        let cached = self.pattern.take().filter(|pattern| pattern.as_str() == source);
+        let pattern = cached.map_or_else(|| exec::wait_pattern(&source), Ok)?;
+        self.pattern.replace(Some(pattern.clone()));
+        Ok(pattern)
+    }
+}
+
+/// A program started by `ExecSessions.spawn`.
+#[napi]
+pub struct CapturedProcess {
+    command: Arc<exec::Command>,
+}
+
+#[napi]
+impl CapturedProcess {
+    #[napi(getter)]
+    pub fn pid(&self) -> Option<i32> {
+        self.command.pid
+    }
+
+    /// The start of its output so far. Default: 12,000 characters.
+    #[napi(catch_unwind)]
+    pub fn read_output(&self, max_characters: Option<u32>) -> String {
+        self.command.first_characters(max_characters.unwrap_or(12_000) as usize)
+    }
+
+    /// Kills it and all that it started.
+    #[napi(catch_unwind, ts_return_type = "Promise<void>")]
+    pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+        let command = self.command.clone();
+        promise(env, |_| Ok(async move { command.kill().await }.map(Ok)))
+    }
+}
+
+/// Reads the last of a call's groups of options.
+fn invocation(call: &Call, mut group: Group, workdir: Option<String>) -> Result<Invocation> {
+    let StartOptions { environment_id, call_id, scope, detach, escalate, signal } = group.read()?;
+    group.finish()?;
+    let (host_env, cancel) = (options::host_env(call.env)?, call.token("signal", signal)?);
+    Ok(Invocation {
+        workdir,
+        environment_id,
+        host_env,
+        call_id,
+        scope,
+        detach: detach == Some(true),
+        escalation: escalate,
+        cancel,
+    })
+}
+
+pub(super) fn settings_of(env: &Env, options: ExecSettings, state_dir: Option<String>) -> Result<exec::Settings> {
+    let guard = match options.guard {
+        None => Guard::Default,
+        Some(value) if bool::from_unknown(value).ok() == Some(false) => Guard::Off,
+        Some(value) => Guard::Custom(register(env, "guard", Function::from_unknown(value)?)?),
+    };
+    Ok(exec::Settings {
+        artifacts: exec::ArtifactConfig {
+            state_dir: options::state_dir(env, state_dir)?,
+            max_bytes: amount("maxArtifactBytes", options.max_artifact_bytes)?.unwrap_or(256 << 20).max(4096),
+            max_total_bytes: amount("maxTotalArtifactBytes", options.max_total_artifact_bytes)?.unwrap_or(2 << 30),
+        },
+        shell: exec::Shell { program: options.bash_shell, login: options.login == Some(true) },
+        variables: variables(env, "bashEnv", options.bash_env)
+            .map_err(|error| Code::InvalidShellConfig.error(format!("{error} (the setting bash_env)"))),
+        allow_outside: options.allow_outside_workspace_paths == Some(true),
+        strict_capture: options.strict_capture == Some(true),
+        guard,
+        max_handles: amount("maxHandles", options.max_handles)?.unwrap_or(64) as usize,
+        result_ttl: Duration::from_millis(amount("resultTtlMs", options.result_ttl_ms)?.unwrap_or(300_000)),
+    })
+}
+
+fn variables(env: &Env, name: &str, value: Option<Unknown>) -> Result<Vec<(String, String)>> {
+    let variables: BTreeMap<String, String> =
+        value.map(|value| options::data(env, name, value)).transpose()?.unwrap_or_default();
+    match variables.iter().find(|(key, value)| {
+        key.is_empty() || key.starts_with('-') || key.contains(['=', '\0']) || value.contains('\0')
+    }) {
+        Some((key, _)) => Err(invalid(format!("{name} has a variable that cannot be set: {key:?}"))),
+        None => Ok(variables.into_iter().collect()),
+    }
+}
+
+fn seconds(value: Option<f64>) -> Result<Option<Duration>> {
+    Ok(amount("timeoutSeconds", value.map(|seconds| seconds * 1000.0))?.map(Duration::from_millis))
+}

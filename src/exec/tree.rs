@@ -1,0 +1,184 @@
+//! A process tree, as the host sees it through its keeper, and the pool of idle keepers.
+
+use std::fs::File;
+use std::io;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::wire::{Exit, FromKeeper, Start, Streams, ToKeeper};
+use crate::program::{self, Process, Receiver, Sender};
+
+const MAX_MESSAGE_BYTES: usize = 1 << 16;
+const MAX_IDLE_KEEPERS: usize = 16;
+/// All idle keepers but one leave after this.
+const LINGER: Duration = Duration::from_millis(250);
+
+static IDLE: Mutex<Vec<(Instant, Keeper)>> = Mutex::new(Vec::new());
+/// A burst of starts would otherwise fill the run queue, and the host's own thread would wait behind it.
+static STARTING: Semaphore = Semaphore::const_new(2);
+
+struct Keeper {
+    process: Process,
+    sender: Sender,
+    receiver: Receiver,
+}
+
+impl Keeper {
+    fn start() -> io::Result<Self> {
+        let (process, sender, receiver) = program::start("keeper", &[], &[])?;
+        Ok(Self { process, sender, receiver })
+    }
+
+    async fn receive(&mut self) -> io::Result<FromKeeper> {
+        postcard::from_bytes(self.receiver.next(MAX_MESSAGE_BYTES).await?).map_err(io::Error::other)
+    }
+
+    /// Skips the answer to a census of the previous tree.
+    async fn launch(&mut self, start: &ToKeeper, env: &[u8]) -> io::Result<Result<i32, String>> {
+        self.sender.send_with_body(start, env.to_vec())?;
+        loop {
+            match self.receive().await? {
+                FromKeeper::Started { pid } => return Ok(Ok(pid)),
+                FromKeeper::Failed(reason) => return Ok(Err(reason)),
+                _ => {}
+            }
+        }
+    }
+
+    fn rest(self) {
+        let mut idle = IDLE.lock();
+        if idle.len() < MAX_IDLE_KEEPERS {
+            idle.push((Instant::now() + LINGER, self));
+        }
+        if idle.len() > 1 {
+            tokio::spawn(async {
+                tokio::time::sleep(LINGER).await;
+                let mut idle = IDLE.lock();
+                let extra = idle.len().saturating_sub(1);
+                idle.extract_if(..extra, |(departure, _)| *departure <= Instant::now()).for_each(drop);
+            });
+        }
+    }
+}
+
+/// Has a keeper ready for the first command.
+pub fn warm_keeper() {
+    if IDLE.lock().is_empty()
+        && let Ok(keeper) = Keeper::start()
+    {
+        keeper.rest();
+    }
+}
+
+#[derive(Debug)]
+pub enum Event {
+    Exited(Exit),
+    Empty,
+    Census(u32),
+    /// The keeper is gone. The leader's group has been killed in its place.
+    Lost,
+}
+
+/// Dropping it kills the tree.
+pub struct Tree {
+    pub pid: i32,
+    /// `None` once the tree is empty or the keeper is lost.
+    keeper: Option<Keeper>,
+    exited: bool,
+}
+
+impl Tree {
+    /// Returns the tree, its output and its input. Both are non-blocking. Dropping the future leaves nothing running.
+    pub async fn start(start: Start, env: Vec<u8>) -> io::Result<(Self, File, Option<File>)> {
+        let _turn = STARTING.acquire().await;
+        // In a task, because a keeper that is dropped is killed, and it may have started the command by then.
+        tokio::spawn(Self::launch(start, env)).await?
+    }
+
+    async fn launch(start: Start, env: Vec<u8>) -> io::Result<(Self, File, Option<File>)> {
+        let has_input = start.streams != Streams::Output;
+        let start = ToKeeper::Start(start);
+        let (mut keeper, launched) = loop {
+            let idle = IDLE.lock().pop();
+            let was_idle = idle.is_some();
+            let mut keeper = idle.map_or_else(Keeper::start, |(_, keeper)| Ok(keeper))?;
+            match keeper.launch(&start, &env).await {
+                Ok(launched) => break (keeper, launched),
+                // It died while idle, and has not seen this command.
+                Err(error) if was_idle && error.kind() == io::ErrorKind::BrokenPipe => {}
+                Err(_) => {
+                    return Err(io::Error::other(format!(
+                        "its keeper process ended ({})",
+                        keeper.process.stop().await?
+                    )));
+                }
+            }
+        };
+        let pid = match launched {
+            Ok(pid) => pid,
+            Err(reason) => {
+                keeper.rest();
+                return Err(io::Error::other(reason));
+            }
+        };
+        let mut descriptors = keeper.receiver.take_descriptors().into_iter().map(File::from);
+        let tree = Self { pid, keeper: Some(keeper), exited: false };
+        match (descriptors.next(), descriptors.next()) {
+            (Some(output), input) if input.is_some() == has_input => Ok((tree, output, input)),
+            // The kernel drops the descriptors that do not fit.
+            _ => Err(nix::errno::Errno::EMFILE.into()),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keeper.is_none()
+    }
+
+    pub(super) fn send(&self, message: ToKeeper) {
+        // A keeper that is gone is noticed in `next`.
+        let _ = self.keeper.as_ref().map(|keeper| keeper.sender.send(&message));
+    }
+
+    pub async fn kill(&mut self) {
+        self.send(ToKeeper::Kill);
+        while !self.is_empty() {
+            self.next().await;
+        }
+    }
+
+    /// Never returns once the tree is empty.
+    pub async fn next(&mut self) -> Event {
+        let Some(keeper) = &mut self.keeper else { return std::future::pending().await };
+        let (event, empty) = match keeper.receive().await {
+            Ok(FromKeeper::Exited { exit, empty }) => (Event::Exited(exit), empty),
+            Ok(FromKeeper::Empty) => (Event::Empty, true),
+            Ok(FromKeeper::Census(count)) => (Event::Census(count), false),
+            _ => {
+                if !self.exited {
+                    let _ = killpg(Pid::from_raw(self.pid), Signal::SIGKILL);
+                }
+                self.keeper = None;
+                return Event::Lost;
+            }
+        };
+        self.exited |= matches!(event, Event::Exited(_));
+        if let Some(keeper) = self.keeper.take_if(|_| empty) {
+            keeper.rest();
+        }
+        event
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        let Some(keeper) = self.keeper.take() else { return };
+        let runtime = keeper.sender.runtime();
+        let mut tree = Self { keeper: Some(keeper), ..*self };
+        runtime.spawn(async move { tree.kill().await });
+    }
+}

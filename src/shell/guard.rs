@@ -1,0 +1,50 @@
+//! The default guard: commands that wipe or stop a machine. It catches accidents; it is no sandbox.
+
+use super::{Line, SimpleCommand};
+
+const POWER: [&str; 4] = ["shutdown", "reboot", "halt", "poweroff"];
+const HARMLESS_DEVICES: [&str; 7] = ["null", "zero", "stdout", "stderr", "tty", "fd/", "shm/"];
+
+/// Why the line must not run, if it must not.
+pub fn danger(line: &Line) -> Option<String> {
+    line.commands.iter().find_map(|command| Some(format!("`{}` {}", command.text(), harm(command)?)))
+}
+
+fn harm(command: &SimpleCommand) -> Option<&'static str> {
+    // macOS finds programs in any letter case.
+    let name = command.name().to_lowercase();
+    let arguments: Vec<_> = command.words[1..].iter().map(|word| word.text.to_lowercase()).collect();
+    let any = |test: fn(&str) -> bool| arguments.iter().any(|argument| test(argument));
+    match name.as_str() {
+        "rm" if any(is_recursive_flag) && any(is_root_or_home) => Some("would delete the root or the home folder"),
+        "dd" if any(writes_device) => Some("would overwrite a device"),
+        "systemctl" if any(|verb| POWER.contains(&verb)) => Some("would stop the machine"),
+        name if POWER.contains(&name) => Some("would stop the machine"),
+        name if name == "mkfs" || name.starts_with("mkfs.") => Some("would format a disk"),
+        _ => None,
+    }
+}
+
+fn is_recursive_flag(argument: &str) -> bool {
+    argument.starts_with("--r")
+        || argument.strip_prefix('-').is_some_and(|letters| !letters.starts_with('-') && letters.contains('r'))
+}
+
+fn is_root_or_home(path: &str) -> bool {
+    let (top, below) = path.split_once('/').unwrap_or((path, ""));
+    let mut depth = 0_usize;
+    for part in below.trim_end_matches('/').trim_end_matches('*').split('/') {
+        match part {
+            "" | "." => {}
+            ".." => depth = depth.saturating_sub(1),
+            _ => depth += 1,
+        }
+    }
+    !path.is_empty() && matches!(top, "" | "~" | "$home" | "${home}") && depth == 0
+}
+
+fn writes_device(argument: &str) -> bool {
+    argument
+        .strip_prefix("of=/dev/")
+        .is_some_and(|device| !HARMLESS_DEVICES.iter().any(|harmless| device.starts_with(harmless)))
+}

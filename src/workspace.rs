@@ -1,0 +1,154 @@
+//! Where commands and edits land, and what the user has allowed there.
+//!
+//! An environment is local or reached over SSH, behind one interface. Paths, patches, searches and approvals are
+//! written once, above it. Every path is resolved to one without links before it is checked, and then used as it is.
+
+mod approval;
+mod commands;
+mod environment;
+mod files;
+mod local;
+mod patch;
+mod permissions;
+mod resolve;
+mod sandbox;
+mod scope;
+mod search;
+mod ssh;
+mod walk;
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+pub use approval::Approver;
+pub use environment::{Entry, EnvironmentSpec, Metadata};
+pub use permissions::Granted;
+pub use sandbox::Sandbox;
+pub use search::{Globbed, Grep};
+pub use ssh::SshTarget;
+
+use crate::error::{Code, Result};
+use environment::Environment;
+use sandbox::Grants;
+
+pub struct Workspace {
+    environments: Vec<Arc<Environment>>,
+    approver: Approver,
+    /// Holds every environment to read-only, whatever its own sandbox and whatever is approved.
+    read_only: bool,
+    turn: Mutex<Turn>,
+    /// One for each environment.
+    session_grants: Mutex<Vec<Grants>>,
+    /// The temporary folder of confined commands.
+    scratch: OnceLock<tempfile::TempDir>,
+}
+
+struct Turn {
+    /// Indexes of environments, the default first.
+    selected: Vec<usize>,
+    grants: Vec<Grants>,
+}
+
+/// What every call has in common.
+#[derive(Clone, Default)]
+pub struct Access {
+    pub environment_id: Option<String>,
+    pub call_id: Option<String>,
+    /// Replaces the environment's sandbox and its grants for this call. Nobody is asked for more.
+    pub sandbox: Option<Sandbox>,
+    /// For `ssh`, in the form of [`crate::exec::Invocation::host_env`].
+    pub host_env: Arc<[u8]>,
+}
+
+impl Workspace {
+    pub fn new(specs: Vec<EnvironmentSpec>, approver: Approver) -> Result<Self> {
+        for (index, spec) in specs.iter().enumerate() {
+            if spec.id.trim().is_empty() || specs[..index].iter().any(|other| other.id == spec.id) {
+                return Err(Code::InvalidArguments
+                    .error(format!("Each environment needs an id of its own, and {:?} is none.", spec.id)));
+            }
+        }
+        if specs.is_empty() {
+            return Err(Code::InvalidArguments.error("A workspace needs a cwd or some environments."));
+        }
+        Ok(Self::over(specs.into_iter().map(Environment::new).collect::<Result<_>>()?, approver, false))
+    }
+
+    /// The same environments and connections for another conversation, which starts with nothing approved.
+    pub fn for_owner(&self, owner: &str, read_only: bool) -> Self {
+        let approver = Approver { owner: Some(owner.into()), ..self.approver.clone() };
+        let forked = Self::over(self.environments.clone(), approver, self.read_only || read_only);
+        forked.turn.lock().selected = self.turn.lock().selected.clone();
+        forked
+    }
+
+    fn over(environments: Vec<Arc<Environment>>, approver: Approver, read_only: bool) -> Self {
+        let grants = vec![Grants::default(); environments.len()];
+        let turn = Mutex::new(Turn { selected: (0..environments.len()).collect(), grants: grants.clone() });
+        Self { environments, approver, read_only, turn, session_grants: Mutex::new(grants), scratch: OnceLock::new() }
+    }
+
+    /// Forgets what was approved for the last turn, and selects the environments of the next (by default, all).
+    pub fn start_turn(&self, ids: Option<&[String]>) -> Result<()> {
+        let all: Vec<_> = (0..self.environments.len()).collect();
+        let selected = match ids {
+            Some([]) => return Err(Code::InvalidArguments.error("A turn needs at least one environment.")),
+            Some(ids) => ids.iter().map(|id| self.find(&all, id)).collect::<Result<_>>()?,
+            None => all,
+        };
+        *self.turn.lock() = Turn { selected, grants: vec![Grants::default(); self.environments.len()] };
+        Ok(())
+    }
+
+    /// Tells a model where it can work.
+    pub async fn context(&self, host_env: &Arc<[u8]>) -> Result<String> {
+        let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");
+        let mut text = String::from("<environment_context>\n");
+        let selected = self.turn.lock().selected.clone();
+        for environment in selected.into_iter().map(|index| &self.environments[index]) {
+            let site = environment.connect(host_env).await?;
+            let shell = environment.shell(&*site).rsplit('/').next().map(|name| name.replace("pwsh", "powershell"));
+            let [id, cwd, shell] =
+                [&environment.spec.id, &*site.cwd().to_string_lossy(), &shell.unwrap_or_default()].map(escape);
+            text += &format!(
+                "  <environment id=\"{id}\">\n    <cwd>{cwd}</cwd>\n    <shell>{shell}</shell>\n  </environment>\n"
+            );
+        }
+        Ok(text + "</environment_context>")
+    }
+
+    pub fn environment_ids(&self) -> Vec<&str> {
+        self.environments.iter().map(|environment| environment.spec.id.as_str()).collect()
+    }
+
+    /// Drops the connections, which ends their commands, and refuses all further work.
+    pub async fn close(&self) {
+        for environment in &self.environments {
+            environment.close().await;
+        }
+        if let Some(scratch) = self.scratch.get().map(|scratch| scratch.path().to_owned()) {
+            let _ = tokio::task::spawn_blocking(|| std::fs::remove_dir_all(scratch)).await;
+        }
+    }
+
+    fn select(&self, id: Option<&str>) -> Result<usize> {
+        let selected = &self.turn.lock().selected;
+        id.map_or(Ok(selected[0]), |id| self.find(selected, id))
+    }
+
+    fn find(&self, among: &[usize], id: &str) -> Result<usize> {
+        among.iter().copied().find(|index| self.environments[*index].spec.id == id).ok_or_else(|| {
+            let known: Vec<_> = among.iter().map(|index| self.environments[*index].spec.id.as_str()).collect();
+            Code::UnknownEnvironment
+                .error(format!("There is no environment {id:?}. The environments are: {}.", known.join(", ")))
+        })
+    }
+
+    /// All that has been approved in an environment.
+    fn grants(&self, environment: usize) -> Grants {
+        let mut grants = self.session_grants.lock()[environment].clone();
+        grants.extend(self.turn.lock().grants[environment].clone());
+        grants
+    }
+}

@@ -1,0 +1,111 @@
+//! Asking the user, through the host's one callback, and remembering the answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Workspace;
+use super::permissions::Permissions;
+use super::sandbox::Grants;
+use crate::callback::{self, Callback};
+use crate::error::{Code, Result};
+
+#[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum ApprovalPolicy {
+    /// What the sandbox does not allow is put to the user.
+    #[default]
+    OnRequest,
+    Never,
+    /// Everything is, for a host that has permission rules of its own.
+    Always,
+}
+
+#[derive(Clone, Default)]
+pub struct Approver {
+    pub callback: Option<Arc<dyn Callback>>,
+    pub policy: ApprovalPolicy,
+    pub owner: Option<String>,
+}
+
+/// The callback's argument. `header.d.ts` documents it.
+#[serde_with::skip_serializing_none]
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request<'a> {
+    pub kind: &'static str,
+    pub environment_id: &'a str,
+    pub call_id: Option<&'a str>,
+    pub owner: Option<&'a str>,
+    pub beyond_sandbox: bool,
+    pub reason: Option<&'a str>,
+    pub cwd: String,
+    pub paths: Vec<String>,
+    pub patch: Option<&'a str>,
+    pub pattern: Option<&'a str>,
+    pub command: Option<&'a str>,
+    pub commands: Option<Vec<crate::shell::SimpleCommand>>,
+    pub opaque: Option<bool>,
+    pub permissions: Option<&'a Permissions>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Scope {
+    Once,
+    Turn,
+    Session,
+}
+
+impl Workspace {
+    pub(super) fn asks_always(&self) -> bool {
+        self.approver.policy == ApprovalPolicy::Always
+    }
+
+    /// `Ok(None)` is a plain no, and `Err` says why there was no answer. The user may take any time.
+    pub(super) async fn ask(&self, request: Request<'_>) -> Result<Option<(Scope, Value)>, String> {
+        let Approver { callback, policy, owner } = &self.approver;
+        let callback = callback.as_ref().filter(|_| *policy != ApprovalPolicy::Never).ok_or("approvals are off")?;
+        let is_for_permissions = request.permissions.is_some();
+        let answer = callback::ask(&**callback, &Request { owner: owner.as_deref(), ..request }, Duration::MAX).await?;
+        let scope = match &answer {
+            Value::Bool(true) => Some(Scope::Once),
+            Value::String(scope) => scope.parse().ok(),
+            Value::Object(fields) if is_for_permissions && fields.contains_key("permissions") => {
+                fields.get("scope").map_or(Some(Scope::Turn), |scope| scope.as_str()?.parse().ok())
+            }
+            _ => None,
+        };
+        Ok(scope.map(|scope| (scope, answer)))
+    }
+
+    /// Fails with `refusal` and its cause unless the user agrees. A longer agreement keeps `grants`.
+    pub(super) async fn require(
+        &self,
+        environment: usize,
+        request: Request<'_>,
+        refusal: &str,
+        grants: Grants,
+    ) -> Result<()> {
+        let cause = match self.ask(request).await {
+            Ok(Some((scope, _))) => {
+                self.remember(environment, scope, grants);
+                return Ok(());
+            }
+            Ok(None) => "the user did not approve it".into(),
+            Err(cause) => cause,
+        };
+        Err(Code::PermissionDenied.error(format!("{refusal}: {cause}")))
+    }
+
+    pub(super) fn remember(&self, environment: usize, scope: Scope, grants: Grants) {
+        match scope {
+            Scope::Once => {}
+            Scope::Turn => self.turn.lock().grants[environment].extend(grants),
+            Scope::Session => self.session_grants.lock()[environment].extend(grants),
+        }
+    }
+}

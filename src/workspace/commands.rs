@@ -1,0 +1,173 @@
+//! The workspace as the exec engine's launcher: which environment, which folder, and confined or approved.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::approval::Request;
+use super::environment::{Kind, Site};
+use super::resolve::{resolve, shown};
+use super::sandbox::{Grants, Sandbox};
+use super::scope::on_site;
+use super::{Access, Workspace, patch};
+use crate::error::{Code, Result};
+use crate::exec::{Confinement, Launch, LaunchRequest, Launcher, Prepared, Program, host_variable};
+use crate::shell;
+
+/// Commands whose operands are paths, which a host's rules on folders apply to.
+const FILE_COMMANDS: [&str; 11] = ["cd", "pushd", "rm", "cp", "mv", "mkdir", "rmdir", "touch", "chmod", "chown", "cat"];
+const MAX_NAMED_PATHS: usize = 256;
+
+#[async_trait]
+impl Launcher for Workspace {
+    async fn prepare(&self, request: LaunchRequest<'_>) -> Result<Prepared> {
+        let index = self.select(request.environment_id)?;
+        let environment = &self.environments[index];
+        let site = environment.connect(request.host_env).await?;
+        let cwd = match request.workdir.map(str::to_owned) {
+            Some(workdir) => {
+                on_site(environment, &site, move |site| working_folder(site, &workdir, request.allow_outside)).await?
+            }
+            None => site.cwd().to_owned(),
+        };
+        let shown_cwd = shown(&*site, &cwd);
+
+        let argv = match request.program {
+            Program::Argv(argv) => argv.to_vec(),
+            Program::Line { text, shell } => match patch::intercept(text)? {
+                None => shell.argv(environment.shell(&*site), text),
+                Some((folder, patch)) => {
+                    let (environment_id, call_id) =
+                        (Some(environment.spec.id.clone()), request.call_id.map(str::to_owned));
+                    let access = Access { environment_id, call_id, sandbox: None, host_env: request.host_env.clone() };
+                    let (output, exit_code) = match self.apply_patch(patch, Some(&cwd.join(folder)), &access).await {
+                        Ok(summary) => (summary, 0),
+                        Err(error) => (error.message + "\n", 1),
+                    };
+                    return Ok(Prepared::Done { output, exit_code, shown_cwd });
+                }
+            },
+        };
+
+        let confinement = self.authorize(index, &site, &cwd, &request).await?;
+        let mut variables = request.variables;
+        variables.push(("PWD".into(), cwd.to_string_lossy().into()));
+        if let Some(scratch) = self.scratch.get().filter(|_| confinement.is_some()) {
+            variables.push(("TMPDIR".into(), scratch.path().to_string_lossy().into()));
+        }
+        Ok(Prepared::Launch(
+            site.launch(Launch { argv, cwd, variables, confinement, shown_cwd, relay: None }, request.terminal),
+        ))
+    }
+}
+
+impl Workspace {
+    /// Returns how to confine the command. It runs free only with full access or with the user's word.
+    async fn authorize(
+        &self,
+        index: usize,
+        site: &Arc<dyn Site>,
+        cwd: &Path,
+        request: &LaunchRequest<'_>,
+    ) -> Result<Option<Confinement>> {
+        let environment = &self.environments[index];
+        let is_limited = self.read_only || matches!(environment.spec.sandbox, Sandbox::Limited { .. });
+        let grants = self.grants(index);
+        let unconfined = match request.escalation {
+            _ if !is_limited => None,
+            Some(reason) => Some(reason),
+            None => (!site.can_confine()).then_some("This environment cannot confine a command to its sandbox."),
+        };
+        if let Some(reason) = unconfined.filter(|_| self.read_only) {
+            return Err(Code::PermissionDenied
+                .error(format!("This agent is read-only, and cannot run a command unconfined. {reason}")));
+        }
+        let key = (request.line.to_owned(), cwd.to_owned());
+        let is_covered =
+            grants.commands.contains(&key) || (request.escalation.is_none() && grants.permissions.allows(cwd, true));
+        let beyond_sandbox = unconfined.is_some() && !is_covered;
+
+        if beyond_sandbox || self.asks_always() {
+            let line = shell::parse(request.line);
+            let (named, base) = (named_paths(&line, host_variable(request.host_env, "HOME")), cwd.to_owned());
+            let names_paths = !named.is_empty();
+            let resolve_all = move |site: &dyn Site| {
+                let resolved =
+                    named.iter().map(|path| resolve(site, &base.join(path), true).unwrap_or_else(|_| base.join(path)));
+                Ok(resolved.map(|path| path.display().to_string()).collect())
+            };
+            let question = Request {
+                kind: "command",
+                environment_id: &environment.spec.id,
+                call_id: request.call_id,
+                beyond_sandbox,
+                reason: unconfined,
+                cwd: cwd.display().to_string(),
+                paths: if names_paths { on_site(environment, site, resolve_all).await? } else { Vec::new() },
+                command: Some(request.line),
+                opaque: Some(line.opaque),
+                commands: Some(line.commands),
+                ..Request::default()
+            };
+            let refusal = if beyond_sandbox {
+                "The command would run outside the sandbox, which needs approval"
+            } else {
+                "The command was refused"
+            };
+            let commands = if beyond_sandbox { vec![key] } else { Vec::new() };
+            self.require(index, question, refusal, Grants { commands, ..Grants::default() }).await?;
+        }
+        if !is_limited || unconfined.is_some() {
+            return Ok(None);
+        }
+
+        let mut rights = environment.rights(site, None).await?;
+        rights.extend(grants.permissions);
+        if self.read_only {
+            rights.readable.append(&mut rights.writable);
+        }
+        if self.scratch.get().is_none() {
+            let _ = self.scratch.set(tempfile::Builder::new().prefix("agent-tack-").tempdir()?);
+        }
+        Ok(self.scratch.get().map(|scratch| rights.confinement(scratch.path())))
+    }
+}
+
+fn working_folder(site: &dyn Site, workdir: &str, allow_outside: bool) -> Result<PathBuf> {
+    let missing = || Code::InvalidExecDir.error(format!("The working directory {workdir:?} is not a directory."));
+    let unless_disconnected =
+        |error: std::io::Error| if error.kind() == std::io::ErrorKind::NotConnected { error.into() } else { missing() };
+    let folder = resolve(site, workdir.as_ref(), true).map_err(unless_disconnected)?;
+    if !allow_outside && !folder.starts_with(site.cwd()) {
+        let root = site.cwd().display();
+        return Err(Code::PathEscapesWorkspace
+            .error(format!("The working directory must be within the current session workspace ({root}).")));
+    }
+    if site.metadata(&folder).map_err(unless_disconnected)?.kind == Kind::Directory {
+        Ok(folder)
+    } else {
+        Err(missing())
+    }
+}
+
+/// The paths that a line visibly works on: the operands of file commands, and the targets of redirections.
+fn named_paths(line: &shell::Line, home: Option<&str>) -> Vec<PathBuf> {
+    let commands = line.commands.iter().filter(|command| FILE_COMMANDS.contains(&command.name()));
+    let operands = commands.flat_map(|command| &command.words[1..]).filter(|word| !word.text.starts_with('-'));
+    let path = |word: &shell::Word| {
+        let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|name| Path::new(&word.text).strip_prefix(name).ok());
+        in_home
+            .filter(|_| !word.literal)
+            .zip(home)
+            .map_or_else(|| word.text.clone().into(), |(rest, home)| Path::new(home).join(rest))
+    };
+    let is_stream = |path: &PathBuf| {
+        ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"].map(Path::new).contains(&path.as_path())
+    };
+    let mut paths: Vec<_> = operands.chain(&line.redirections).map(path).filter(|path| !is_stream(path)).collect();
+    // Those that can lead far come first, in case there are too many.
+    paths.sort_by_key(|path| !(path.is_absolute() || path.iter().any(|name| name == "..")));
+    paths.truncate(MAX_NAMED_PATHS);
+    paths
+}

@@ -1,0 +1,110 @@
+//! `request_permissions`: a model asks for more than its sandbox, ahead of needing it.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::approval::{Request, Scope};
+use super::resolve::resolve;
+use super::sandbox::{Grants, Rights};
+use super::{Access, Workspace};
+use crate::error::{Code, Result};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Permissions {
+    #[serde(alias = "file_system")]
+    pub file_system: FileSystem,
+    pub network: Network,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FileSystem {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Network {
+    pub enabled: bool,
+}
+
+/// Empty if the user said no.
+pub struct Granted {
+    pub permissions: Permissions,
+    pub scope: &'static str,
+}
+
+impl Workspace {
+    pub async fn request_permissions(
+        &self,
+        mut wanted: Permissions,
+        reason: Option<&str>,
+        access: &Access,
+    ) -> Result<Granted> {
+        let FileSystem { read, write } = &wanted.file_system;
+        if read.is_empty() && write.is_empty() && !wanted.network.enabled {
+            return Err(
+                Code::InvalidArguments.error("The request is empty. Name paths to read or write, or the network.")
+            );
+        }
+        if self.read_only && !write.is_empty() {
+            return Err(Code::PermissionDenied.error("This agent is read-only, and cannot be granted writing."));
+        }
+        let index = self.select(access.environment_id.as_deref())?;
+        let site = self.environments[index].connect(&access.host_env).await?;
+        let cwd = site.cwd().to_owned();
+        wanted = tokio::task::spawn_blocking(move || {
+            for path in wanted.file_system.read.iter_mut().chain(&mut wanted.file_system.write) {
+                *path = resolve(&*site, path, true)?;
+            }
+            std::io::Result::Ok(wanted)
+        })
+        .await??;
+
+        let request = Request {
+            kind: "permissions",
+            environment_id: &self.environments[index].spec.id,
+            call_id: access.call_id.as_deref(),
+            beyond_sandbox: true,
+            reason,
+            cwd: cwd.display().to_string(),
+            permissions: Some(&wanted),
+            ..Request::default()
+        };
+        let answer = self.ask(request).await;
+        let answer = answer.map_err(|cause| Code::PermissionDenied.error(format!("Nothing was granted: {cause}")))?;
+        let Some((scope, answer)) = answer else {
+            return Ok(Granted { permissions: Permissions::default(), scope: "turn" });
+        };
+        let permissions = match answer.get("permissions").map(Permissions::deserialize) {
+            Some(offered) => offered
+                .map_err(|error| Code::InvalidArguments.error(format!("The answer of approve is not valid: {error}")))?
+                .within(&wanted, &cwd),
+            None => wanted,
+        };
+        let scope = if scope == Scope::Once { Scope::Turn } else { scope };
+        let Permissions { file_system: FileSystem { read, write }, network } = permissions.clone();
+        let rights = Rights { readable: read, writable: write, network: network.enabled, ..Rights::default() };
+        self.remember(index, scope, Grants { permissions: rights, ..Grants::default() });
+        Ok(Granted { permissions, scope: scope.into() })
+    }
+}
+
+impl Permissions {
+    /// The user may grant a part of what was asked, but no more.
+    fn within(self, asked: &Self, cwd: &Path) -> Self {
+        let narrow = |offered: Vec<PathBuf>, asked: &[PathBuf]| {
+            let is_inside = |path: &PathBuf| {
+                !path.iter().any(|name| name == "..") && asked.iter().any(|root| path.starts_with(root))
+            };
+            offered.into_iter().map(|path| cwd.join(path)).filter(is_inside).collect()
+        };
+        let FileSystem { read, write } = self.file_system;
+        let file_system =
+            FileSystem { read: narrow(read, &asked.file_system.read), write: narrow(write, &asked.file_system.write) };
+        Self { file_system, network: Network { enabled: self.network.enabled && asked.network.enabled } }
+    }
+}

@@ -1,0 +1,152 @@
+//! The way that every file call goes: resolve its paths, check them, ask if need be, and only then do the work.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
+
+use super::approval::Request;
+use super::environment::{Environment, Site};
+use super::resolve::resolve;
+use super::sandbox::{Grants, Rights};
+use super::{Access, Workspace};
+use crate::error::{Code, Error, Result};
+
+/// A path that a call will use.
+pub struct Need {
+    pub path: String,
+    pub write: bool,
+    /// A link at the end of the path stands for its target.
+    pub follow: bool,
+}
+
+impl Need {
+    pub fn read(path: &str) -> Self {
+        Self { path: path.into(), write: false, follow: true }
+    }
+
+    pub fn write(path: &str) -> Self {
+        Self { write: true, ..Self::read(path) }
+    }
+
+    pub fn link_itself(self) -> Self {
+        Self { follow: false, ..self }
+    }
+}
+
+/// What the user is told that a call does.
+#[derive(Default)]
+pub struct Purpose<'a> {
+    pub kind: &'static str,
+    pub patch: Option<&'a str>,
+    pub pattern: Option<&'a str>,
+}
+
+impl From<&'static str> for Purpose<'_> {
+    fn from(kind: &'static str) -> Self {
+        Self { kind, ..Self::default() }
+    }
+}
+
+impl Workspace {
+    /// Runs `work`, on a thread that may block, with the resolved path of each need.
+    pub(super) async fn with_paths<T: Send + 'static>(
+        &self,
+        access: &Access,
+        purpose: Purpose<'_>,
+        needs: Vec<Need>,
+        work: impl FnOnce(&dyn Site, &[PathBuf]) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let index = self.select(access.environment_id.as_deref())?;
+        let environment = &self.environments[index];
+        let writes = needs.iter().any(|need| need.write);
+        if self.read_only && writes {
+            return Err(Code::PermissionDenied.error("This agent is read-only, and cannot change files."));
+        }
+        let site = environment.connect(&access.host_env).await?;
+        let mut rights = environment.rights(&site, access.sandbox.as_ref()).await?;
+        if access.sandbox.is_none() {
+            let Grants { permissions, files, .. } = self.grants(index);
+            rights.extend(permissions);
+            rights.extend(files);
+        }
+        let (needs, paths) = on_site(environment, &site, move |site| {
+            let resolve_need = |need: &Need| match need.path.as_str() {
+                "" => Err(Code::InvalidArguments.error("The path is empty.")),
+                path => resolve(site, path.as_ref(), need.follow).map_err(at(path)),
+            };
+            needs.iter().map(resolve_need).collect::<Result<Vec<_>>>().map(|paths| (needs, paths))
+        })
+        .await?;
+
+        let outside: Vec<_> =
+            needs.iter().zip(&paths).filter(|(need, path)| !rights.allows(path, need.write)).collect();
+        let refusal = outside.first().map(|(need, _)| refusal(need, &rights));
+        if let Some(refusal) = refusal.as_ref().filter(|_| access.sandbox.is_some()) {
+            return Err(Code::PermissionDenied.error(refusal));
+        }
+        if refusal.is_some() || self.asks_always() {
+            let mut files = Rights::default();
+            for (need, path) in outside {
+                if need.write { &mut files.writable } else { &mut files.readable }.push(path.clone());
+            }
+            let request = Request {
+                kind: purpose.kind,
+                environment_id: &environment.spec.id,
+                call_id: access.call_id.as_deref(),
+                beyond_sandbox: refusal.is_some(),
+                cwd: site.cwd().display().to_string(),
+                paths: paths
+                    .iter()
+                    .map(|path| path.display().to_string())
+                    .collect::<indexmap::IndexSet<_>>()
+                    .into_iter()
+                    .collect(),
+                patch: purpose.patch,
+                pattern: purpose.pattern,
+                ..Request::default()
+            };
+            let refusal = refusal.unwrap_or_else(|| format!("The {} was refused", purpose.kind));
+            self.require(index, request, &refusal, Grants { files, ..Grants::default() }).await?;
+        }
+
+        let editor = environment.clone();
+        on_site(environment, &site, move |site| {
+            let _editing = writes.then(|| editor.editing.lock());
+            work(site, &paths)
+        })
+        .await
+    }
+}
+
+pub(super) async fn on_site<T: Send + 'static>(
+    environment: &Environment,
+    site: &Arc<dyn Site>,
+    work: impl FnOnce(&dyn Site) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (place, site) = (environment.file_calls.clone().acquire_owned().await, site.clone());
+    spawn_blocking(move || (work(&*site), place).0).await?
+}
+
+fn refusal(need: &Need, rights: &Rights) -> String {
+    let (rule, roots): (_, Vec<_>) = match need.write {
+        true => ("writable", rights.writable.iter().collect()),
+        false => ("readable", rights.readable.iter().chain(&rights.writable).collect()),
+    };
+    let roots: indexmap::IndexSet<_> = roots.iter().take(8).map(|root| root.display().to_string()).collect();
+    match Vec::from_iter(roots).join(", ") {
+        roots if roots.is_empty() && need.write => {
+            format!("{} cannot be written, because the sandbox is read-only", need.path)
+        }
+        roots => format!("{} is not permitted, because it is outside the sandbox's {rule} roots ({roots})", need.path),
+    }
+}
+
+/// Names the path in an error.
+pub fn at(path: impl AsRef<Path>) -> impl Fn(io::Error) -> Error {
+    move |error| {
+        let error = Error::from(error);
+        Error { message: format!("{}: {}", path.as_ref().display(), error.message), ..error }
+    }
+}
