@@ -8,20 +8,31 @@ const GAP = "\n... output omitted; full text in artifact ...\n";
 const UNTIL_GO = "until [ -e go ]; do sleep 0.01; done";
 const repeat = (text, count) => `python3 -c 'import sys; sys.stdout.buffer.write("${text}".encode() * ${count})'`;
 const savedFiles = (stateDir) =>
-  readdirSync(stateDir, { recursive: true }).map((name) => join(stateDir, name)).filter((path) => statSync(path).isFile());
+  readdirSync(stateDir, { recursive: true })
+    .map((name) => join(stateDir, name))
+    .filter((path) => statSync(path).isFile());
 
-execTest("a quick command gives its raw output, its code and its folder, and never touches the disk", async ({ exec, folder, stateDir, open }) => {
-  const expected = { status: "success", content: "hello\n", metadata: { exitCode: 0, cwd: "." }, truncated: false };
-  assert.deepEqual(await exec.bash({ command: "echo hello" }), expected);
-  mkdirSync(join(folder, "sub"));
-  assert.equal((await exec.bash({ command: "true", execDir: "sub" })).metadata.cwd, "sub");
-  const outside = temporaryFolder();
-  assert.equal((await open({ allowOutsideWorkspacePaths: true }).bash({ command: "true", execDir: outside })).metadata.cwd, outside);
-  assert.equal(existsSync(stateDir), false);
-});
+execTest(
+  "a quick command gives its raw output, its code and its folder, and never touches the disk",
+  async ({ exec, folder, stateDir, open }) => {
+    const expected = { status: "success", content: "hello\n", metadata: { exitCode: 0, cwd: "." }, truncated: false };
+    assert.deepEqual(await exec.bash({ command: "echo hello" }), expected);
+    mkdirSync(join(folder, "sub"));
+    assert.equal((await exec.bash({ command: "true", execDir: "sub" })).metadata.cwd, "sub");
+    const outside = temporaryFolder();
+    assert.equal(
+      (await open({ allowOutsideWorkspacePaths: true }).bash({ command: "true", execDir: outside })).metadata.cwd,
+      outside,
+    );
+    assert.equal(existsSync(stateDir), false);
+  },
+);
 
 execTest("any other exit is an error with the output, and a signal is -1", async ({ exec }) => {
-  for (const [ending, exitCode] of [["exit 3", 3], ["kill -KILL $$", -1]]) {
+  for (const [ending, exitCode] of [
+    ["exit 3", 3],
+    ["kill -KILL $$", -1],
+  ]) {
     const { status, errorCode, content, metadata } = await exec.bash({ command: `echo out; ${ending}` });
     assert.deepEqual([status, errorCode, content, metadata.exitCode], ["error", "command_failed", "out\n", exitCode]);
   }
@@ -46,7 +57,11 @@ execTest("the host's shell and variables are used", async ({ open }) => {
 
 execTest("each mistake has its code, and runs nothing", async ({ exec, open, folder }) => {
   const command = "touch ran";
-  for (const [field, value] of [["timeout", "1"], ["runInBackground", "false"], ["command", 1]]) {
+  for (const [field, value] of [
+    ["timeout", "1"],
+    ["runInBackground", "false"],
+    ["command", 1],
+  ]) {
     const result = await exec.bash({ command, [field]: value });
     assertError(result, "invalid_tool_arguments");
     assert.deepEqual(JSON.parse(result.content).issues, [{ instance_path: `/${field}`, rule: "type" }]);
@@ -65,11 +80,20 @@ execTest("12,000 characters come back whole, and more as a preview with an artif
   const exec = open({ owner: "task-1" });
   const whole = await exec.bash({ command: repeat("😀", 12_000) });
   assert.deepEqual([whole.content, whole.truncated, whole.artifact], ["😀".repeat(12_000), false, undefined]);
-  const { content, truncated, originalBytes, visibleBytes, artifact } = await exec.bash({ command: `${repeat("😀", 12_000)}; printf z`, callId: "call/1" });
+  const { content, truncated, originalBytes, visibleBytes, artifact } = await exec.bash({
+    command: `${repeat("😀", 12_000)}; printf z`,
+    callId: "call/1",
+  });
   assert.equal(content, `${"😀".repeat(6000)}${GAP}${"😀".repeat(5952)}z`);
-  assert.deepEqual([truncated, originalBytes, visibleBytes, artifact.sizeBytes], [true, 48_001, Buffer.byteLength(content), 48_001]);
+  assert.deepEqual(
+    [truncated, originalBytes, visibleBytes, artifact.sizeBytes],
+    [true, 48_001, Buffer.byteLength(content), 48_001],
+  );
   assert.match(artifact.path, /^\.agent-tack\/artifacts\/task-1\/call_1-[0-9a-f]{32}\.txt$/);
-  assert.deepEqual(savedFiles(stateDir).map((path) => statSync(path).mode & 0o777), [0o600]);
+  assert.deepEqual(
+    savedFiles(stateDir).map((path) => statSync(path).mode & 0o777),
+    [0o600],
+  );
 
   let text = "";
   for (let page = { nextOffset: 0 }; page.nextOffset < artifact.sizeBytes; text += page.text) {
@@ -109,7 +133,9 @@ execTest("over the total cap, the oldest artifacts go", async ({ open, stateDir 
 
 execTest("a disk that takes no more costs the artifact, not the command", async ({ folder, stateDir }) => {
   const body = async ({ ExecSessions }, workspace, stateDir) => {
-    const { status, content, artifact, metadata } = await new ExecSessions({ workspace, stateDir }).bash({ command: "seq 900000" });
+    const { status, content, artifact, metadata } = await new ExecSessions({ workspace, stateDir }).bash({
+      command: "seq 900000",
+    });
     console.log(JSON.stringify([status, content.slice(-7), artifact, metadata.note]));
   };
   // A limit on the size of files fails a write just as a full disk does.
@@ -122,7 +148,10 @@ execTest("a disk that takes no more costs the artifact, not the command", async 
 execTest("a slow command moves to the background, is not killed, and can be checked", async ({ exec, folder }) => {
   const moved = await exec.bash({ command: `echo early; ${UNTIL_GO}; seq 9999`, timeout: 0 });
   const { session_id: sessionId, message, ...rest } = JSON.parse(moved.content);
-  assert.deepEqual([moved.status, rest], ["running", { status: "running", transitioned_to_background: true, output: "early\n" }]);
+  assert.deepEqual(
+    [moved.status, rest],
+    ["running", { status: "running", transitioned_to_background: true, output: "early\n" }],
+  );
   assert.match(message, /check_background_command/);
   const running = await eventually(async () => {
     const snapshot = JSON.parse((await exec.checkBackgroundCommand({ sessionId })).content);
@@ -133,25 +162,56 @@ execTest("a slow command moves to the background, is not killed, and can be chec
   writeFileSync(join(folder, "go"), "");
   await finalOf(exec, sessionId);
   const done = await exec.checkBackgroundCommand({ sessionId });
-  assert.deepEqual([done.status, done.metadata, done.content.length], ["success", { status: "completed", exitCode: 0 }, 12_000]);
+  assert.deepEqual(
+    [done.status, done.metadata, done.content.length],
+    ["success", { status: "completed", exitCode: 0 }, 12_000],
+  );
   assert.deepEqual(await exec.checkBackgroundCommand({ sessionId }), done);
 });
 
 execTest("runInBackground returns at once, even for an instant command", async ({ exec, open }) => {
   const result = await exec.bash({ command: "echo out; exit 2", runInBackground: true });
   const sessionId = idOf(result);
-  assert.deepEqual([result.status, JSON.parse(result.content)], ["running", { status: "running", session_id: sessionId }]);
+  assert.deepEqual(
+    [result.status, JSON.parse(result.content)],
+    ["running", { status: "running", session_id: sessionId }],
+  );
   assert.match(sessionId, /^bg_/);
-  const expected = { status: "failed", sessionId, command: "echo out; exit 2", shell: null, cwd: ".", exitCode: 2, output: "out\n" };
+  const expected = {
+    status: "failed",
+    sessionId,
+    command: "echo out; exit 2",
+    shell: null,
+    cwd: ".",
+    exitCode: 2,
+    output: "out\n",
+  };
   assert.deepEqual([await finalOf(exec, sessionId), await exec.listBackgroundCommands()], [expected, [expected]]);
-  const [failed, foreign] = [await exec.checkBackgroundCommand({ sessionId }), await open().checkBackgroundCommand({ sessionId })];
-  assert.deepEqual([failed.errorCode, failed.content, failed.metadata.exitCode], ["background_command_failed", "out\n", 2]);
+  const [failed, foreign] = [
+    await exec.checkBackgroundCommand({ sessionId }),
+    await open().checkBackgroundCommand({ sessionId }),
+  ];
+  assert.deepEqual(
+    [failed.errorCode, failed.content, failed.metadata.exitCode],
+    ["background_command_failed", "out\n", 2],
+  );
   assert.deepEqual([foreign.errorCode, foreign.metadata.status], ["background_command_failed", "missing"]);
 });
 
 execTest("past its deadline a command gets SIGTERM, then SIGKILL, and keeps its output", async ({ exec }) => {
-  const polite = idOf(await exec.bash({ command: "trap 'echo term; exit 5' TERM; echo a; sleep 30 & wait", runInBackground: true, timeout: 1 }));
-  const stubborn = await exec.start({ command: "trap '' TERM; echo $A; sleep 30", timeoutSeconds: 1, shell: "sh", env: { A: "b" } });
+  const polite = idOf(
+    await exec.bash({
+      command: "trap 'echo term; exit 5' TERM; echo a; sleep 30 & wait",
+      runInBackground: true,
+      timeout: 1,
+    }),
+  );
+  const stubborn = await exec.start({
+    command: "trap '' TERM; echo $A; sleep 30",
+    timeoutSeconds: 1,
+    shell: "sh",
+    env: { A: "b" },
+  });
   const brief = ({ status, exitCode, output, shell }) => [status, exitCode, output, shell];
   assert.deepEqual(brief(await finalOf(exec, polite)), ["timeout", 5, "a\nterm\n", null]);
   assert.deepEqual(brief(await finalOf(exec, stubborn)), ["timeout", -9, "b\n", "sh"]);
@@ -172,7 +232,10 @@ execTest("stopping a command ends it and keeps its output", async ({ exec }) => 
   const sessionId = await exec.start({ command: "sleep 30 & echo $!; wait" });
   const output = await eventually(async () => (await exec.check(sessionId)).output);
   const { status, content, metadata } = await exec.stopBackgroundCommand({ sessionId });
-  assert.deepEqual([status, content, metadata.status, pidsIn(output).filter(isAlive)], ["success", output, "stopped", []]);
+  assert.deepEqual(
+    [status, content, metadata.status, pidsIn(output).filter(isAlive)],
+    ["success", output, "stopped", []],
+  );
 });
 
 execTest("each listener hears once, before a check says so, unless it was cancelled", async ({ exec, folder }) => {

@@ -13,49 +13,65 @@ for (const [name, tail, options] of [
   ["a finished command", ":", {}],
   ["a terminal", "sleep 30", { tty: true }],
 ]) {
-  execTest(`closing ends every descendant of ${name}`, async ({ exec, run }) => {
-    const pids = pidsIn((await run(`${ESCAPERS}; ${tail}`, { waitFor: "ready", ...options })).output);
-    assert.equal(pids.slice(0, 5).filter(isAlive).length, 5);
-    await exec.close();
-    assert.deepEqual(pids.filter(isAlive), []);
-    await assert.rejects(run("true"), { code: "closed" });
-  }, LINUX);
+  execTest(
+    `closing ends every descendant of ${name}`,
+    async ({ exec, run }) => {
+      const pids = pidsIn((await run(`${ESCAPERS}; ${tail}`, { waitFor: "ready", ...options })).output);
+      assert.equal(pids.slice(0, 5).filter(isAlive).length, 5);
+      await exec.close();
+      assert.deepEqual(pids.filter(isAlive), []);
+      await assert.rejects(run("true"), { code: "closed" });
+    },
+    LINUX,
+  );
 }
 
-execTest("a host that gets SIGKILL leaves nothing, and a bystander is untouched", async ({ folder }) => {
-  const bystander = spawn("sleep", ["30"]);
-  const body = async ({ ExecSessions }, workspace, escapers) => {
-    const exec = new ExecSessions({ workspace, stateDir: workspace });
-    let pids = "";
-    for (const [tail, tty] of [["sleep 30", false], ["sleep 30", true], [":", false]]) {
-      pids += (await exec.execCommand({ cmd: `${escapers}; ${tail}`, tty, waitFor: "ready" })).output;
-    }
-    console.log(pids.replaceAll("\n", " "));
-    await exec.bash({ command: "sleep 30" });
-  };
-  const host = startHost(body, { args: [folder, ESCAPERS] });
-  const pids = pidsIn(await host.line());
-  assert.ok(pids.filter(isAlive).length >= 17);
-  const keepers = children("keeper", host.child.pid).map((keeper) => keeper.pid);
-  host.child.kill("SIGKILL");
-  await allGone([...pids, ...keepers]);
-  assert.ok(isAlive(bystander.pid));
-  bystander.kill();
-}, LINUX);
+execTest(
+  "a host that gets SIGKILL leaves nothing, and a bystander is untouched",
+  async ({ folder }) => {
+    const bystander = spawn("sleep", ["30"]);
+    const body = async ({ ExecSessions }, workspace, escapers) => {
+      const exec = new ExecSessions({ workspace, stateDir: workspace });
+      let pids = "";
+      for (const [tail, tty] of [
+        ["sleep 30", false],
+        ["sleep 30", true],
+        [":", false],
+      ]) {
+        pids += (await exec.execCommand({ cmd: `${escapers}; ${tail}`, tty, waitFor: "ready" })).output;
+      }
+      console.log(pids.replaceAll("\n", " "));
+      await exec.bash({ command: "sleep 30" });
+    };
+    const host = startHost(body, { args: [folder, ESCAPERS] });
+    const pids = pidsIn(await host.line());
+    assert.ok(pids.filter(isAlive).length >= 17);
+    const keepers = children("keeper", host.child.pid).map((keeper) => keeper.pid);
+    host.child.kill("SIGKILL");
+    await allGone([...pids, ...keepers]);
+    assert.ok(isAlive(bystander.pid));
+    bystander.kill();
+  },
+  LINUX,
+);
 
-execTest("a process that keeps moving to a new id is still caught", async ({ exec, run, folder }) => {
-  const hopper = `import os, time
+execTest(
+  "a process that keeps moving to a new id is still caught",
+  async ({ exec, run, folder }) => {
+    const hopper = `import os, time
 end = time.time() + 20
 while time.time() < end:
     if os.fork(): os._exit(0)
     os.setsid()
     open("beat", "a").write(".")`;
-  await run(`python3 -c '${hopper}' >/dev/null 2>&1; until [ -s beat ]; do sleep 0.01; done`);
-  await exec.close();
-  const beats = readFileSync(join(folder, "beat")).length;
-  await once(spawn("sleep", ["0.1"]), "exit");
-  assert.equal(readFileSync(join(folder, "beat")).length, beats);
-}, LINUX);
+    await run(`python3 -c '${hopper}' >/dev/null 2>&1; until [ -s beat ]; do sleep 0.01; done`);
+    await exec.close();
+    const beats = readFileSync(join(folder, "beat")).length;
+    await once(spawn("sleep", ["0.1"]), "exit");
+    assert.equal(readFileSync(join(folder, "beat")).length, beats);
+  },
+  LINUX,
+);
 
 execTest("only a detached command outlives its owner and its host, and can still print", async ({ folder }) => {
   const body = async ({ ExecSessions }, workspace) => {
@@ -85,9 +101,15 @@ execTest("an idle keeper that was killed costs no command", async ({ run }) => {
   assert.equal((await run("echo fine")).output, "fine\n");
 });
 
-for (const [moment, tail] of [["while it runs", "sleep 30"], ["after the leader has left descendants", "(for i in $(seq 2000); do echo; sleep 0.01; done) &"]]) {
+for (const [moment, tail] of [
+  ["while it runs", "sleep 30"],
+  ["after the leader has left descendants", "(for i in $(seq 2000); do echo; sleep 0.01; done) &"],
+]) {
   execTest(`cancelling ${moment} kills the whole tree`, async ({ exec, folder }) => {
-    for (const start of [(cmd, signal) => exec.execCommand({ cmd, signal }), (command, signal) => exec.bash({ command, signal })]) {
+    for (const start of [
+      (cmd, signal) => exec.execCommand({ cmd, signal }),
+      (command, signal) => exec.bash({ command, signal }),
+    ]) {
       const abort = new AbortController();
       const file = join(folder, `pids-${Math.random()}`);
       const call = start(`sleep 30 & echo $$ $! > ${file}; ${tail}`, abort.signal);
@@ -122,51 +144,69 @@ execTest("cancelling when the result is ready but undelivered still kills", asyn
   await allGone(pidsIn(readFileSync(join(folder, "pid"), "utf8")));
 });
 
-execTest("closing a scope kills its commands only, and their output can still be read", async ({ exec, run, folder }) => {
-  const start = (scope) => run(`echo unread; touch ${scope}; sleep 30`, { scope, yieldTimeMs: 0 });
-  const [inside, outside] = [await start("a"), await start("b")];
-  await eventually(() => existsSync(join(folder, "a")));
-  await exec.closeScope("a");
-  const last = await exec.writeStdin({ sessionId: inside.sessionId });
-  assert.deepEqual([last.status, inside.output + last.output], ["killed", "unread\n"]);
-  assert.equal((await exec.writeStdin({ sessionId: outside.sessionId, yieldTimeMs: 0 })).status, "running");
-});
+execTest(
+  "closing a scope kills its commands only, and their output can still be read",
+  async ({ exec, run, folder }) => {
+    const start = (scope) => run(`echo unread; touch ${scope}; sleep 30`, { scope, yieldTimeMs: 0 });
+    const [inside, outside] = [await start("a"), await start("b")];
+    await eventually(() => existsSync(join(folder, "a")));
+    await exec.closeScope("a");
+    const last = await exec.writeStdin({ sessionId: inside.sessionId });
+    assert.deepEqual([last.status, inside.output + last.output], ["killed", "unread\n"]);
+    assert.equal((await exec.writeStdin({ sessionId: outside.sessionId, yieldTimeMs: 0 })).status, "running");
+  },
+);
 
-execTest("1,000 commands leave no descriptor, thread or zombie, and the host's own children alone", async ({ folder }) => {
-  const body = async ({ ExecSessions }, workspace) => {
-    const { readdirSync, readFileSync } = await import("node:fs");
-    const own = (await import("node:child_process")).spawn("sh", ["-c", "read line; exit 5"]);
-    const ours = () => readdirSync("/proc/self/task").filter((task) => readFileSync(`/proc/self/task/${task}/comm`, "utf8") === "agent-tack\n");
-    const kids = () => readdirSync("/proc/self/task").flatMap((task) => readFileSync(`/proc/self/task/${task}/children`, "utf8").match(/\d+/g) ?? []);
-    const usage = () => {
-      try {
-        return [readdirSync("/proc/self/fd").length, ours().length, kids().length].join();
-      } catch {
-        return "changing";
+execTest(
+  "1,000 commands leave no descriptor, thread or zombie, and the host's own children alone",
+  async ({ folder }) => {
+    const body = async ({ ExecSessions }, workspace) => {
+      const { readdirSync, readFileSync } = await import("node:fs");
+      const own = (await import("node:child_process")).spawn("sh", ["-c", "read line; exit 5"]);
+      const ours = () =>
+        readdirSync("/proc/self/task").filter(
+          (task) => readFileSync(`/proc/self/task/${task}/comm`, "utf8") === "agent-tack\n",
+        );
+      const kids = () =>
+        readdirSync("/proc/self/task").flatMap(
+          (task) => readFileSync(`/proc/self/task/${task}/children`, "utf8").match(/\d+/g) ?? [],
+        );
+      const usage = () => {
+        try {
+          return [readdirSync("/proc/self/fd").length, ours().length, kids().length].join();
+        } catch {
+          return "changing";
+        }
+      };
+      const settled = async (check) => {
+        for (let tries = 0; tries < 500 && !check(usage()); tries++)
+          await new Promise((resolve) => setTimeout(resolve, 10));
+        return usage();
+      };
+      const handlers = () => readFileSync("/proc/self/status", "utf8").match(/SigCgt.*/)[0];
+      const before = handlers();
+      const exec = new ExecSessions({ workspace, stateDir: workspace, bashShell: "sh" });
+      await exec.execCommand({ cmd: "true" });
+      const baseline = await settled((now) => now.endsWith(",1,2"));
+      for (let batch = 0; batch < 100; batch++) {
+        await Promise.all(
+          Array.from({ length: 10 }, (_, index) =>
+            exec.execCommand({ cmd: "echo", tty: index % 2 === 0, interactive: true }),
+          ),
+        );
       }
+      const after = await settled((now) => now === baseline);
+      for (let count = 0; count < 20; count++) await exec.execCommand({ cmd: "sleep 30", yieldTimeMs: 0 });
+      const threads = (await settled((now) => now.split(",")[1] === "1")).split(",")[1];
+      const sameHandlers = before === handlers();
+      own.stdin.end();
+      own.on("exit", (code) => console.log(JSON.stringify({ baseline, after, threads, code, sameHandlers })));
     };
-    const settled = async (check) => {
-      for (let tries = 0; tries < 500 && !check(usage()); tries++) await new Promise((resolve) => setTimeout(resolve, 10));
-      return usage();
-    };
-    const handlers = () => readFileSync("/proc/self/status", "utf8").match(/SigCgt.*/)[0];
-    const before = handlers();
-    const exec = new ExecSessions({ workspace, stateDir: workspace, bashShell: "sh" });
-    await exec.execCommand({ cmd: "true" });
-    const baseline = await settled((now) => now.endsWith(",1,2"));
-    for (let batch = 0; batch < 100; batch++) {
-      await Promise.all(Array.from({ length: 10 }, (_, index) => exec.execCommand({ cmd: "echo", tty: index % 2 === 0, interactive: true })));
-    }
-    const after = await settled((now) => now === baseline);
-    for (let count = 0; count < 20; count++) await exec.execCommand({ cmd: "sleep 30", yieldTimeMs: 0 });
-    const threads = (await settled((now) => now.split(",")[1] === "1")).split(",")[1];
-    const sameHandlers = before === handlers();
-    own.stdin.end();
-    own.on("exit", (code) => console.log(JSON.stringify({ baseline, after, threads, code, sameHandlers })));
-  };
-  const { baseline, after, ...rest } = JSON.parse(await startHost(body, { args: [folder] }).line());
-  assert.deepEqual([after, rest], [baseline, { threads: "1", code: 5, sameHandlers: true }]);
-}, LINUX);
+    const { baseline, after, ...rest } = JSON.parse(await startHost(body, { args: [folder] }).line());
+    assert.deepEqual([after, rest], [baseline, { threads: "1", code: 5, sameHandlers: true }]);
+  },
+  LINUX,
+);
 
 execTest("a running command keeps the host alive only while someone waits for it", async ({ folder }) => {
   const body = async ({ ExecSessions }, workspace) => {

@@ -17,7 +17,7 @@ for (const [line, expected] of [
   ["a 1 && b || c; d | e & f", ["a 1", "b", "c", "d", "e", "f"]],
   ["(a; { b; }) > out 2>&1", ["a", "b"]],
   ['a "$(b x)" `c` <(d)', ["a $(b x) `c` <(d)", "b x", "c", "d"]],
-  ["X=$(a) b 'q r' \"s\\\"\" t\\ u > $(c)", ['b q r s" t u', "a", "c"]],
+  ['X=$(a) b \'q r\' "s\\"" t\\ u > $(c)', ['b q r s" t u', "a", "c"]],
   ["'r'\\m >log -r dir", ["rm -r dir"]],
   ["a\n\\b", ["a", "b"]],
   ["a && b 2>/dev/null x", ["a", "b x"]],
@@ -28,7 +28,10 @@ for (const [line, expected] of [
   ["echo 汉{😀..1}", ["echo 汉{😀..1}"]],
   ["bash -ec 'a; b'", ["bash -ec a; b", "a", "b"]],
   ['eval "a 1" \\; b', ["eval a 1 ; b", "a 1", "b"]],
-  ["env -u X A=1 nice -n 5 timeout -s KILL 9 a 1", ["env -u X A=1 nice -n 5 timeout -s KILL 9 a 1", "nice -n 5 timeout -s KILL 9 a 1", "timeout -s KILL 9 a 1", "a 1"]],
+  [
+    "env -u X A=1 nice -n 5 timeout -s KILL 9 a 1",
+    ["env -u X A=1 nice -n 5 timeout -s KILL 9 a 1", "nice -n 5 timeout -s KILL 9 a 1", "timeout -s KILL 9 a 1", "a 1"],
+  ],
   ["ls | xargs -n1 rm -f", ["ls", "xargs -n1 rm -f", "rm -f"]],
   ["find . -exec rm {} \\;", ["find . -exec rm {} ;", "rm {}"]],
   ["sudo -u me a", ["sudo -u me a", "a"]],
@@ -74,16 +77,62 @@ test("huge and deeply nested lines do not crash the parser", () => {
 test("whatever bash really runs, the parser names, or else calls the line opaque", () => {
   const pick = seeded(7);
   const pieces = [
-    ...["c1", "c2 x", "c3", " ", " ", " ", ";", "\n", " && ", " | ", "'", '"', "\\", "`", "$(", ")", "(", "#", "${u:-", "}", "{ ", "; }"],
-    ...["A=", ">/dev/null", " 2>&1 ", "<<E\n", "<<'E'\n", "\nE\n", "<<<", "eval ", "! ", "$", "$((", "))", "\r", "\\\n", "<(", "time "],
+    ...[
+      "c1",
+      "c2 x",
+      "c3",
+      " ",
+      " ",
+      " ",
+      ";",
+      "\n",
+      " && ",
+      " | ",
+      "'",
+      '"',
+      "\\",
+      "`",
+      "$(",
+      ")",
+      "(",
+      "#",
+      "${u:-",
+      "}",
+      "{ ",
+      "; }",
+    ],
+    ...[
+      "A=",
+      ">/dev/null",
+      " 2>&1 ",
+      "<<E\n",
+      "<<'E'\n",
+      "\nE\n",
+      "<<<",
+      "eval ",
+      "! ",
+      "$",
+      "$((",
+      "))",
+      "\r",
+      "\\\n",
+      "<(",
+      "time ",
+    ],
   ];
-  const lines = Array.from({ length: 20_000 }, () => Array.from({ length: 2 + pick(7) }, () => pieces[pick(pieces.length)]).join(""))
+  const lines = Array.from({ length: 20_000 }, () =>
+    Array.from({ length: 2 + pick(7) }, () => pieces[pick(pieces.length)]).join(""),
+  )
     .filter((line) => /c\d/.test(line) && !parseCommand(line).opaque)
     .slice(0, 1200);
   // With no PATH, nothing can run but this function.
   const script = `CAT=$(command -v cat); PATH=/nonexistent; command_not_found_handle() { printf '%s\\0' "$1" >&3; }
     while IFS= read -r -d '' line; do (eval "$line") 3>&1 </dev/null >/dev/null 2>&1 | "$CAT"; printf '\\1'; done`;
-  const ran = spawnSync("bash", ["-c", script], { input: lines.map((line) => `${line}\0`).join(""), encoding: "utf8", cwd: temporaryFolder() });
+  const ran = spawnSync("bash", ["-c", script], {
+    input: lines.map((line) => `${line}\0`).join(""),
+    encoding: "utf8",
+    cwd: temporaryFolder(),
+  });
   const everRun = ran.stdout.split("\x01").map((names) => names.split("\0").filter(Boolean));
   const missed = lines.filter((line, index) => {
     const named = parseCommand(line).commands.map(({ argv }) => argv[0]);
@@ -117,13 +166,20 @@ execTest("the guard refuses dangerous commands on both faces, however they are s
     assertError(await exec.bash({ command }), "dangerous_command");
     await assert.rejects(exec.execCommand({ cmd: command }), { code: "dangerous_command" });
   }
-  for (const command of ["rm -rf /tmp/x", "rm -rf ~/x ./ *", "grep shutdown log", "echo 'rm -rf /'", "dd if=/dev/zero of=/dev/null"]) {
+  for (const command of [
+    "rm -rf /tmp/x",
+    "rm -rf ~/x ./ *",
+    "grep shutdown log",
+    "echo 'rm -rf /'",
+    "dd if=/dev/zero of=/dev/null",
+  ]) {
     assert.equal((await exec.bash({ command })).content, `stub got ${command}`);
   }
 });
 
 execTest("the host can replace the guard or turn it off", async (context) => {
-  const guard = async ({ commands, line }) => (line === "bug" ? assert.fail("oops") : commands.some(({ argv }) => argv[0] === "curl") && "no network");
+  const guard = async ({ commands, line }) =>
+    line === "bug" ? assert.fail("oops") : commands.some(({ argv }) => argv[0] === "curl") && "no network";
   const exec = withStubShell(context, { guard });
   assertError(await exec.bash({ command: "a | curl b" }), "dangerous_command", /no network/);
   assertError(await exec.bash({ command: "bug" }), "dangerous_command", /guard failed \(oops\)/);

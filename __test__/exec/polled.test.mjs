@@ -9,7 +9,11 @@ const AT_ONCE = { yieldTimeMs: 0 };
 
 for (const [name, cmd, expected] of [
   ["a failing command completes with its code", "printf problem >&2; exit 7", completed("problem", 7)],
-  ["both streams keep their true order", "for i in 1 2 3; do echo o$i; echo e$i >&2; done", completed("o1\ne1\no2\ne2\no3\ne3\n")],
+  [
+    "both streams keep their true order",
+    "for i in 1 2 3; do echo o$i; echo e$i >&2; done",
+    completed("o1\ne1\no2\ne2\no3\ne3\n"),
+  ],
   ["bad bytes become replacement characters", "printf 'ok\\377done\\346'", completed("ok\ufffddone\ufffd")],
   ["stdin is at its end unless interactive", "cat; echo end", completed("end\n")],
   ["a signal is no exit code", "echo a; kill -KILL $$", { status: "killed", output: "a\n", signal: "SIGKILL" }],
@@ -17,7 +21,11 @@ for (const [name, cmd, expected] of [
   ["it leads a process group of its own", "[ $(ps -o pgid= -p $$) = $$ ] && echo leader", completed("leader\n")],
   ["it is no login shell", "shopt -q login_shell || echo plain", completed("plain\n")],
   ["a broken pipe ends a writer quietly", "yes | head -1", completed("y\n")],
-  ["programs are told not to page or colour", "echo $NO_COLOR $TERM [$COLORTERM] $PAGER $GIT_PAGER $GH_PAGER", completed("1 dumb [] cat cat cat\n")],
+  [
+    "programs are told not to page or colour",
+    "echo $NO_COLOR $TERM [$COLORTERM] $PAGER $GIT_PAGER $GH_PAGER",
+    completed("1 dumb [] cat cat cat\n"),
+  ],
 ]) {
   execTest(name, async ({ run }) => assert.deepEqual(await run(cmd), expected));
 }
@@ -28,12 +36,18 @@ execTest("the environment is process.env as it is at each call", async ({ run })
     else delete process.env.TACK_VALUE;
     return run('printf %s "${TACK_VALUE-unset}"');
   });
-  assert.deepEqual((await Promise.all(results)).map((result) => result.output), ["one", "t=wo\n汉", "unset"]);
+  assert.deepEqual(
+    (await Promise.all(results)).map((result) => result.output),
+    ["one", "t=wo\n汉", "unset"],
+  );
 });
 
 execTest("a UTF-8 locale is kept, and any other is replaced", async ({ run }) => {
   const original = process.env;
-  for (const [LANG, expected] of [["C.utf8", "C.utf8/\n"], ["C", "C.UTF-8/C.UTF-8\n"]]) {
+  for (const [LANG, expected] of [
+    ["C.utf8", "C.utf8/\n"],
+    ["C", "C.UTF-8/C.UTF-8\n"],
+  ]) {
     process.env = { PATH: original.PATH, LANG };
     const result = run("echo $LANG/$LC_ALL");
     process.env = original;
@@ -41,15 +55,26 @@ execTest("a UTF-8 locale is kept, and any other is replaced", async ({ run }) =>
   }
 });
 
-execTest("no descriptor or ignored signal of the host reaches a command", async ({ run }) => {
-  const open = openSync(process.execPath);
-  assert.equal((await run("ls /proc/$$/fd; :")).output, "0\n1\n2\n");
-  assert.match((await run("exec grep -E 'Sig(Blk|Ign)' /proc/self/status")).output, /^SigBlk:\t0+\nSigIgn:\t[0-9a-f]{8}[08]0{7}\n$/);
-  closeSync(open);
-}, { skip: !isLinux });
+execTest(
+  "no descriptor or ignored signal of the host reaches a command",
+  async ({ run }) => {
+    const open = openSync(process.execPath);
+    assert.equal((await run("ls /proc/$$/fd; :")).output, "0\n1\n2\n");
+    assert.match(
+      (await run("exec grep -E 'Sig(Blk|Ign)' /proc/self/status")).output,
+      /^SigBlk:\t0+\nSigIgn:\t[0-9a-f]{8}[08]0{7}\n$/,
+    );
+    closeSync(open);
+  },
+  { skip: !isLinux },
+);
 
 execTest("each kind of shell gets its own flags", async ({ folder, open }) => {
-  for (const [name, login, expected] of [["sh", true, "-lc hi"], ["pwsh", false, "-NoLogo -NoProfile -Command hi"], ["cmd.exe", false, "/c hi"]]) {
+  for (const [name, login, expected] of [
+    ["sh", true, "-lc hi"],
+    ["pwsh", false, "-NoLogo -NoProfile -Command hi"],
+    ["cmd.exe", false, "/c hi"],
+  ]) {
     writeFileSync(join(folder, name), '#!/bin/sh\nprintf %s "$*"', { mode: 0o755 });
     assert.equal((await open({ bashShell: join(folder, name), login }).execCommand({ cmd: "hi" })).output, expected);
   }
@@ -58,7 +83,10 @@ execTest("each kind of shell gets its own flags", async ({ folder, open }) => {
 execTest("a character split across results survives, and an unfinished line shows at once", async ({ exec, run }) => {
   const first = await run("printf 'a\\346\\261'; read; printf '\\211>'", { interactive: true, waitFor: "a" });
   assert.deepEqual([first.status, first.output], ["running", "a"]);
-  assert.deepEqual(await exec.writeStdin({ sessionId: first.sessionId, chars: "\n", yieldTimeMs: 9000 }), completed("汉>"));
+  assert.deepEqual(
+    await exec.writeStdin({ sessionId: first.sessionId, chars: "\n", yieldTimeMs: 9000 }),
+    completed("汉>"),
+  );
 });
 
 execTest("the working directory stays inside the workspace, with links resolved", async ({ open }) => {
@@ -71,11 +99,13 @@ execTest("the working directory stays inside the workspace, with links resolved"
   const exec = open({ workspace: join(top, "alias") });
   const pwd = async (workdir) => (await exec.execCommand({ cmd: "pwd", workdir })).output.trim();
   assert.equal(await pwd(undefined), join(top, "workspace"));
-  for (const workdir of ["sub", "inside", join(top, "alias/sub")]) assert.equal(await pwd(workdir), join(top, "workspace/sub"));
+  for (const workdir of ["sub", "inside", join(top, "alias/sub")])
+    assert.equal(await pwd(workdir), join(top, "workspace/sub"));
   for (const workdir of ["..", "outside", "sub/../../workspace-other", join(top, "workspace-other")]) {
     await assert.rejects(pwd(workdir), { code: "invalid_arguments", message: /within the current session workspace/ });
   }
-  for (const workdir of ["file", "missing"]) await assert.rejects(pwd(workdir), { code: "invalid_arguments", message: /not a directory/ });
+  for (const workdir of ["file", "missing"])
+    await assert.rejects(pwd(workdir), { code: "invalid_arguments", message: /not a directory/ });
 });
 
 execTest("bad arguments are refused and named", async ({ exec, folder }) => {
@@ -102,13 +132,19 @@ execTest("a shell that cannot start is named", async ({ open, folder }) => {
   writeFileSync(join(folder, "text"), "");
   chmodSync(join(folder, "text"), 0o644);
   for (const bashShell of ["no-such-shell", "/no/such/shell", join(folder, "text")]) {
-    await assert.rejects(open({ bashShell }).execCommand({ cmd: "true" }), { code: "command_failed", message: new RegExp(bashShell) });
+    await assert.rejects(open({ bashShell }).execCommand({ cmd: "true" }), {
+      code: "command_failed",
+      message: new RegExp(bashShell),
+    });
   }
 });
 
 execTest("new output does not end the wait, but a match does", async ({ exec, run }) => {
   assert.deepEqual(await run("echo a; sleep 0.05; echo b"), completed("a\nb\n"));
-  const { sessionId, output } = await run("printf REA; sleep 0.05; printf 'DY 42'; sleep 30", { waitFor: /ready \d+/i, yieldTimeMs: 50_000 });
+  const { sessionId, output } = await run("printf REA; sleep 0.05; printf 'DY 42'; sleep 30", {
+    waitFor: /ready \d+/i,
+    yieldTimeMs: 50_000,
+  });
   assert.equal(output, "READY 42");
   assert.equal((await exec.writeStdin({ sessionId, waitFor: "READY", yieldTimeMs: 20 })).output, "");
 });
@@ -117,7 +153,8 @@ execTest("successive outputs add up to the whole, and the final result frees the
   let result = await run("for i in $(seq 3000); do echo 汉$i; done", { ...AT_ONCE, maxOutputTokens: 8192 });
   const { sessionId } = result;
   let whole = result.output;
-  while (result.status === "running") whole += (result = await exec.writeStdin({ sessionId, ...AT_ONCE, maxOutputTokens: 8192 })).output;
+  while (result.status === "running")
+    whole += (result = await exec.writeStdin({ sessionId, ...AT_ONCE, maxOutputTokens: 8192 })).output;
   assert.equal(whole, Array.from({ length: 3000 }, (_, index) => `汉${index + 1}\n`).join(""));
   await assert.rejects(exec.writeStdin({ sessionId: sessionId ?? "none" }), { code: "unknown_session" });
 });
@@ -132,21 +169,37 @@ execTest("a small budget gives a prefix, measured as JSON", async ({ run }) => {
   assert.deepEqual(await brief("printf '\"\\n/汉'", 2), ['"\n/', 3]);
 });
 
-execTest("a long log keeps its head and its end inside the budget, and all of it in an artifact", async ({ exec, run }) => {
-  const result = await run("seq 300000; echo 'error: the real cause'; exit 2");
-  const [head, omitted, tail] = result.output.split(/\n\[\.\.\. (\d+) bytes omitted \.\.\.\]\n/);
-  assert.ok(head.startsWith("1\n2\n") && tail.endsWith("300000\nerror: the real cause\n"));
-  assert.ok(JSON.stringify(result.output).length <= 8000);
-  assert.deepEqual([+omitted, head.length + tail.length + +omitted], [result.outputOmittedBytes, result.artifact.sizeBytes]);
-  const { matches } = await exec.searchArtifact({ path: result.artifact.path, pattern: "^150000$" });
-  assert.deepEqual(matches.map(({ line, text }) => [line, text]), [[150_000, "150000"]]);
-  assert.equal((await exec.readArtifact({ path: result.artifact.path, offset: matches[0].offset, length: 6 })).text, "150000");
-  assert.ok(JSON.stringify((await run("seq 300000", { maxOutputTokens: 1e9 })).output).length <= 8192 * 4);
-});
+execTest(
+  "a long log keeps its head and its end inside the budget, and all of it in an artifact",
+  async ({ exec, run }) => {
+    const result = await run("seq 300000; echo 'error: the real cause'; exit 2");
+    const [head, omitted, tail] = result.output.split(/\n\[\.\.\. (\d+) bytes omitted \.\.\.\]\n/);
+    assert.ok(head.startsWith("1\n2\n") && tail.endsWith("300000\nerror: the real cause\n"));
+    assert.ok(JSON.stringify(result.output).length <= 8000);
+    assert.deepEqual(
+      [+omitted, head.length + tail.length + +omitted],
+      [result.outputOmittedBytes, result.artifact.sizeBytes],
+    );
+    const { matches } = await exec.searchArtifact({ path: result.artifact.path, pattern: "^150000$" });
+    assert.deepEqual(
+      matches.map(({ line, text }) => [line, text]),
+      [[150_000, "150000"]],
+    );
+    assert.equal(
+      (await exec.readArtifact({ path: result.artifact.path, offset: matches[0].offset, length: 6 })).text,
+      "150000",
+    );
+    assert.ok(JSON.stringify((await run("seq 300000", { maxOutputTokens: 1e9 })).output).length <= 8192 * 4);
+  },
+);
 
 execTest("input is written exactly, calls run in turn, and eof closes it", async ({ exec, run }) => {
   const { sessionId } = await run("od -An -c", { interactive: true, ...AT_ONCE });
-  const calls = [{ chars: "a", ...AT_ONCE }, { chars: "b\r", ...AT_ONCE }, { chars: "c", eof: true, yieldTimeMs: 9000 }];
+  const calls = [
+    { chars: "a", ...AT_ONCE },
+    { chars: "b\r", ...AT_ONCE },
+    { chars: "c", eof: true, yieldTimeMs: 9000 },
+  ];
   const results = await Promise.all(calls.map((call) => exec.writeStdin({ sessionId, ...call })));
   assert.equal(results[2].output.replaceAll(/\s/g, ""), "ab\\rc");
 });
@@ -155,7 +208,10 @@ execTest("input for a command without stdin is an error that costs nothing", asy
   const { sessionId } = await run("until [ -e go ]; do sleep 0.01; done; echo kept; touch done; sleep 30", AT_ONCE);
   writeFileSync(join(folder, "go"), "");
   await eventually(() => existsSync(join(folder, "done")));
-  await assert.rejects(exec.writeStdin({ sessionId, chars: "x" }), { code: "no_interactive_stdin", message: /no interactive stdin/ });
+  await assert.rejects(exec.writeStdin({ sessionId, chars: "x" }), {
+    code: "no_interactive_stdin",
+    message: /no interactive stdin/,
+  });
   const { status, output } = await exec.writeStdin({ sessionId, waitFor: "kept" });
   assert.deepEqual([status, output], ["running", "kept\n"]);
 });
@@ -163,15 +219,29 @@ execTest("input for a command without stdin is an error that costs nothing", asy
 execTest("input after the exit is a poll, and a broken pipe before it is an error", async ({ exec, run }) => {
   const first = await run("echo $$; sleep 0.05; echo late", { waitFor: "\n" });
   await allGone(pidsIn(first.output));
-  assert.deepEqual(await eventually(() => exec.writeStdin({ sessionId: first.sessionId, chars: "x" }).catch(() => {})), completed("late\n"));
+  assert.deepEqual(
+    await eventually(() => exec.writeStdin({ sessionId: first.sessionId, chars: "x" }).catch(() => {})),
+    completed("late\n"),
+  );
   const { sessionId } = await run("exec <&-; echo closed; sleep 30", { interactive: true, waitFor: "closed" });
-  await assert.rejects(exec.writeStdin({ sessionId, chars: "x" }), { code: "stdin_failed", message: /Failed to write to stdin/ });
+  await assert.rejects(exec.writeStdin({ sessionId, chars: "x" }), {
+    code: "stdin_failed",
+    message: /Failed to write to stdin/,
+  });
 });
 
 execTest("Ctrl-C interrupts the group, lets it clean up, and does not queue behind a poll", async ({ exec, run }) => {
-  const { sessionId } = await run("trap 'echo cleaned; exit 0' INT; echo ready; while :; do sleep 0.05; done", { waitFor: "ready\n" });
-  const results = await Promise.all([exec.writeStdin({ sessionId, yieldTimeMs: 50_000 }), exec.writeStdin({ sessionId, chars: "\x03" })]);
-  assert.deepEqual(results, [{ status: "killed", output: "cleaned\n" }, { status: "killed", output: "" }]);
+  const { sessionId } = await run("trap 'echo cleaned; exit 0' INT; echo ready; while :; do sleep 0.05; done", {
+    waitFor: "ready\n",
+  });
+  const results = await Promise.all([
+    exec.writeStdin({ sessionId, yieldTimeMs: 50_000 }),
+    exec.writeStdin({ sessionId, chars: "\x03" }),
+  ]);
+  assert.deepEqual(results, [
+    { status: "killed", output: "cleaned\n" },
+    { status: "killed", output: "" },
+  ]);
 });
 
 execTest("Ctrl-C kills what ignores it, and no other command", async ({ exec, run }) => {
@@ -179,7 +249,10 @@ execTest("Ctrl-C kills what ignores it, and no other command", async ({ exec, ru
   const { sessionId, output } = await run("trap '' INT; sleep 30 & echo $$ $!; wait", { waitFor: "\n" });
   assert.equal((await exec.writeStdin({ sessionId, chars: "\x03" })).status, "killed");
   assert.deepEqual(pidsIn(output).filter(isAlive), []);
-  assert.equal((await exec.writeStdin({ sessionId: other.sessionId, chars: "alive", waitFor: "alive" })).output, "alive");
+  assert.equal(
+    (await exec.writeStdin({ sessionId: other.sessionId, chars: "alive", waitFor: "alive" })).output,
+    "alive",
+  );
 });
 
 execTest("a server left running is no failure: it stays drained and owned", async ({ exec, run, folder }) => {
@@ -193,8 +266,13 @@ execTest("a server left running is no failure: it stays drained and owned", asyn
   assert.deepEqual([result.status, result.exitCode, result.backgroundProcesses], ["completed", 0, 1]);
   assert.match(result.note, /captured output is incomplete/);
   const [pid, port] = pidsIn(result.output);
-  assert.equal((await run(`node -e 'fetch("http://127.0.0.1:${port}").then((r) => r.text()).then(console.log)'`)).output, "hello\n");
-  await eventually(async () => (await exec.searchArtifact({ path: result.artifact.path, pattern: "served" })).matches.length === 1);
+  assert.equal(
+    (await run(`node -e 'fetch("http://127.0.0.1:${port}").then((r) => r.text()).then(console.log)'`)).output,
+    "hello\n",
+  );
+  await eventually(
+    async () => (await exec.searchArtifact({ path: result.artifact.path, pattern: "served" })).matches.length === 1,
+  );
   await exec.close();
   assert.equal(isAlive(pid), false);
 });
@@ -215,10 +293,18 @@ execTest("with strictCapture, a held output is an error", async ({ open }) => {
 });
 
 execTest("polling counts empty results, and output or input resets the count", async ({ exec, run }) => {
-  const { sessionId, polling } = await run("while read line; do [ $line = talk ] && echo hi; done", { interactive: true, ...AT_ONCE });
+  const { sessionId, polling } = await run("while read line; do [ $line = talk ] && echo hi; done", {
+    interactive: true,
+    ...AT_ONCE,
+  });
   const { elapsedMs, outputIdleMs, ...rest } = polling;
   assert.ok(elapsedMs >= 0 && outputIdleMs === elapsedMs);
-  assert.deepEqual(rest, { consecutiveEmptyReadouts: 1, exitObserved: false, state: "waiting", terminalResultTtlMs: 300_000 });
+  assert.deepEqual(rest, {
+    consecutiveEmptyReadouts: 1,
+    exitObserved: false,
+    state: "waiting",
+    terminalResultTtlMs: 300_000,
+  });
   const counts = [];
   for (const call of [AT_ONCE, AT_ONCE, { chars: "quiet\n", ...AT_ONCE }, { chars: "talk\n", waitFor: "hi\n" }]) {
     counts.push((await exec.writeStdin({ sessionId, ...call })).polling.consecutiveEmptyReadouts);
@@ -228,12 +314,18 @@ execTest("polling counts empty results, and output or input resets the count", a
 
 execTest("a handle is only its owner's, and only the polled face's", async ({ exec, open, run }) => {
   const { sessionId } = await run("cat", { interactive: true, ...AT_ONCE });
-  await assert.rejects(open().writeStdin({ sessionId, chars: "\x03" }), { code: "unknown_session", message: /expire.*Host restart/ });
+  await assert.rejects(open().writeStdin({ sessionId, chars: "\x03" }), {
+    code: "unknown_session",
+    message: /expire.*Host restart/,
+  });
   assert.equal((await exec.stopBackgroundCommand({ sessionId })).metadata.status, "missing");
   assert.deepEqual(await exec.listBackgroundCommands(), []);
   const background = await exec.start({ command: "sleep 30" });
   await assert.rejects(exec.writeStdin({ sessionId: background, chars: "\x03" }), { code: "unknown_session" });
-  assert.deepEqual([(await exec.writeStdin({ sessionId, ...AT_ONCE })).status, (await exec.check(background)).status], ["running", "running"]);
+  assert.deepEqual(
+    [(await exec.writeStdin({ sessionId, ...AT_ONCE })).status, (await exec.check(background)).status],
+    ["running", "running"],
+  );
 });
 
 execTest("an unread result expires into an artifact, and a running command never does", async ({ open }) => {
@@ -250,12 +342,18 @@ execTest("an unread result expires into an artifact, and a running command never
 execTest("at the limit, a finished handle makes room and a running one does not", async ({ open, folder }) => {
   const exec = open({ maxHandles: 2 });
   const start = (cmd) => exec.execCommand({ cmd, ...AT_ONCE });
-  const [short, long] = [await start("until [ -e go ]; do sleep 0.01; done; echo unread; exit 4"), await start("sleep 30")];
+  const [short, long] = [
+    await start("until [ -e go ]; do sleep 0.01; done; echo unread; exit 4"),
+    await start("sleep 30"),
+  ];
   await assert.rejects(start("true"), { code: "too_many_sessions", message: /limit of 2/ });
   writeFileSync(join(folder, "go"), "");
   await eventually(() => start("sleep 30").catch(() => {}));
   const { message } = await exec.writeStdin({ sessionId: short.sessionId }).catch((error) => error);
-  assert.equal((await exec.readArtifact({ path: message.match(/\S+\.txt/)[0] })).text, "unread\n\n[completed, exit code 4]\n");
+  assert.equal(
+    (await exec.readArtifact({ path: message.match(/\S+\.txt/)[0] })).text,
+    "unread\n\n[completed, exit code 4]\n",
+  );
   assert.equal((await exec.writeStdin({ sessionId: long.sessionId, ...AT_ONCE })).status, "running");
 });
 

@@ -7,12 +7,16 @@ import { eventually } from "../support/processes.mjs";
 /** Starts a program on a terminal, and returns a function that types and waits for a pattern. */
 async function terminal(exec, cmd, prompt) {
   const { sessionId, output } = await exec.execCommand({ cmd, tty: true, waitFor: prompt });
-  return Object.assign((chars, waitFor = prompt, options) => exec.writeStdin({ sessionId, chars, waitFor, ...options }), { sessionId, output });
+  return Object.assign(
+    (chars, waitFor = prompt, options) => exec.writeStdin({ sessionId, chars, waitFor, ...options }),
+    { sessionId, output },
+  );
 }
 const SHELL = "PS1='ready> ' exec bash --norc -i";
 
 execTest("a command leads a session on a 24 by 80 terminal, on all three streams", async ({ run }) => {
-  const cmd = "[ -t 0 ] && [ -t 1 ] && [ -t 2 ] && stty size </dev/tty; echo $TERM; python3 -c 'import os; print(os.getsid(0) == os.getppid())'; :";
+  const cmd =
+    "[ -t 0 ] && [ -t 1 ] && [ -t 2 ] && stty size </dev/tty; echo $TERM; python3 -c 'import os; print(os.getsid(0) == os.getppid())'; :";
   assert.deepEqual(await run(cmd, { tty: true }), completed("24 80\nxterm-256color\nTrue\n"));
 });
 
@@ -37,7 +41,10 @@ execTest("a shell keeps its state, for its own handle only, and Ctrl-C ends only
 });
 
 execTest("python and node prompts work, and eof ends them", async ({ exec }) => {
-  for (const [cmd, prompt] of [["python3", ">>> $"], ["NODE_REPL_HISTORY= node", "> $"]]) {
+  for (const [cmd, prompt] of [
+    ["python3", ">>> $"],
+    ["NODE_REPL_HISTORY= node", "> $"],
+  ]) {
     const type = await terminal(exec, cmd, prompt);
     assert.match((await type("6 * 7\r", `42\n${prompt}`)).output, /6 \* 7\n42\n/);
     assert.equal((await exec.writeStdin({ sessionId: type.sessionId, eof: true, yieldTimeMs: 9000 })).exitCode, 0);

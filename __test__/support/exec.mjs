@@ -28,7 +28,10 @@ export const idOf = (result) => JSON.parse(result.content).session_id;
 
 export function assertError(result, errorCode, message = /./) {
   const content = JSON.parse(result.content);
-  assert.deepEqual([result.status, result.errorCode, content.ok, content.error_code], ["error", errorCode, false, errorCode]);
+  assert.deepEqual(
+    [result.status, result.errorCode, content.ok, content.error_code],
+    ["error", errorCode, false, errorCode],
+  );
   assert.match(content.error, message);
 }
 

@@ -16,7 +16,8 @@ let folder;
 
 function makeKeys() {
   folder = temporaryFolder();
-  for (const key of ["host", "user"]) execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", join(folder, key)]);
+  for (const key of ["host", "user"])
+    execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", join(folder, key)]);
   // As root, sshd wants this folder, which only a service manager would have made.
   if (process.getuid() === 0) mkdirSync("/run/sshd", { recursive: true });
   const settings = `HostKey ${folder}/host\nAuthorizedKeysFile ${folder}/user.pub\nStrictModes no\nUsePAM no\nPidFile none
@@ -33,7 +34,9 @@ export async function startSshd() {
   if (!folder) makeKeys();
   const sockets = new Set();
   const server = createServer({ noDelay: true }, (socket) => {
-    const sshd = spawn(SSHD, ["-i", "-f", join(folder, "sshd_config"), "-E", "/dev/null"], { stdio: ["pipe", "pipe", "ignore"] });
+    const sshd = spawn(SSHD, ["-i", "-f", join(folder, "sshd_config"), "-E", "/dev/null"], {
+      stdio: ["pipe", "pipe", "ignore"],
+    });
     host.connections++;
     sockets.add(socket);
     socket.pipe(sshd.stdin.on("error", () => {}));

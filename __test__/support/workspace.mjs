@@ -39,7 +39,8 @@ export function workspaceTest(name, body, { places = ["local", "ssh"], skip } = 
       const host = place === "ssh" ? await startSshd() : undefined;
       const closing = [];
       const keep = (object) => (closing.unshift(object), object);
-      const open = (options) => keep(new Workspace({ environments: [{ id: place, cwd: folder, ssh: host?.ssh }], ...options }));
+      const open = (options) =>
+        keep(new Workspace({ environments: [{ id: place, cwd: folder, ssh: host?.ssh }], ...options }));
       const sessions = (workspace) => keep(new ExecSessions({ workspace, stateDir: join(top, "state") }));
       try {
         await body({ place, host, folder, outside, open, sessions, ws: open() });

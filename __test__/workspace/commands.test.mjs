@@ -9,11 +9,15 @@ import { workspaceTest } from "../support/workspace.mjs";
 
 const SSH = { places: ["ssh"] };
 const commandTest = (name, body, options) =>
-  workspaceTest(name, (context) => {
-    const ws = context.open({ sandbox: "full-access" });
-    const exec = context.sessions(ws);
-    return body({ ...context, ws, exec, run: (cmd, options) => exec.execCommand({ cmd, ...options }) });
-  }, options);
+  workspaceTest(
+    name,
+    (context) => {
+      const ws = context.open({ sandbox: "full-access" });
+      const exec = context.sessions(ws);
+      return body({ ...context, ws, exec, run: (cmd, options) => exec.execCommand({ cmd, ...options }) });
+    },
+    options,
+  );
 
 commandTest("exit codes, 255 too, and both streams come back as they were", async ({ run }) => {
   assert.deepEqual(await run("echo a; echo b >&2; printf '\\036c'; exit 255"), completed("a\nb\n\x1ec", 255));
@@ -49,7 +53,11 @@ commandTest("a terminal echoes once, resizes, and passes Ctrl-C to its job", asy
 });
 
 commandTest("stopping ends the command's process group, also what ignores the first signal", async ({ exec, run }) => {
-  for (const stop of [(sessionId) => exec.writeStdin({ sessionId, chars: "\x03" }), (sessionId) => exec.kill({ sessionId }), () => exec.close()]) {
+  for (const stop of [
+    (sessionId) => exec.writeStdin({ sessionId, chars: "\x03" }),
+    (sessionId) => exec.kill({ sessionId }),
+    () => exec.close(),
+  ]) {
     const { sessionId, output } = await run("sleep 30 >/dev/null 2>&1 & echo $$ $!; sleep 30", { waitFor: "\n" });
     await stop(sessionId);
     await allGone(pidsIn(output));
@@ -63,49 +71,83 @@ commandTest("a server left running ends the call, and ends with its owner", asyn
   await allGone([+output]);
 });
 
-commandTest("files and commands share one connection", async ({ ws, run, host }) => {
-  await Promise.all([run("true"), run("true"), ws.writeFile("a", ""), ws.glob("*")]);
-  assert.equal(host.connections, 1);
-}, SSH);
+commandTest(
+  "files and commands share one connection",
+  async ({ ws, run, host }) => {
+    await Promise.all([run("true"), run("true"), ws.writeFile("a", ""), ws.glob("*")]);
+    assert.equal(host.connections, 1);
+  },
+  SSH,
+);
 
-commandTest("more commands than the server allows on a connection still run", async ({ run }) => {
-  const results = await Promise.all(Array.from({ length: 14 }, (_, index) => run(`touch ${index}; for i in $(seq 400); do [ $(ls | wc -l) = 14 ] && break; sleep 0.05; done; ls | wc -l`, { yieldTimeMs: 40_000 })));
-  assert.deepEqual(new Set(results.map((result) => result.output.trim())), new Set(["14"]));
-}, SSH);
+commandTest(
+  "more commands than the server allows on a connection still run",
+  async ({ run }) => {
+    const results = await Promise.all(
+      Array.from({ length: 14 }, (_, index) =>
+        run(`touch ${index}; for i in $(seq 400); do [ $(ls | wc -l) = 14 ] && break; sleep 0.05; done; ls | wc -l`, {
+          yieldTimeMs: 40_000,
+        }),
+      ),
+    );
+    assert.deepEqual(new Set(results.map((result) => result.output.trim())), new Set(["14"]));
+  },
+  SSH,
+);
 
-commandTest("a dropped connection is an error, ends the remote command, and is made again", async ({ ws, exec, run, host }) => {
-  const { sessionId, output } = await run("trap '' HUP; sleep 30 & echo $$ $!; wait", { waitFor: "\n" });
-  host.drop();
-  const { status, exitCode, error } = await exec.writeStdin({ sessionId });
-  assert.deepEqual([status, exitCode, /connection to box was lost/.test(error)], ["error", undefined, true]);
-  await eventually(() => !pidsIn(output).some(isAlive), 5000);
-  await eventually(() => ws.writeFile("a", "back").then(() => true, () => false));
-  assert.deepEqual(await run("cat a"), completed("back"));
-}, SSH);
+commandTest(
+  "a dropped connection is an error, ends the remote command, and is made again",
+  async ({ ws, exec, run, host }) => {
+    const { sessionId, output } = await run("trap '' HUP; sleep 30 & echo $$ $!; wait", { waitFor: "\n" });
+    host.drop();
+    const { status, exitCode, error } = await exec.writeStdin({ sessionId });
+    assert.deepEqual([status, exitCode, /connection to box was lost/.test(error)], ["error", undefined, true]);
+    await eventually(() => !pidsIn(output).some(isAlive), 5000);
+    await eventually(() =>
+      ws.writeFile("a", "back").then(
+        () => true,
+        () => false,
+      ),
+    );
+    assert.deepEqual(await run("cat a"), completed("back"));
+  },
+  SSH,
+);
 
-commandTest("a host that gets SIGKILL takes its remote commands with it", async ({ host, folder }) => {
-  const body = async ({ ExecSessions, Workspace }, cwd, ssh) => {
-    const workspace = new Workspace({ sandbox: "full-access", environments: [{ id: "far", cwd, ssh }] });
-    const exec = new ExecSessions({ workspace, stateDir: cwd });
-    console.log((await exec.execCommand({ cmd: "echo $$; sleep 30", waitFor: "\n" })).output);
-    await exec.bash({ command: "sleep 30" });
-  };
-  const { child, line } = startHost(body, { args: [folder, host.ssh], env: { TMPDIR: folder } });
-  const pid = Number(await line());
-  child.kill("SIGKILL");
-  await eventually(() => !isAlive(pid), 5000);
-}, SSH);
+commandTest(
+  "a host that gets SIGKILL takes its remote commands with it",
+  async ({ host, folder }) => {
+    const body = async ({ ExecSessions, Workspace }, cwd, ssh) => {
+      const workspace = new Workspace({ sandbox: "full-access", environments: [{ id: "far", cwd, ssh }] });
+      const exec = new ExecSessions({ workspace, stateDir: cwd });
+      console.log((await exec.execCommand({ cmd: "echo $$; sleep 30", waitFor: "\n" })).output);
+      await exec.bash({ command: "sleep 30" });
+    };
+    const { child, line } = startHost(body, { args: [folder, host.ssh], env: { TMPDIR: folder } });
+    const pid = Number(await line());
+    child.kill("SIGKILL");
+    await eventually(() => !isAlive(pid), 5000);
+  },
+  SSH,
+);
 
-commandTest("a host that cannot be reached is an error that says why", async ({ open, host, folder }) => {
-  const silent = createServer((socket) => socket.resume().on("error", () => {}));
-  await once(silent.listen(0, "127.0.0.1"), "listening");
-  const attempt = (args, cwd = folder) => open({ environments: [{ id: "far", cwd, ssh: { host: "box", args: [...args, ...host.ssh.args] } }] }).readDirectory(".");
-  const fails = (call, message) => assert.rejects(call, { code: "unreachable", message });
-  await fails(attempt(["-o", "UserKnownHostsFile=/dev/null"]), /Host key verification failed/);
-  await fails(attempt(["-o", "PubkeyAuthentication=no"]), /Permission denied/);
-  await fails(attempt([], "/no/such/folder"), /\/no\/such\/folder/);
-  await fails(attempt(["-p", `${silent.address().port}`, "-o", "ConnectTimeout=1"]), /timed out/);
-  silent.close();
-  host.stop();
-  await fails(attempt([]), /Connection refused/);
-}, SSH);
+commandTest(
+  "a host that cannot be reached is an error that says why",
+  async ({ open, host, folder }) => {
+    const silent = createServer((socket) => socket.resume().on("error", () => {}));
+    await once(silent.listen(0, "127.0.0.1"), "listening");
+    const attempt = (args, cwd = folder) =>
+      open({
+        environments: [{ id: "far", cwd, ssh: { host: "box", args: [...args, ...host.ssh.args] } }],
+      }).readDirectory(".");
+    const fails = (call, message) => assert.rejects(call, { code: "unreachable", message });
+    await fails(attempt(["-o", "UserKnownHostsFile=/dev/null"]), /Host key verification failed/);
+    await fails(attempt(["-o", "PubkeyAuthentication=no"]), /Permission denied/);
+    await fails(attempt([], "/no/such/folder"), /\/no\/such\/folder/);
+    await fails(attempt(["-p", `${silent.address().port}`, "-o", "ConnectTimeout=1"]), /timed out/);
+    silent.close();
+    host.stop();
+    await fails(attempt([]), /Connection refused/);
+  },
+  SSH,
+);

@@ -2,7 +2,9 @@
 import { procSum, repeat, serve, time, watch } from "../measure.mjs";
 
 const contender = process.argv[2];
-const { start, echoer = pushedEchoer } = await import(`./peers/${contender.startsWith("tack") ? "tack" : contender}.mjs`);
+const { start, echoer = pushedEchoer } = await import(
+  `./peers/${contender.startsWith("tack") ? "tack" : contender}.mjs`
+);
 const sh = (script) => ["/bin/sh", "-c", script];
 const megabytes = (key) => procSum([process.pid], "status", key) / 1024;
 let ballast;
@@ -31,7 +33,9 @@ await serve({
     return { rate: value / ms / 1e3, stallMs, growth: megabytes("VmHWM") - before, answer: value };
   },
   async burst() {
-    const { stallMs } = await watch(() => Promise.all(Array.from({ length: 200 }, () => start(sh("exec sleep 0.5")).result)));
+    const { stallMs } = await watch(() =>
+      Promise.all(Array.from({ length: 200 }, () => start(sh("exec sleep 0.5")).result)),
+    );
     return { stallMs };
   },
   async echo() {

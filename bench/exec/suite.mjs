@@ -7,12 +7,21 @@ const folder = scratchFolder();
 process.env.BENCH_FILE = join(folder, "text");
 writeFileSync(process.env.BENCH_FILE, Buffer.alloc(2e8, `${"log line ".repeat(11)}\n`));
 execFileSync("cc", ["-O2", "-o", join(folder, "floor"), join(import.meta.dirname, "floor.c")]);
-const command = (contender) => (contender === "floor" ? [join(folder, "floor")] : runner(import.meta.dirname)(contender));
+const command = (contender) =>
+  contender === "floor" ? [join(folder, "floor")] : runner(import.meta.dirname)(contender);
 
 await compare("commands", ["tack", "tack-bun", "floor", "child-process", "execa", "bun-spawn"], command, {
   spawn: { rounds: 15, metrics: { ms: "sh -c true, ms" } },
   spawnBig: { rounds: 5, metrics: { ms: "the same with 1 GB in the host, ms" } },
-  capture: { rounds: 5, cold: true, metrics: { rate: "200 MB of output, MB/s", growth: "… memory growth, MB", stallMs: "… longest event-loop stall, ms" } },
+  capture: {
+    rounds: 5,
+    cold: true,
+    metrics: {
+      rate: "200 MB of output, MB/s",
+      growth: "… memory growth, MB",
+      stallMs: "… longest event-loop stall, ms",
+    },
+  },
   burst: { rounds: 5, without: ["floor"], metrics: { stallMs: "200 commands at once: longest stall, ms" } },
 });
 

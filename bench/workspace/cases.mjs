@@ -11,7 +11,14 @@ const isProgram = process.argv[2] === "program";
 const { BENCH_FOLDER: folder, BENCH_TREE: tree } = process.env;
 const ssh = JSON.parse(process.env.BENCH_SSH);
 const run = (program, args, cwd) => promisify(execFile)(program, args, { cwd, maxBuffer: 1e9 });
-const ws = new Workspace({ cwd: folder, sandbox: "full-access", environments: [{ id: "tree", cwd: tree }, { id: "far", cwd: folder, ssh }] });
+const ws = new Workspace({
+  cwd: folder,
+  sandbox: "full-access",
+  environments: [
+    { id: "tree", cwd: tree },
+    { id: "far", cwd: folder, ssh },
+  ],
+});
 const exec = new ExecSessions({ workspace: ws, stateDir: folder });
 
 /** The lines repeat, which is the worst case for a simple search. */
@@ -25,7 +32,17 @@ const patching = (lastLine) => async () => {
 };
 
 const grepping = (pattern) => async () => {
-  const rg = ["--no-config", "--hidden", "--no-require-git", "--no-ignore-dot", "--no-ignore-global", "--no-ignore-parent", "-n", pattern, "."];
+  const rg = [
+    "--no-config",
+    "--hidden",
+    "--no-require-git",
+    "--no-ignore-dot",
+    "--no-ignore-global",
+    "--no-ignore-parent",
+    "-n",
+    pattern,
+    ".",
+  ];
   let answer;
   const ms = await time(async () => {
     if (isProgram) answer = (await run("rg", rg, tree)).stdout.split("\n").length - 1;

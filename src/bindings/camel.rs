@@ -1,37 +1,58 @@
 //! Hands JavaScript a result that the core has already shaped for a model, with its keys in camelCase.
 
-use napi::bindgen_prelude::ToNapiValue;
+use std::io::{self, Write};
+
+use napi::bindgen_prelude::{Function, JsObjectValue, Object, ToNapiValue};
 use napi::sys::{napi_env, napi_value};
+use napi::{Env, JsValue, Unknown};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::ser::{Formatter, Serializer};
+
+/// JSON text that arrives as its value. One `JSON.parse` is faster than building an object field by field.
+pub struct Json(pub String);
 
 /// Only for results whose keys are all ours: it would rename those of a user's data too.
-pub struct Camel(Value);
-
-pub fn camel(result: impl Serialize) -> Camel {
-    Camel(renamed(serde_json::to_value(result).unwrap_or_default()))
+pub fn camel(result: impl Serialize) -> Json {
+    let mut bytes = Vec::with_capacity(256);
+    result
+        .serialize(&mut Serializer::with_formatter(&mut bytes, CamelKeys { in_key: false }))
+        .expect("a result is plain data");
+    Json(String::from_utf8(bytes).expect("JSON is UTF-8"))
 }
 
-impl Camel {
-    pub fn to_json(&self) -> String {
-        self.0.to_string()
+impl ToNapiValue for Json {
+    unsafe fn to_napi_value(env: napi_env, json: Self) -> napi::Result<napi_value> {
+        let env = Env::from_raw(env);
+        let parse: Function<String, Unknown> =
+            env.get_global()?.get_named_property_unchecked::<Object>("JSON")?.get_named_property_unchecked("parse")?;
+        Ok(parse.call(json.0)?.raw())
     }
 }
 
-impl ToNapiValue for Camel {
-    unsafe fn to_napi_value(env: napi_env, value: Self) -> napi::Result<napi_value> {
-        // SAFETY: the caller's guarantees about `env` are passed on unchanged.
-        unsafe { Value::to_napi_value(env, value.0) }
-    }
+struct CamelKeys {
+    in_key: bool,
 }
 
-fn renamed(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => fields
-            .into_iter()
-            .map(|(key, field)| (heck::ToLowerCamelCase::to_lower_camel_case(&*key), renamed(field)))
-            .collect(),
-        Value::Array(items) => items.into_iter().map(renamed).collect(),
-        other => other,
+impl Formatter for CamelKeys {
+    fn begin_object_key<W: ?Sized + Write>(&mut self, writer: &mut W, first: bool) -> io::Result<()> {
+        self.in_key = true;
+        writer.write_all(if first { b"" } else { b"," })
+    }
+
+    fn end_object_key<W: ?Sized + Write>(&mut self, _: &mut W) -> io::Result<()> {
+        self.in_key = false;
+        Ok(())
+    }
+
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
+        if !self.in_key {
+            return writer.write_all(fragment.as_bytes());
+        }
+        fragment.split('_').enumerate().try_for_each(|(index, word)| match word.as_bytes() {
+            [first, rest @ ..] if index > 0 => {
+                writer.write_all(&[first.to_ascii_uppercase()]).and(writer.write_all(rest))
+            }
+            word => writer.write_all(word),
+        })
     }
 }

@@ -13,10 +13,10 @@ use regex::Regex;
 use tokio::time::Instant;
 
 use super::callback::register;
-use super::camel::{Camel, camel};
+use super::camel::{Json, camel};
 use super::exec_types::*;
 use super::options::{self, Group, amount, argument, invalid};
-use super::promise::{Call, KeepAlive, abortable, now, promise, promise_with_last_word};
+use super::promise::{Call, KeepAlive, abortable, eagerly, now, promise, promise_with_last_word};
 use super::workspace::workspace_or_folder;
 use super::workspace_types::SearchResult;
 use crate::error::{Code, Error, Result};
@@ -28,7 +28,7 @@ use crate::workspace::Sandbox;
 
 /// Splits a command line into its simple commands, as permission rules need them.
 #[napi(catch_unwind, ts_return_type = "ParsedCommand")]
-pub fn parse_command(line: String) -> Camel {
+pub fn parse_command(line: String) -> Json {
     camel(crate::shell::parse(&line))
 }
 
@@ -106,7 +106,7 @@ impl ExecSessions {
             group.finish()?;
             let (sessions, cancel) = (self.sessions.clone(), call.token("signal", signal)?);
             let typed = Typed { chars: chars.unwrap_or_default(), eof: eof == Some(true) };
-            Ok(async move { sessions.write_stdin(&session_id, typed, poll, &cancel).await.map(camel) })
+            Ok(eagerly(async move { sessions.write_stdin(&session_id, typed, poll, &cancel).await.map(camel) }))
         })
     }
 
@@ -233,7 +233,7 @@ impl ExecSessions {
             let cancel = self.sessions.subscribe(
                 &id,
                 Box::new(move |snapshot| {
-                    drop(listener.call(camel(snapshot).to_json(), "{}".into(), Box::new(|_| drop(waiting))));
+                    drop(listener.call(camel(snapshot).0, "{}".into(), Box::new(|_| drop(waiting))));
                 }),
             );
             Ok(env.create_function_from_closure("unsubscribe", move |_| {

@@ -152,6 +152,7 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
 }
 
 /** `true` is `once`. Anything else that is not listed denies, and so does a throw. An object grants part of a `permissions` request. */
-export type Approval = boolean | "deny" | "once" | "turn" | "session" | { permissions: Permissions; scope?: "turn" | "session" };
+export type Approval =
+  boolean | "deny" | "once" | "turn" | "session" | { permissions: Permissions; scope?: "turn" | "session" };
 
 export type Approve = (request: ApprovalRequest, context: { readonly signal: AbortSignal }) => MaybePromise<Approval>;

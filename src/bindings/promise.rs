@@ -3,6 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::maybe_done;
 use napi::Env;
 use napi::bindgen_prelude::{Object, ToNapiValue};
 use tokio_util::sync::CancellationToken;
@@ -64,6 +66,16 @@ where
         Err(error) => settler.settle::<T, L>(Err(error)),
     }
     Ok(promise)
+}
+
+/// Runs `future` up to its first wait right here, which gets a keystroke out one thread's wake-up sooner.
+pub fn eagerly<F: Future>(future: F) -> impl Future<Output = F::Output> {
+    let mut future = Box::pin(maybe_done(future));
+    let _ = future.as_mut().now_or_never();
+    async move {
+        future.as_mut().await;
+        future.as_mut().take_output().expect("the future has just finished")
+    }
 }
 
 /// Rejects with `aborted` as soon as `token` is cancelled, dropping `future`.

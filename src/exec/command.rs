@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::artifacts::Artifact;
-use super::plain_text::{self, PlainText};
+use super::plain_text::PlainText;
 use super::polling::Silence;
 use super::screen::Screen;
 use super::transcript;
@@ -155,7 +155,7 @@ impl State {
             let mut recent = self.unread.last(MATCH_OVERLAP_BYTES);
             recent.extend(bytes);
             match self.terminal.as_ref().and_then(|terminal| terminal.plain.as_ref()) {
-                Some(_) => pattern.is_match(&plain_text::render(&recent)),
+                Some(_) => pattern.is_match(&PlainText::default().convert_part(&recent)),
                 None => pattern.is_match(&String::from_utf8_lossy(&recent)),
             }
         });
@@ -167,7 +167,11 @@ impl State {
 
     pub fn peek(&self) -> Excerpt {
         let excerpt = self.unread.peek(self.end.is_some());
-        match self.terminal.as_ref().and_then(|terminal| terminal.plain.clone()) {
+        match self
+            .terminal
+            .as_ref()
+            .and_then(|terminal| terminal.plain.as_ref().filter(|_| !excerpt.head.is_empty()).cloned())
+        {
             Some(mut plain) => plain.convert(excerpt),
             None => excerpt.into_text(),
         }

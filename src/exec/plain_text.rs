@@ -2,14 +2,14 @@
 
 use super::unread::Excerpt;
 
-/// A line that is unfinished at a read is remembered up to this size, in case it is redrawn.
-const MAX_CARRY_BYTES: usize = 16 << 10;
+/// A line that is unfinished at a read is remembered up to this length, in case it is redrawn.
 const MAX_COLUMN: usize = 1000;
 
 #[derive(Clone, Default)]
 pub struct PlainText {
-    /// The raw bytes of the last, unfinished line, and what has been shown of it.
-    carry: Vec<u8>,
+    parser: anstyle_parse::Parser,
+    lines: Lines,
+    /// What has been shown of the last, unfinished line.
     shown: String,
 }
 
@@ -23,31 +23,24 @@ impl PlainText {
         Excerpt { head, gap, tail: self.convert_part(&tail) }
     }
 
-    fn convert_part(&mut self, bytes: &[u8]) -> String {
+    pub fn convert_part(&mut self, bytes: &[u8]) -> String {
         if bytes.is_empty() {
             return String::new();
         }
-        self.carry.extend(bytes);
-        let text = render(&self.carry);
+        // The parser would swallow the byte after one that is not UTF-8.
+        String::from_utf8_lossy(bytes).bytes().for_each(|byte| self.parser.advance(&mut self.lines, byte));
+        let unfinished = String::from_iter(&self.lines.line);
+        let text = std::mem::take(&mut self.lines.done) + &unfinished;
         let new = text.strip_prefix(&self.shown).unwrap_or(&text).to_owned();
-        let line_start = memchr::memrchr(b'\n', &self.carry).map_or(0, |at| at + 1);
-        self.carry.drain(..line_start);
-        if self.carry.len() > MAX_CARRY_BYTES {
-            self.carry = Vec::new();
+        self.shown = unfinished;
+        if self.lines.line.len() > MAX_COLUMN {
+            (self.lines, self.shown) = Default::default();
         }
-        self.shown = render(&self.carry);
         new
     }
 }
 
-pub fn render(bytes: &[u8]) -> String {
-    let mut lines = Lines::default();
-    vte::Parser::new().advance(&mut lines, bytes);
-    lines.done.extend(lines.line);
-    lines.done
-}
-
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Lines {
     done: String,
     line: Vec<char>,
@@ -61,7 +54,7 @@ impl Lines {
     }
 }
 
-impl vte::Perform for Lines {
+impl anstyle_parse::Perform for Lines {
     fn print(&mut self, character: char) {
         if self.column >= self.line.len() {
             self.line.resize(self.column + 1, ' ');
@@ -80,10 +73,10 @@ impl vte::Perform for Lines {
         }
     }
 
-    fn csi_dispatch(&mut self, parameters: &vte::Params, _: &[u8], _: bool, action: char) {
+    fn csi_dispatch(&mut self, parameters: &anstyle_parse::Params, _: &[u8], _: bool, action: u8) {
         let first = parameters.iter().next().and_then(|values| values.first()).map_or(0, |value| usize::from(*value));
         let right_edge = MAX_COLUMN.max(self.line.len());
-        match action {
+        match char::from(action) {
             'K' | 'J' if first == 0 => self.line.truncate(self.column),
             'K' if first == 2 => self.line.clear(),
             'G' => self.column = first.saturating_sub(1).min(right_edge),

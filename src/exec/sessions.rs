@@ -246,7 +246,7 @@ impl Sessions {
     async fn guard(&self, line: &str) -> Result<()> {
         let danger = match &self.config.guard {
             Guard::Off => None,
-            Guard::Default => shell::danger(&shell::parse(line)),
+            Guard::Default => shell::danger(line),
             Guard::Custom(guard) => {
                 let shell::Line { commands, opaque, .. } = shell::parse(line);
                 let input = serde_json::json!({ "line": line, "commands": commands, "opaque": opaque });

@@ -1,13 +1,16 @@
 //! The default guard: commands that wipe or stop a machine. It catches accidents; it is no sandbox.
 
-use super::{Line, SimpleCommand};
+use super::SimpleCommand;
 
 const POWER: [&str; 4] = ["shutdown", "reboot", "halt", "poweroff"];
 const HARMLESS_DEVICES: [&str; 7] = ["null", "zero", "stdout", "stderr", "tty", "fd/", "shm/"];
 
 /// Why the line must not run, if it must not.
-pub fn danger(line: &Line) -> Option<String> {
-    line.commands.iter().find_map(|command| Some(format!("`{}` {}", command.text(), harm(command)?)))
+pub fn danger(line: &str) -> Option<String> {
+    // Most lines name none of these programs, and need no parsing.
+    let letters = line.to_lowercase().replace(['\'', '"', '\\', '\n'], "");
+    ["rm", "dd", "mkfs"].iter().chain(&POWER).find(|name| letters.contains(*name))?;
+    super::parse(line).commands.iter().find_map(|command| Some(format!("`{}` {}", command.text(), harm(command)?)))
 }
 
 fn harm(command: &SimpleCommand) -> Option<&'static str> {

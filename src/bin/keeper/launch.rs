@@ -1,9 +1,7 @@
 //! Starts a command in a process group of its own, on pipes or on a new terminal.
 
-use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -29,18 +27,12 @@ impl Launched {
     }
 }
 
-pub fn launch(start: &Start, environment: &[u8]) -> io::Result<Launched> {
-    let variables = environment.split(|&byte| byte == 0).filter_map(|entry| {
-        let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=')?);
-        Some((OsStr::from_bytes(name), OsStr::from_bytes(&value[1..])))
-    });
+/// The command inherits the keeper's environment.
+pub fn launch(start: &Start) -> io::Result<Launched> {
     let (name, arguments) = start.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let search_path =
-        variables.clone().rfind(|(name, _)| *name == "PATH").map_or(DEFAULT_PATH.as_ref(), |(_, path)| path);
-
     // With a full path and no hook, the standard library spawns without forking.
-    let mut command = Command::new(find_program(name, search_path, &start.cwd)?);
-    command.arg0(name).args(arguments).envs(variables).current_dir(&start.cwd);
+    let mut command = Command::new(find_program(name, &start.cwd)?);
+    command.arg0(name).args(arguments).current_dir(&start.cwd);
     let mut terminal = None;
     let (output, input) = match start.streams {
         Streams::Terminal { rows, columns } => {
@@ -73,12 +65,13 @@ pub fn launch(start: &Start, environment: &[u8]) -> io::Result<Launched> {
     Ok(Launched { pid: Pid::from_raw(child.id() as i32), output, input })
 }
 
-fn find_program(name: &str, search_path: &OsStr, cwd: &Path) -> io::Result<PathBuf> {
+fn find_program(name: &str, cwd: &Path) -> io::Result<PathBuf> {
     if name.contains('/') {
         return Ok(cwd.join(name));
     }
     // A relative entry would let a file in the workspace stand in for the shell.
-    let folders = std::env::split_paths(search_path).filter(|folder| folder.is_absolute());
+    let search_path = std::env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
+    let folders = std::env::split_paths(&search_path).filter(|folder| folder.is_absolute());
     (folders.map(|folder| folder.join(name)))
         .find(|path| access(path, AccessFlags::X_OK).is_ok() && path.is_file())
         .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it is not on the PATH"))

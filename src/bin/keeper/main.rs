@@ -35,6 +35,8 @@ use wire::{FromKeeper, ToKeeper};
 struct Keeper {
     host: Option<Host>,
     tree: Tree,
+    /// The last command's, which is nearly always the next one's too.
+    environment: Vec<u8>,
     /// Until it is reaped, its id and its group's are certainly its own.
     leader: Option<Pid>,
     /// Whether the host is still to be told that the tree is empty.
@@ -57,6 +59,7 @@ fn main() -> io::Result<()> {
     let mut keeper = Keeper {
         host: Some(Host::on_standard_input()?),
         tree: Tree::new()?,
+        environment: Vec::new(),
         leader: None,
         occupied: false,
         killing: false,
@@ -95,7 +98,7 @@ impl Keeper {
     fn read(&mut self) {
         if let Some(host) = &mut self.host {
             match host.receive() {
-                Ok((message, body)) => self.obey(message, &body),
+                Ok((message, body)) => self.obey(message, body),
                 Err(_) => {
                     self.host = None;
                     self.killing |= self.detached_output.is_none();
@@ -110,9 +113,13 @@ impl Keeper {
         }
     }
 
-    fn obey(&mut self, message: ToKeeper, body: &[u8]) {
+    fn obey(&mut self, message: ToKeeper, body: Vec<u8>) {
+        if matches!(message, ToKeeper::Start(_)) && body != self.environment {
+            os::set_environment(&body);
+            self.environment = body;
+        }
         match message {
-            ToKeeper::Start(start) => match launch::launch(&start, body) {
+            ToKeeper::Start(start) => match launch::launch(&start) {
                 Ok(launched) => {
                     (self.leader, self.occupied, self.killing) = (Some(launched.pid), true, false);
                     self.tree.adopt(launched.pid);

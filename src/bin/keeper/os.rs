@@ -1,9 +1,11 @@
 //! The keeper's calls that need `unsafe`.
 #![allow(unsafe_code)]
 
-use std::io;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
+use std::{env, io};
 
 use nix::errno::Errno;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
@@ -23,6 +25,19 @@ pub fn leave_the_host_behind() {
         let _ = unsafe { signal(each, SigHandler::SigDfl) };
     }
     let _ = SigSet::empty().thread_set_mask();
+}
+
+/// Makes `entries`, each `NAME=value` and a NUL, the whole environment.
+pub fn set_environment(entries: &[u8]) {
+    let variables = entries.split(|&byte| byte == 0).filter_map(|entry| {
+        let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=').filter(|at| *at > 0)?);
+        Some((OsStr::from_bytes(name), OsStr::from_bytes(&value[1..])))
+    });
+    // SAFETY: the keeper has one thread, and its signal handlers do not read the environment.
+    unsafe {
+        env::vars_os().for_each(|(name, _)| env::remove_var(name));
+        variables.for_each(|(name, value)| env::set_var(name, value));
+    }
 }
 
 /// Runs `hook` in the child, between its fork and its exec.
