@@ -152,9 +152,85 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
 }
 
 /** `true` is `once`. Anything else that is not listed denies, and so does a throw. An object grants part of a `permissions` request. */
-export type Approval = boolean | "deny" | "once" | "turn" | "session" | { permissions: Permissions; scope?: "turn" | "session" };
+export type Approval =
+  boolean | "deny" | "once" | "turn" | "session" | { permissions: Permissions; scope?: "turn" | "session" };
 
 export type Approve = (request: ApprovalRequest, context: { readonly signal: AbortSignal }) => MaybePromise<Approval>;
+
+export interface PromptGate extends AsyncDisposable {}
+
+/** A gate's defaults, which each dispatch can override. */
+export interface GateSettings {
+  /** Sends one prompt. A result with an `error` is a failure. */
+  send?(sessionId: string, input: unknown, context: { readonly signal: AbortSignal }): unknown;
+  /** `true`, `"busy"`, `"retry"` and `"running"` block. A failure or a hang does not. */
+  status?(sessionId: string, context: { readonly signal: AbortSignal }): MaybePromise<boolean | string | undefined>;
+  /** The newest `limit` messages, oldest first, each as `{ info, parts }`. A failure or a hang does not block. */
+  history?(sessionId: string, context: { limit: number; readonly signal: AbortSignal }): MaybePromise<unknown>;
+  /** `defer` neither waits in the queue nor jumps it. Default: `enqueue`. */
+  queueBehavior?: "enqueue" | "defer";
+  /** `false` makes one attempt, whatever is queued. */
+  queue?: boolean;
+  /** `false` sends even to a busy session. */
+  checkStatus?: boolean;
+  /** `false` skips the history. */
+  checkToolState?: boolean;
+  /** The pause before the checks. Default: 150. */
+  settleMs?: number;
+  /** How long the reservation lasts after a send, when no event says more. Default: 2,000. */
+  postDispatchHoldMs?: number;
+  /** Default: 30,000. 0 means none. */
+  dispatchTimeoutMs?: number;
+  /** Default: 5,000. */
+  historyTimeoutMs?: number;
+  /** Default: 250. */
+  queueRetryMs?: number;
+  /** How long a repeat of a sent prompt is dropped. Default: 15,000, or 0 if the hold is 0. */
+  semanticDedupeHoldMs?: number;
+  /** How long an idle session's unchanged history can block. Default: 10,000. */
+  staleHistoryMs?: number;
+  /** With events: how long an accepted prompt has to start a turn. Default: 15,000. */
+  turnStartTimeoutMs?: number;
+}
+
+export interface PromptGateOptions extends GateSettings {
+  /** The host will call `notify`. Without this, the gate finds out at the first call. */
+  events?: boolean;
+}
+
+export interface DispatchOptions extends GateSettings {
+  sessionId: string;
+  /** Who is sending. It labels the reservation. */
+  source: string;
+  /** Passed to `send` untouched. */
+  input?: unknown;
+  /** Makes the input right before the send. Returning `undefined` withdraws the prompt. */
+  prepare?(): unknown;
+  /** Prompts with one key are one prompt. Default: the source and the input. */
+  dedupeKey?: string;
+  /** Gets the final outcome, exactly once. */
+  onSettled?(result: DispatchResult): unknown;
+  /** Cancels a prompt that has not been sent. */
+  signal?: AbortSignal;
+}
+
+export type DispatchResult =
+  | { status: "dispatched"; response: unknown }
+  /** Position 0: it repeats a prompt that is being sent, or was just sent. */
+  | { status: "queued"; queuedBy: string; position: number }
+  | { status: "reserved"; reservedBy: string }
+  | { status: "failed"; error: unknown; dispatchAttempted: boolean }
+  /** The session is busy, and the prompt was not queued. */
+  | { status: "active" }
+  /** There is nothing to send with. */
+  | { status: "unavailable" };
+
+export interface ReleaseOptions {
+  /** Default: the `source` argument. */
+  reservedBy?: string | readonly string[];
+  /** Must end in `:`. */
+  reservedByPrefix?: string | readonly string[];
+}
 
 /**
  * Which binding artifact the generated loader actually loaded: `'native'` for
@@ -232,6 +308,23 @@ export declare class ExecSessions {
   closeScope(scope: string): Promise<void>
   /** Kills every process that these sessions started, and waits until they are gone. Artifacts stay. */
   close(): Promise<void>
+}
+
+/** Lets injected prompts into each session once, in order, and never in the middle of a turn. */
+export declare class PromptGate {
+  constructor(options?: PromptGateOptions)
+  /** Sends a prompt now if it can, and otherwise queues it or says why not. A failure of the host is a result. */
+  dispatch(options: DispatchOptions): Promise<DispatchResult>
+  /** Frees the session's reservation, if `source` holds it or `options` name its holder. */
+  release(sessionId: string, source: string, options?: ReleaseOptions): boolean
+  /** Reports what a session is doing. From the first call on, the gate relies on these, and polls only as a safety net. */
+  notify(sessionId: string, event: 'busy' | 'idle' | 'error' | 'deleted'): void
+  /** The sessions that the gate holds anything for. */
+  sessionIds(this: this): string[]
+  /** Forgets everything. Queued prompts fail. */
+  reset(this: this): void
+  /** Like `reset`, and refuses further prompts. */
+  close(this: this): Promise<void>
 }
 
 /**
@@ -545,7 +638,7 @@ export interface PermissionRequest {
 export interface PollOptions {
   /** How long to wait for the command to end. Default: 10,000, or 250 after input without `waitFor`. */
   yieldTimeMs?: number
-  /** Return as soon as the new output matches this regular expression. */
+  /** Return as soon as the new output matches this regular expression. It is read in ripgrep's syntax, with no lookaround. */
   waitFor?: string | RegExp
   /** At 4 bytes a token, with JSON's escapes counted. Default: 2,000. At most 8,192. */
   maxOutputTokens?: number

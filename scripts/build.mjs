@@ -13,7 +13,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join, relative, resolve } from "node:path";
-import { hostTarget, install, root } from "./setup.mjs";
+import { hostTarget, install, root, run } from "./setup.mjs";
 
 const targetFolder = resolve(root, process.env.CARGO_TARGET_DIR ?? "target");
 // A failed download takes most of a minute to give up, so it is not tried again for a day with the same settings.
@@ -67,3 +67,4 @@ for (const program of readdirSync(join(root, "src", "bin"))) {
   copyFileSync(join(release, program), join(root, `${program}.new`));
   renameSync(join(root, `${program}.new`), join(root, program));
 }
+run("tsc", ["--project", "adapters"]);

@@ -10,6 +10,7 @@ mod cell;
 mod cell_types;
 mod exec;
 mod exec_types;
+mod gate;
 mod options;
 mod promise;
 mod workspace;

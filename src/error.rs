@@ -57,6 +57,7 @@ impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         let code = match error.kind() {
             std::io::ErrorKind::NotFound => Code::NotFound,
+            std::io::ErrorKind::InvalidInput => Code::InvalidArguments,
             std::io::ErrorKind::NotConnected => Code::Unreachable,
             _ => Code::Io,
         };

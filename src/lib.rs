@@ -9,6 +9,7 @@ mod cell;
 mod error;
 mod exec;
 mod frame;
+mod gate;
 mod os;
 mod program;
 mod search;

@@ -45,6 +45,7 @@ pub struct Workspace {
 }
 
 struct Turn {
+    number: u64,
     /// Indexes of environments, the default first.
     selected: Vec<usize>,
     grants: Vec<Grants>,
@@ -85,7 +86,7 @@ impl Workspace {
 
     fn over(environments: Vec<Arc<Environment>>, approver: Approver, read_only: bool) -> Self {
         let grants = vec![Grants::default(); environments.len()];
-        let turn = Mutex::new(Turn { selected: (0..environments.len()).collect(), grants: grants.clone() });
+        let turn = Mutex::new(Turn { number: 0, selected: (0..environments.len()).collect(), grants: grants.clone() });
         Self { environments, approver, read_only, turn, session_grants: Mutex::new(grants), scratch: OnceLock::new() }
     }
 
@@ -97,7 +98,8 @@ impl Workspace {
             Some(ids) => ids.iter().map(|id| self.find(&all, id)).collect::<Result<_>>()?,
             None => all,
         };
-        *self.turn.lock() = Turn { selected, grants: vec![Grants::default(); self.environments.len()] };
+        let mut turn = self.turn.lock();
+        *turn = Turn { number: turn.number + 1, selected, grants: vec![Grants::default(); self.environments.len()] };
         Ok(())
     }
 

@@ -252,3 +252,10 @@ cellTest("a Worker thread that is terminated in mid-call takes its cells with it
   await thread.terminate();
   await eventually(() => children(` ${heap} `).length === 0);
 });
+
+cellTest("garbage, cyclic too, does not count against a heap that is mostly full", async ({ open }) => {
+  const source = `const keep = new Uint8Array(48 << 20);
+    for (let i = 0; i < 3000; i++) { const o = { b: new Uint8Array(1e5) }; o.o = o }
+    text(keep.length >> 20)`;
+  assertOutput(await open({ maxHeapBytes: 64 * MIB }).execute({ source }), ["48"]);
+});

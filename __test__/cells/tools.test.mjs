@@ -126,6 +126,7 @@ test("a wrong option is named", async () => {
   ]) {
     await assert.rejects(cells.execute(options), { code: "invalid_arguments", message });
   }
+  await assert.rejects(cells.execute(Object.defineProperty({}, "source", { get: () => assert.fail() })));
   await assert.rejects(cells.terminate(1), { code: "invalid_arguments", message: /cellId/ });
   await cells.close();
 });

@@ -257,6 +257,7 @@ execTest("background commands are limited, and so is how many finished ones are 
   const ids = [];
   while (ids.length < 260) await finalOf(exec, ids[ids.push(await exec.start({ command: "true" })) - 1]);
   assert.deepEqual([(await exec.check(ids[0])).status, (await exec.check(ids[9])).status], ["missing", "completed"]);
-  await exec.start({ command: "sleep 30" });
+  const racing = await Promise.allSettled([1, 2, 3].map(() => exec.start({ command: "sleep 30" })));
+  assert.equal(racing.filter(({ status }) => status === "fulfilled").length, 1);
   assertError(await exec.bash({ command: "true", runInBackground: true }), "too_many_sessions");
 });

@@ -217,3 +217,10 @@ execTest("a running command keeps the host alive only while someone waits for it
   const host = startHost(body, { args: [folder] });
   assert.deepEqual([await host.line(), await host.exited], ["heard", [0, null]]);
 });
+
+execTest("closing a scope also stops a command that is still starting", async ({ exec, run }) => {
+  const starting = run("sleep 30", { scope: "a" }).catch((error) => ({ status: error.code }));
+  await exec.closeScope("a");
+  assert.match((await starting).status, /^(aborted|killed)$/);
+  assert.equal((await run("true", { scope: "a" })).exitCode, 0);
+});

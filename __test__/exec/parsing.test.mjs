@@ -34,6 +34,8 @@ for (const [line, expected] of [
   ],
   ["ls | xargs -n1 rm -f", ["ls", "xargs -n1 rm -f", "rm -f"]],
   ["find . -exec rm {} \\;", ["find . -exec rm {} ;", "rm {}"]],
+  ["find . -exec rm + -r {} +", ["find . -exec rm + -r {} +", "rm + -r {}"]],
+  ["env A.B=1 a", ["env A.B=1 a", "a"]],
   ["sudo -u me a", ["sudo -u me a", "a"]],
   ["trap 'a' EXIT", ["trap a EXIT", "a"]],
   ["command -v a", ["command -v a"]],
@@ -62,6 +64,7 @@ for (const [line, expected] of [
     "echo ${A@P}",
     "alias a=b",
     "time ! a",
+    "a | xargs --replace=ls sh -c ls",
     "eval <&- a",
     `${"eval ".repeat(30)}a`,
   ].map((line) => [line, "opaque"]),
@@ -161,6 +164,9 @@ execTest("the guard refuses dangerous commands on both faces, however they are s
     "cd x && sudo shutdown -h now",
     "sh -c 'echo $(Reboot)'",
     "mkfs.ext4 disk",
+    "sudo --user $U rm -rf /",
+    'bash -c "cd $D; rm -rf $HOME"',
+    `rm -rf ${process.env.HOME}/`,
     "dd if=/dev/zero of=/dev/sdz",
   ]) {
     assertError(await exec.bash({ command }), "dangerous_command");
@@ -170,6 +176,8 @@ execTest("the guard refuses dangerous commands on both faces, however they are s
     "rm -rf /tmp/x",
     "rm -rf ~/x ./ *",
     "grep shutdown log",
+    "systemctl status reboot",
+    "$GREP shutdown log",
     "echo 'rm -rf /'",
     "dd if=/dev/zero of=/dev/null",
   ]) {

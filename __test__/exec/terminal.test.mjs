@@ -96,3 +96,10 @@ execTest("only a terminal can be resized, and only to a sane size", async ({ exe
   await assert.rejects(exec.resize({ sessionId, rows: 9, columns: 9 }), { message: /no terminal/ });
   await assert.rejects(exec.resize({ sessionId, rows: 0, columns: 1e9 }), { message: /from 2 to 1,000/ });
 });
+
+execTest("a command that closes its terminal and opens it again is still heard", async ({ run }) => {
+  assert.deepEqual(
+    await run("exec >/dev/null 2>&1 </dev/null; sleep 0.05; echo hi >/dev/tty", { tty: true }),
+    completed("hi\n"),
+  );
+});

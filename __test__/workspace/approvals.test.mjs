@@ -332,3 +332,24 @@ test("a wrong workspace option is named", () => {
     assert.throws(() => new Workspace(options), { code: "invalid_arguments", message });
   }
 });
+
+workspaceTest(
+  "an approval covers its own path, in its own turn, while the workspace is open",
+  async ({ open, folder }) => {
+    const answers = [
+      () => "session",
+      () => "deny",
+      () => (ws.startTurn(), "turn"),
+      () => "deny",
+      () => ws.close().then(() => "once"),
+    ];
+    const ws = open({ sandbox: "read-only", approve: () => answers.shift()() });
+    await ws.createDirectory("d");
+    await assert.rejects(ws.writeFile("d/a", ""), DENIED);
+    await ws.writeFile("late", "1");
+    await assert.rejects(ws.writeFile("late", "2"), DENIED);
+    await assert.rejects(ws.writeFile("closed", ""), { code: "closed" });
+    assert.deepEqual(readTree(folder), { "d/": "", late: "1" });
+  },
+  { places: ["local"] },
+);

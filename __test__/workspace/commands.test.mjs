@@ -151,3 +151,7 @@ commandTest(
   },
   SSH,
 );
+
+commandTest("a long command full of quotes and lines runs", async ({ run }) => {
+  assert.equal((await run(`wc -l <<'E'\n${"it's a line\n".repeat(5000)}E`)).output.trim(), "5000");
+});

@@ -59,6 +59,7 @@ workspaceTest("what is not a plain file of a readable size is refused, and block
     ["pipe", /regular/],
     ["loop", /links/],
     ["", /empty/],
+    ["a\0b", /NUL/],
   ]) {
     await assert.rejects(ws.readFile(path), { message });
   }
@@ -95,7 +96,7 @@ workspaceTest("links and .. never lead out", async ({ ws, folder, outside }) => 
   for (const path of ["link/../secret", "link/a", "../outside/secret", join(outside, "secret"), "dangling"]) {
     await assert.rejects(ws.readFile(path), DENIED);
     await assert.rejects(ws.writeFile(path, "x"), DENIED);
-    await assert.rejects(ws.copy("hard", path), DENIED);
+    if (path !== "dangling") await assert.rejects(ws.copy("hard", path), DENIED);
   }
   for (const call of [
     () => ws.readDirectory("link"),
@@ -158,14 +159,18 @@ workspaceTest(
 workspaceTest("copying keeps links as links and modes as they are", async ({ ws, folder }) => {
   writeTree(folder, { "a/deep/run": "x" });
   chmodSync(join(folder, "a/deep/run"), 0o755);
+  chmodSync(join(folder, "a/deep"), 0o700);
   symlinkSync("../../outside", join(folder, "a/link"));
   await assert.rejects(ws.copy("a", "b"), { message: /recursive/ });
   await assert.rejects(ws.copy("a", "a/deep/b", { recursive: true }), { message: /into itself/ });
   await ws.copy("a", "b", { recursive: true });
-  await ws.copy("a/link", "c");
+  for (let twice = 0; twice < 2; twice++) await ws.copy("a/link", "c");
   const link = "-> ../../outside";
   assert.deepEqual(readTree(folder), { "a/deep/run": "x", "a/link": link, "b/deep/run": "x", "b/link": link, c: link });
-  assert.equal(statSync(join(folder, "b/deep/run")).mode & 0o777, 0o755);
+  assert.deepEqual(
+    ["b/deep", "b/deep/run"].map((path) => statSync(join(folder, path)).mode & 0o777),
+    [0o700, 0o755],
+  );
 });
 
 const PROJECT = {
@@ -192,6 +197,8 @@ workspaceTest(
     symlinkSync(outside, join(folder, "link"));
     const glob = async (pattern, options) => (await ws.glob(pattern, options)).paths;
     assert.deepEqual(await glob("*.ts"), [".hidden.ts", "src/build/b.ts"]);
+    assert.deepEqual(await glob("!*.ts", { path: "src" }), ["src/.gitignore", "src/c.bin"]);
+    for (const pattern of ["/src/*.bin", `${folder}/src/*.bin`]) assert.deepEqual(await glob(pattern), ["src/c.bin"]);
     assert.deepEqual(await glob("src/*.{bin,log}"), ["src/c.bin"]);
     assert.deepEqual(await glob("**/*", { path: "src" }), ["src/.gitignore", "src/build/b.ts", "src/c.bin"]);
     const { paths, truncated } = await ws.glob("*", { limit: 2 });

@@ -67,6 +67,8 @@ for (const [name, before, text, after] of [
   ["a blank line before the next header does no harm", "a\nz\n", update("-a", "+b", ""), "b\nz\n"],
   ["only added lines go at the end", "a\n\nb\n", update("+c", "", "@@", "-a", "+z"), "z\n\nb\nc\n"],
   ["only added lines under an anchor go right after it", "a\nb\n", update("@@ a", "+new"), "a\nnew\nb\n"],
+  ["blank context that is spelled out counts", "a\n\nb\n", update("+x", " "), "a\nx\n\nb\n"],
+  ["a byte-order mark is not doubled", `${BOM}a\n`, update("-\ufeffa", "+\ufeffb"), `${BOM}b\n`],
   ["an empty file can be added to", "", update("+a"), "a\n"],
   ["new lines take the file's first line ending", "a\r\nb\nc\r\n", update(" b", "+new"), "a\r\nb\nnew\r\nc\r\n"],
   [
@@ -117,6 +119,7 @@ for (const [name, text, code, message] of [
   ["an anchor that is not there", update("@@ class A", "-one"), "patch_failed", /the anchor:\n {2}"class A"/],
   ["chunks out of order", update("-three", "@@", "-one"), "patch_failed", /in the file's order/],
   ["a block that is not at the end", update("-one", "*** End of File"), "patch_failed", /at the end of the file/],
+  ["an insertion under an ambiguous anchor", update("@@ two", "+x"), "patch_failed", /several places/],
   ["a loose match in several places", update("-two"), "patch_failed", /several places \(lines 2, 4\)/],
   [
     "a missing file to update",
@@ -211,6 +214,7 @@ workspaceTest("an apply_patch heredoc sent as a command is applied as a patch", 
     [failed.exitCode, /no such file/.test(failed.output), readTree(folder)],
     [1, true, { "s b/f": "c\n" }],
   );
+  assert.equal((await run(`cd missing && apply_patch <<\\E-P\n${patch(...NEW)}\nE-P`)).exitCode, 1);
   await assert.rejects(run(update("-c")), { code: "invalid_arguments", message: /not a command/ });
 });
 

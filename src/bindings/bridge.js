@@ -68,8 +68,14 @@
     if (runJobs()) setImmediate(wake);
   }
 
+  /** The scripts of other bindings, each evaluated once. @type {Map<string, unknown>} */
+  const modules = new Map();
+
   return {
     wake,
+
+    /** @type {(name: string, value?: unknown) => unknown} */
+    module: (name, value) => (value === undefined ? modules : modules.set(name, value)).get(name),
 
     /** Returns nothing if Rust can read the environment itself, which is many times faster. */
     environment() {

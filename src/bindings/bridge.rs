@@ -141,6 +141,14 @@ impl Bridge {
         function.ok_or_else(|| napi::Error::from_status(Status::FunctionExpected))?.call(FnArgs { data: arguments })
     }
 
+    /// The value of a script, which is evaluated once for this thread.
+    pub fn module<T: FromNapiValue>(&self, env: &Env, name: &str, source: &str) -> napi::Result<T> {
+        match self.call::<_, Option<T>>(env, "module", (name,))? {
+            Some(module) => Ok(module),
+            None => self.call(env, "module", (name, env.run_script::<_, napi::Unknown>(source)?)),
+        }
+    }
+
     pub fn new_id(&self) -> i64 {
         self.last_id.update(|id| id + 1);
         self.last_id.get()

@@ -6,6 +6,7 @@ use napi::bindgen_prelude::{FromNapiValue, Function, JsObjectValue, Object};
 use napi::{Env, JsValue, Unknown, ValueType};
 use napi_derive::napi;
 
+use super::bridge::Bridge;
 use super::callback::register;
 use super::cell_types::*;
 use super::options::{self, amount, argument, expect_type, invalid};
@@ -208,7 +209,11 @@ fn session_config(env: &Env, options: &CellRuntimeOptions) -> Result<SessionConf
     if !Limits::HEAP_RANGE.contains(&limits.heap_bytes) {
         return Err(invalid(format!("maxHeapBytes must be from 8 MiB to 16 GiB, not {} bytes", limits.heap_bytes)));
     }
-    Ok(SessionConfig { engine, limits, intl: register(env, "Intl", env.run_script(include_str!("intl.js"))?)? })
+    Ok(SessionConfig {
+        engine,
+        limits,
+        intl: register(env, "Intl", Bridge::of(env)?.module(env, "intl", include_str!("intl.js"))?)?,
+    })
 }
 
 fn catalog(env: &Env, tools: Option<Object>) -> Result<Arc<Catalog>> {

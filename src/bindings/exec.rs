@@ -68,7 +68,7 @@ impl ExecSessions {
         promise_with_last_word(env, |call| {
             let mut group = Group::of(env, options)?;
             let ExecCommandOptions { cmd, workdir, interactive, tty, raw } = group.read()?;
-            let (poll, invocation) = (self.poll(group.read()?)?, invocation(call, group, workdir)?);
+            let (poll, invocation) = (self.poll(group.read()?)?, self.invocation(call, group, workdir)?);
             let (sessions, cancel) = (self.sessions.clone(), invocation.cancel.clone());
             let request = ExecRequest {
                 cmd,
@@ -140,7 +140,7 @@ impl ExecSessions {
                 timeout_seconds: timeout.map(|seconds| seconds as u64),
                 stdin: exec::Stdin { text: stdin, auto_confirm: auto_confirm == Some(true) },
                 in_background: run_in_background == Some(true),
-                invocation: invocation(call, group, exec_dir)?,
+                invocation: self.invocation(call, group, exec_dir)?,
             };
             Ok(async move { sessions.bash(request).await })
         })
@@ -184,7 +184,7 @@ impl ExecSessions {
             let mut group = Group::of(env, options)?;
             let BackgroundOptions { command, cwd, timeout_seconds, shell, env: extra } = group.read()?;
             let (sessions, invocation, variables) =
-                (self.sessions.clone(), invocation(call, group, cwd)?, variables(env, "env", extra)?);
+                (self.sessions.clone(), self.invocation(call, group, cwd)?, variables(env, "env", extra)?);
             let request = BackgroundRequest {
                 command,
                 shell,
@@ -253,7 +253,7 @@ impl ExecSessions {
         promise(env, |call| {
             let mut group = Group::of(env, options)?;
             let SpawnOptions { argv, cwd } = group.read()?;
-            let (sessions, invocation) = (self.sessions.clone(), invocation(call, group, cwd)?);
+            let (sessions, invocation) = (self.sessions.clone(), self.invocation(call, group, cwd)?);
             Ok(async move { sessions.spawn(&argv, &invocation).await.map(|command| CapturedProcess { command }) })
         })
     }
@@ -302,7 +302,7 @@ impl ExecSessions {
     pub fn close_scope<'env>(&self, env: &'env Env, scope: Unknown) -> napi::Result<Object<'env>> {
         promise(env, |_| {
             let (sessions, scope) = (self.sessions.clone(), argument::<String>("scope", scope)?);
-            Ok(async move { sessions.close_scope(&scope).await }.map(Ok))
+            Ok(sessions.close_scope(sessions.scope(&scope)).map(Ok))
         })
     }
 
@@ -334,6 +334,24 @@ impl ExecSessions {
         })
     }
 
+    /// Reads the last of a call's groups of options.
+    fn invocation(&self, call: &Call, mut group: Group, workdir: Option<String>) -> Result<Invocation> {
+        let StartOptions { environment_id, call_id, scope, detach, escalate, signal } = group.read()?;
+        group.finish()?;
+        let (host_env, cancel) = (options::host_env(call.env)?, call.token("signal", signal)?);
+        let scope = scope.map(|name| self.sessions.scope(&name));
+        Ok(Invocation {
+            workdir,
+            environment_id,
+            host_env,
+            call_id,
+            scope,
+            detach: detach == Some(true),
+            escalation: escalate,
+            cancel,
+        })
+    }
+
     fn poll(&self, options: PollOptions) -> Result<Poll> {
         Ok(Poll {
             yield_time: amount("yieldTimeMs", options.yield_time_ms)?.map(Duration::from_millis),
@@ -348,7 +366,11 @@ impl ExecSessions {
         let source = if value.get_type()? == ValueType::Object {
             let part =
                 |name| argument::<String>("waitFor", Object::from_unknown(value)?.get_named_property_unchecked(name)?);
-            format!("(?u{}){}", part("flags")?.replace(|flag| !"ims".contains(flag), ""), part("source")?)
+            format!(
+                "(?u{}){}",
+                part("flags")?.replace(|flag| !"ims".contains(flag), ""),
+                part("source")?.replace(r"\>", ">").replace(r"\<", "<")
+            )
         } else {
             argument("waitFor", value)?
         };
@@ -384,23 +406,6 @@ impl CapturedProcess {
         let command = self.command.clone();
         promise(env, |_| Ok(async move { command.kill().await }.map(Ok)))
     }
-}
-
-/// Reads the last of a call's groups of options.
-fn invocation(call: &Call, mut group: Group, workdir: Option<String>) -> Result<Invocation> {
-    let StartOptions { environment_id, call_id, scope, detach, escalate, signal } = group.read()?;
-    group.finish()?;
-    let (host_env, cancel) = (options::host_env(call.env)?, call.token("signal", signal)?);
-    Ok(Invocation {
-        workdir,
-        environment_id,
-        host_env,
-        call_id,
-        scope,
-        detach: detach == Some(true),
-        escalation: escalate,
-        cancel,
-    })
 }
 
 pub(super) fn settings_of(env: &Env, options: ExecSettings, state_dir: Option<String>) -> Result<exec::Settings> {

@@ -73,7 +73,7 @@ pub struct StartOptions<'env> {
 pub struct PollOptions<'env> {
     /// How long to wait for the command to end. Default: 10,000, or 250 after input without `waitFor`.
     pub yield_time_ms: Option<f64>,
-    /// Return as soon as the new output matches this regular expression.
+    /// Return as soon as the new output matches this regular expression. It is read in ripgrep's syntax, with no lookaround.
     #[napi(ts_type = "string | RegExp")]
     pub wait_for: Option<Unknown<'env>>,
     /// At 4 bytes a token, with JSON's escapes counted. Default: 2,000. At most 8,192.

@@ -63,9 +63,20 @@ where
     let _runtime = bridge.runtime.enter();
     match start(&Call { env, bridge, id }) {
         Ok(future) => drop(tokio::spawn(async move { settler.settle(future.await) })),
-        Err(error) => settler.settle::<T, L>(Err(error)),
+        Err(error) => {
+            forget_exception(env);
+            settler.settle::<T, L>(Err(error));
+        }
     }
     Ok(promise)
+}
+
+/// A getter among the arguments may have thrown. Left pending, that would be thrown in place of returning the promise,
+/// which would then be rejected with nobody to handle it.
+fn forget_exception(env: &Env) {
+    let mut exception = std::ptr::null_mut();
+    // SAFETY: `env` is the live environment of this call, and `exception` is valid to write to.
+    unsafe { napi::sys::napi_get_and_clear_last_exception(env.raw(), &mut exception) };
 }
 
 /// Runs `future` up to its first wait right here, which gets a keystroke out one thread's wake-up sooner.

@@ -42,7 +42,10 @@ fn hint(summary: &str, missing_tool: Option<&str>, tools: &Catalog, limits: &Lim
             GLOBAL_HINTS.iter().find(|(global, _)| *global == name).map(|(_, hint)| hint.to_string())
         }
         ("TypeError", message) if message.contains("not a function") || message.contains("undefined") => {
-            let name = missing_tool?;
+            // V8 names what was not a function, and QuickJS does not.
+            let name = missing_tool.filter(|name| {
+                !message.contains(" is not a function") || message.contains(name) || message.contains("tools")
+            })?;
             Some(match tools.closest(name).join(", ") {
                 closest if closest.is_empty() => format!("There is no tool named \"{name}\": this cell has no tools."),
                 closest => format!("There is no tool named \"{name}\". Closest: {closest}. ALL_TOOLS lists them all."),

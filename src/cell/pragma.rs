@@ -38,7 +38,14 @@ pub fn split(source: &str) -> Result<(Pragma, &str), SourceError> {
             "max_output_tokens" => &mut pragma.max_output_tokens,
             _ => return Err(SourceError::UnknownKey(key)),
         };
-        *field = Some(value.as_u64().filter(|number| *number <= MAX_SAFE_INTEGER).ok_or(SourceError::BadValue(key))?);
+        *field = Some(
+            value
+                .as_f64()
+                .filter(|number| number.fract() == 0.0 && *number >= 0.0)
+                .map(|number| number as u64)
+                .filter(|number| *number <= MAX_SAFE_INTEGER)
+                .ok_or(SourceError::BadValue(key))?,
+        );
     }
     if code.trim().is_empty() { Err(SourceError::NoCode) } else { Ok((pragma, code)) }
 }

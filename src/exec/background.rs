@@ -12,7 +12,7 @@ use super::artifacts::Artifact;
 use super::budget;
 use super::command::{Command, End, Stop};
 use super::launcher::Program;
-use super::sessions::{Invocation, Sessions, Setup, Shell, new_handle};
+use super::sessions::{Invocation, Scope, Sessions, Setup, Shell, is_in, new_handle};
 use super::wire::Exit;
 use crate::error::{Code, Result};
 use crate::watched::Watched;
@@ -25,7 +25,7 @@ pub struct BackgroundRequest {
     /// Counted from `started`.
     pub deadline: Option<Duration>,
     pub started: Instant,
-    pub scope: Option<String>,
+    pub scope: Option<Scope>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -84,7 +84,11 @@ pub type Listener = Box<dyn FnOnce(Snapshot) + Send>;
 
 /// In the order in which they started.
 #[derive(Default)]
-pub struct Jobs(IndexMap<String, Arc<Job>>);
+pub struct Jobs {
+    all: IndexMap<String, Arc<Job>>,
+    /// Each command that is starting holds a clone.
+    starting: Arc<()>,
+}
 
 struct Job {
     id: String,
@@ -100,12 +104,12 @@ struct JobState {
 }
 
 impl Jobs {
-    pub fn running_in(&self, scope: &str) -> impl Iterator<Item = String> {
-        self.running().filter(move |job| job.request.scope.as_deref() == Some(scope)).map(|job| job.id.clone())
+    pub fn running_in(&self, scope: &Scope) -> impl Iterator<Item = String> {
+        self.running().filter(move |job| is_in(&job.request.scope, scope)).map(|job| job.id.clone())
     }
 
     fn running(&self) -> impl Iterator<Item = &Arc<Job>> {
-        self.0.values().filter(|job| job.state.lock().last.is_none())
+        self.all.values().filter(|job| job.state.lock().last.is_none())
     }
 }
 
@@ -116,7 +120,7 @@ impl Sessions {
         invocation: &Invocation,
         variables: Vec<(String, String)>,
     ) -> Result<String> {
-        self.check_background_room()?;
+        let _place = self.reserve_background()?;
         let shell =
             Shell { program: request.shell.clone().or_else(|| self.config.shell.program.clone()), ..self.config.shell };
         let setup = Setup { overrides: variables, ..Setup::default() };
@@ -128,13 +132,13 @@ impl Sessions {
     pub fn adopt(&self, request: BackgroundRequest, command: Arc<Command>) -> String {
         let job = Arc::new(Job { id: new_handle("bg"), request, command, state: Watched::default() });
         let mut jobs = self.background.lock();
-        let mut surplus = (jobs.0.len() - jobs.running().count()).saturating_sub(MAX_FINISHED);
-        jobs.0.retain(|_, old| {
+        let mut surplus = (jobs.all.len() - jobs.running().count()).saturating_sub(MAX_FINISHED);
+        jobs.all.retain(|_, old| {
             let forget = surplus > 0 && old.state.lock().last.is_some();
             surplus -= usize::from(forget);
             !forget
         });
-        jobs.0.insert(job.id.clone(), job.clone());
+        jobs.all.insert(job.id.clone(), job.clone());
         let id = job.id.clone();
         tokio::spawn(async move { job.watch().await });
         id
@@ -159,7 +163,7 @@ impl Sessions {
     }
 
     pub async fn list_background(&self) -> Vec<Snapshot> {
-        let ids: Vec<_> = self.background.lock().0.keys().cloned().collect();
+        let ids: Vec<_> = self.background.lock().all.keys().cloned().collect();
         futures_util::future::join_all(ids.iter().map(|id| self.snapshot(id))).await
     }
 
@@ -189,17 +193,17 @@ impl Sessions {
         }
     }
 
-    pub(super) fn check_background_room(&self) -> Result<()> {
-        let limit = self.config.max_handles;
-        if self.background.lock().running().count() >= limit {
+    pub(super) fn reserve_background(&self) -> Result<Arc<()>> {
+        let (jobs, limit) = (self.background.lock(), self.config.max_handles);
+        if jobs.running().count() + Arc::strong_count(&jobs.starting) > limit {
             return Err(Code::TooManySessions
                 .error(format!("The limit of {limit} background commands (maxHandles) is reached. Stop one first.")));
         }
-        Ok(())
+        Ok(jobs.starting.clone())
     }
 
     fn job(&self, id: &str) -> Option<Arc<Job>> {
-        self.background.lock().0.get(id).cloned()
+        self.background.lock().all.get(id).cloned()
     }
 }
 

@@ -102,9 +102,7 @@ impl Sessions {
         if line.trim().is_empty() {
             return Err(Code::CommandRequired.error("command must not be blank."));
         }
-        if in_background {
-            self.check_background_room()?;
-        }
+        let _place = in_background.then(|| self.reserve_background()).transpose()?;
         let has_input = stdin.text.is_some() || stdin.auto_confirm;
         let setup =
             Setup { streams: if has_input { Streams::InputAndOutput } else { Streams::Output }, ..Setup::default() };

@@ -78,6 +78,10 @@ impl anstyle_parse::Perform for Lines {
         let right_edge = MAX_COLUMN.max(self.line.len());
         match char::from(action) {
             'K' | 'J' if first == 0 => self.line.truncate(self.column),
+            'K' if first == 1 => self.line.iter_mut().take(self.column + 1).for_each(|cell| *cell = ' '),
+            'P' => drop(
+                self.line.drain(self.column.min(self.line.len())..(self.column + first.max(1)).min(self.line.len())),
+            ),
             'K' if first == 2 => self.line.clear(),
             'G' => self.column = first.saturating_sub(1).min(right_edge),
             'C' => self.column = (self.column + first.max(1)).min(right_edge),

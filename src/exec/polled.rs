@@ -14,7 +14,7 @@ use super::artifacts::Artifact;
 use super::command::{Command, End, Stop};
 use super::launcher::Program;
 use super::polling::Polling;
-use super::sessions::{Invocation, MAX_TEXT_BYTES, Sessions, Setup, new_handle};
+use super::sessions::{Invocation, MAX_TEXT_BYTES, Scope, Sessions, Setup, is_in, new_handle};
 use super::wire::{Exit, Streams};
 use super::{budget, input, transcript, unread};
 use crate::error::{Code, Error, Result};
@@ -97,7 +97,7 @@ pub struct Handles {
 struct Handle {
     id: String,
     command: Arc<Command>,
-    scope: Option<String>,
+    scope: Option<Scope>,
     /// Calls on one handle run in turn.
     turn: tokio::sync::Mutex<()>,
 }
@@ -196,9 +196,9 @@ impl Sessions {
     }
 
     /// The handles that were started in `scope` and are still running.
-    pub fn running_in(&self, scope: &str) -> Vec<String> {
+    pub fn running_in(&self, scope: &Scope) -> Vec<String> {
         let is_running =
-            |handle: &&Arc<Handle>| handle.scope.as_deref() == Some(scope) && handle.command.state.lock().end.is_none();
+            |handle: &&Arc<Handle>| is_in(&handle.scope, scope) && handle.command.state.lock().end.is_none();
         let mut ids: Vec<_> =
             self.polled.lock().open.values().filter(is_running).map(|handle| handle.id.clone()).collect();
         ids.extend(self.background.lock().running_in(scope));
@@ -344,11 +344,12 @@ async fn wait(command: &Command, poll: &Poll, default_time: Duration) {
 async fn type_into(command: &Command, typed: &Typed) -> Result<()> {
     let (file, is_terminal) = match &*command.state.lock() {
         state if state.exit.is_some() || state.end.is_some() => return Ok(()),
+        state if state.input.is_none() && typed.chars.is_empty() => return Ok(()),
         state => (state.input.clone(), state.terminal.is_some()),
     };
     let file = file.ok_or_else(|| {
         Code::NoInteractiveStdin.error(
-            "This command has no interactive stdin. Start it with interactive or tty, or send U+0003 to stop it.",
+            "This command has no interactive stdin, or it was closed. Start it with interactive or tty, or send U+0003 to stop it.",
         )
     })?;
     let bytes = [typed.chars.as_bytes(), if typed.eof && is_terminal { b"\x04" } else { b"" }].concat();

@@ -1,7 +1,7 @@
 //! One owner's commands: the checks that every start goes through, and the end of them all.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -79,11 +79,14 @@ pub struct Invocation {
     /// The host's environment at the call: `NAME=value` entries that each end in a NUL.
     pub host_env: Arc<[u8]>,
     pub call_id: Option<String>,
-    pub scope: Option<String>,
+    pub scope: Option<Scope>,
     pub detach: bool,
     pub escalation: Option<String>,
     pub cancel: CancellationToken,
 }
+
+/// Commands that can be killed together, also those that are still starting.
+pub type Scope = Arc<CancellationToken>;
 
 /// How a face wants its command set up.
 pub(super) struct Setup {
@@ -116,12 +119,13 @@ pub struct Sessions {
     pub(super) background: Mutex<background::Jobs>,
     /// Every command with a process left, by its address.
     running: Arc<Mutex<HashMap<usize, Running>>>,
+    scopes: Mutex<HashMap<String, Weak<CancellationToken>>>,
     pub(super) closing: CancellationToken,
 }
 
 struct Running {
     command: Arc<Command>,
-    scope: Option<String>,
+    scope: Option<Scope>,
 }
 
 impl Sessions {
@@ -135,6 +139,7 @@ impl Sessions {
             polled: Mutex::default(),
             background: Mutex::default(),
             running: Arc::default(),
+            scopes: Mutex::default(),
             closing: parent.child_token(),
         })
     }
@@ -144,15 +149,31 @@ impl Sessions {
         self.start(Program::Argv(argv), invocation, Setup::default()).await
     }
 
+    /// The open scope of this name. Once closed, the name starts a new one.
+    pub fn scope(&self, name: &str) -> Scope {
+        let mut scopes = self.scopes.lock();
+        scopes.retain(|_, scope| scope.strong_count() > 0);
+        let scope = scopes.get(name).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(self.closing.child_token()));
+        scopes.insert(name.into(), Arc::downgrade(&scope));
+        scope
+    }
+
     /// Kills what was started in `scope`, and waits until it is gone. The handles stay readable.
-    pub async fn close_scope(&self, scope: &str) {
-        self.kill_all(|running| running.scope.as_deref() == Some(scope)).await;
+    pub fn close_scope(self: &Arc<Self>, scope: Scope) -> impl Future<Output = ()> + use<> {
+        scope.cancel();
+        self.scopes.lock().retain(|_, open| open.as_ptr() != Arc::as_ptr(&scope));
+        let sessions = self.clone();
+        async move { sessions.kill_all(|running| is_in(&running.scope, &scope)).await }
     }
 
     pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
         self.closing.cancel();
         let sessions = self.clone();
         async move { sessions.kill_all(|_| true).await }
+    }
+
+    fn owner_of<'a>(&'a self, invocation: &'a Invocation) -> &'a CancellationToken {
+        invocation.scope.as_deref().unwrap_or(&self.closing)
     }
 
     async fn kill_all(&self, chosen: impl Fn(&Running) -> bool) {
@@ -190,6 +211,7 @@ impl Sessions {
         let command = tokio::select! {
             biased;
             () = self.closing.cancelled() => Err(Code::Closed.error("These exec sessions have been closed.")),
+            () = self.owner_of(invocation).cancelled() => Err(Code::Aborted.error("The command's scope was closed.")),
             () = invocation.cancel.cancelled() => Err(Error::aborted()),
             command = start => command,
         }?;
@@ -227,7 +249,7 @@ impl Sessions {
             );
         }
         let variables = [&setup.defaults[..], &self.config.variables.clone()?, &setup.overrides].concat();
-        self.guard(&line).await?;
+        self.guard(&line, &invocation.host_env).await?;
         let request = LaunchRequest {
             environment_id: invocation.environment_id.as_deref(),
             workdir: invocation.workdir.as_deref(),
@@ -243,10 +265,10 @@ impl Sessions {
         self.launcher.prepare(request).await
     }
 
-    async fn guard(&self, line: &str) -> Result<()> {
+    async fn guard(&self, line: &str, host_env: &[u8]) -> Result<()> {
         let danger = match &self.config.guard {
             Guard::Off => None,
-            Guard::Default => shell::danger(line),
+            Guard::Default => shell::danger(line, super::host_variable(host_env, "HOME")),
             Guard::Custom(guard) => {
                 let shell::Line { commands, opaque, .. } = shell::parse(line);
                 let input = serde_json::json!({ "line": line, "commands": commands, "opaque": opaque });
@@ -288,7 +310,7 @@ impl Sessions {
         let command = Arc::new(Command { pid: Some(tree.pid), shown_cwd, state, transcript, stops });
 
         let key = Arc::as_ptr(&command).addr();
-        let owner_closed = if invocation.detach { CancellationToken::new() } else { self.closing.clone() };
+        let owner_closed = if invocation.detach { CancellationToken::new() } else { self.owner_of(invocation).clone() };
         if !invocation.detach {
             self.running.lock().insert(key, Running { command: command.clone(), scope: invocation.scope.clone() });
         }
@@ -312,4 +334,8 @@ impl Drop for Sessions {
 /// Random, so that another owner's handle, or one from before a restart, never names a command here.
 pub(super) fn new_handle(prefix: &str) -> String {
     format!("{prefix}_{}", &uuid::Uuid::new_v4().simple().to_string()[..10])
+}
+
+pub(super) fn is_in(own: &Option<Scope>, scope: &Scope) -> bool {
+    own.as_ref().is_some_and(|own| Arc::ptr_eq(own, scope))
 }

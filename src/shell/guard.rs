@@ -1,27 +1,56 @@
 //! The default guard: commands that wipe or stop a machine. It catches accidents; it is no sandbox.
 
+use std::path::Path;
+
 use super::SimpleCommand;
+use super::wrappers::{Inner, unwrap};
 
 const POWER: [&str; 4] = ["shutdown", "reboot", "halt", "poweroff"];
 const HARMLESS_DEVICES: [&str; 7] = ["null", "zero", "stdout", "stderr", "tty", "fd/", "shm/"];
 
 /// Why the line must not run, if it must not.
-pub fn danger(line: &str) -> Option<String> {
+pub fn danger(line: &str, home: Option<&str>) -> Option<String> {
     // Most lines name none of these programs, and need no parsing.
     let letters = line.to_lowercase().replace(['\'', '"', '\\', '\n'], "");
     ["rm", "dd", "mkfs"].iter().chain(&POWER).find(|name| letters.contains(*name))?;
-    super::parse(line).commands.iter().find_map(|command| Some(format!("`{}` {}", command.text(), harm(command)?)))
+    let (line, mut suspects) = (super::parse(line), Vec::new());
+    // Where a wrapper hides its command, any of its arguments may start it, or be it.
+    for words in
+        line.commands.iter().filter(|command| line.opaque && hides_its_command(command)).map(|command| &command.words)
+    {
+        suspects.extend((1..words.len().min(16)).map(|start| SimpleCommand { words: words[start..].to_vec() }));
+        suspects.extend(
+            words
+                .iter()
+                .filter(|word| word.text.contains(' '))
+                .take(4)
+                .flat_map(|word| super::parse(&word.text).commands),
+        );
+    }
+    line.commands
+        .iter()
+        .chain(&suspects)
+        .find_map(|command| Some(format!("`{}` {}", command.text(), harm(command, home)?)))
 }
 
-fn harm(command: &SimpleCommand) -> Option<&'static str> {
+fn hides_its_command(command: &SimpleCommand) -> bool {
+    unwrap(command).iter().any(|inner| matches!(inner, Inner::Unknown))
+}
+
+fn harm(command: &SimpleCommand, home: Option<&str>) -> Option<&'static str> {
     // macOS finds programs in any letter case.
     let name = command.name().to_lowercase();
     let arguments: Vec<_> = command.words[1..].iter().map(|word| word.text.to_lowercase()).collect();
     let any = |test: fn(&str) -> bool| arguments.iter().any(|argument| test(argument));
+    let names_home =
+        command.words[1..].iter().any(|word| home.map(Path::new) == Some(Path::new(word.text.trim_end_matches('*'))));
+    let verb = arguments.iter().find(|argument| !argument.starts_with('-'));
     match name.as_str() {
-        "rm" if any(is_recursive_flag) && any(is_root_or_home) => Some("would delete the root or the home folder"),
+        "rm" if any(is_recursive_flag) && (any(is_root_or_home) || names_home) => {
+            Some("would delete the root or the home folder")
+        }
         "dd" if any(writes_device) => Some("would overwrite a device"),
-        "systemctl" if any(|verb| POWER.contains(&verb)) => Some("would stop the machine"),
+        "systemctl" if verb.is_some_and(|verb| POWER.contains(&verb.as_str())) => Some("would stop the machine"),
         name if POWER.contains(&name) => Some("would stop the machine"),
         name if name == "mkfs" || name.starts_with("mkfs.") => Some("would format a disk"),
         _ => None,

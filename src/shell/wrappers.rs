@@ -96,19 +96,21 @@ impl Wrapper {
     fn command_start(&self, arguments: &[Word]) -> Option<usize> {
         let mut at = 0;
         while let Some(word) = arguments.get(at) {
-            let is_assignment = word
-                .text
-                .split_once('=')
-                .is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'));
             at += match word.text.strip_prefix('-') {
                 Some("-") => 1,
-                Some(long) if long.starts_with('-') => (long.contains('=') && !long.starts_with("-s")).then_some(1)?,
+                Some(long) if long.starts_with('-') => {
+                    // `env --split-string` and `xargs --replace`, which can be shortened, change what the rest means.
+                    let rewrites = [("env", "-s"), ("xargs", "-r")]
+                        .iter()
+                        .any(|(name, option)| self.names.contains(name) && long.starts_with(option));
+                    (long.contains('=') && !rewrites).then_some(1)?
+                }
                 Some(letters) => match letters.trim_start_matches(|letter| self.flags.contains(letter)) {
                     "" => 1,
                     rest if rest.starts_with(|letter| self.valued.contains(letter)) => 1 + usize::from(rest.len() == 1),
                     _ => return None,
                 },
-                None if is_assignment => 1,
+                None if word.text.contains('=') && ["env", "sudo", "time"].contains(&self.names[0]) => 1,
                 None => break,
             };
         }
@@ -142,8 +144,9 @@ fn shell(arguments: &[Word]) -> Option<Inner> {
 fn find_actions(arguments: &[Word]) -> Vec<Inner> {
     let actions = arguments.split(|word| matches!(word.text.as_str(), "-exec" | "-execdir" | "-ok" | "-okdir")).skip(1);
     let command = |action: &[Word]| {
-        let mut words: Vec<_> =
-            action.iter().take_while(|word| !matches!(word.text.as_str(), ";" | "+")).cloned().collect();
+        let is_end =
+            |at: &usize| action[*at].text == ";" || (action[*at].text == "+" && *at > 0 && action[at - 1].text == "{}");
+        let mut words = action[..(0..action.len()).find(is_end).unwrap_or(action.len())].to_vec();
         mark_replaced(&mut words, "{}");
         Inner::Command(words)
     };

@@ -51,8 +51,7 @@ pub struct Request<'a> {
     pub permissions: Option<&'a Permissions>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::EnumString, strum::IntoStaticStr)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Scope {
     Once,
@@ -69,6 +68,7 @@ impl Workspace {
     pub(super) async fn ask(&self, request: Request<'_>) -> Result<Option<(Scope, Value)>, String> {
         let Approver { callback, policy, owner } = &self.approver;
         let callback = callback.as_ref().filter(|_| *policy != ApprovalPolicy::Never).ok_or("approvals are off")?;
+        let turn = self.turn.lock().number;
         let is_for_permissions = request.permissions.is_some();
         let answer = callback::ask(&**callback, &Request { owner: owner.as_deref(), ..request }, Duration::MAX).await?;
         let scope = match &answer {
@@ -79,7 +79,13 @@ impl Workspace {
             }
             _ => None,
         };
-        Ok(scope.map(|scope| (scope, answer)))
+        // A grant for a turn that is over must not pass to the next.
+        let is_late = self.turn.lock().number != turn;
+        Ok(scope.map(|scope| match scope {
+            Scope::Once | Scope::Turn if is_late => (Scope::Once, answer),
+            Scope::Once if is_for_permissions => (Scope::Turn, answer),
+            scope => (scope, answer),
+        }))
     }
 
     /// Fails with `refusal` and its cause unless the user agrees. A longer agreement keeps `grants`.

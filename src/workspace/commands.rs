@@ -41,7 +41,13 @@ impl Launcher for Workspace {
                     let (environment_id, call_id) =
                         (Some(environment.spec.id.clone()), request.call_id.map(str::to_owned));
                     let access = Access { environment_id, call_id, sandbox: None, host_env: request.host_env.clone() };
-                    let (output, exit_code) = match self.apply_patch(patch, Some(&cwd.join(folder)), &access).await {
+                    let folder = cwd.join(folder).to_string_lossy().into_owned();
+                    let apply = async {
+                        let folder =
+                            on_site(environment, &site, move |site| working_folder(site, &folder, true)).await?;
+                        self.apply_patch(patch, Some(&folder), &access).await
+                    };
+                    let (output, exit_code) = match apply.await {
                         Ok(summary) => (summary, 0),
                         Err(error) => (error.message + "\n", 1),
                     };

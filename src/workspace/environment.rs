@@ -79,7 +79,7 @@ pub trait Site: Send + Sync {
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + '_>>;
     /// Makes a file that does not exist yet, with the mode, and if possible the owner, of `like`.
     fn create(&self, path: &Path, content: &mut dyn Read, like: Option<&Metadata>) -> io::Result<()>;
-    fn create_dir(&self, path: &Path) -> io::Result<()>;
+    fn create_dir(&self, path: &Path, mode: u32) -> io::Result<()>;
     fn symlink(&self, target: &Path, link: &Path) -> io::Result<()>;
     fn hard_link(&self, path: &Path, link: &Path) -> io::Result<()>;
     /// Replaces `to`, atomically.
@@ -95,7 +95,7 @@ pub struct Environment {
     place: Place,
     /// Resolved once, so that a link made later cannot move a root.
     rights: tokio::sync::OnceCell<Rights>,
-    closed: CancellationToken,
+    pub closed: CancellationToken,
 }
 
 enum Place {

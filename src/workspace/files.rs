@@ -20,6 +20,9 @@ impl Workspace {
 
     /// Makes missing parents, and replaces an existing file atomically, keeping its mode.
     pub async fn write_file(&self, path: &str, bytes: Vec<u8>, access: &Access) -> Result<()> {
+        if path.ends_with('/') {
+            return Err(Code::InvalidArguments.error(format!("{path} names a directory, not a file.")));
+        }
         self.on_path(access, "write", Need::write(path), move |site, path| {
             let old = existing(site, path)?.map(regular).transpose()?;
             create_parents(site, path, &mut Vec::new())?;
@@ -30,7 +33,8 @@ impl Workspace {
 
     /// Makes missing parents. A folder that exists is fine.
     pub async fn create_directory(&self, path: &str, access: &Access) -> Result<()> {
-        self.on_path(access, "write", Need::write(path), |site, path| create_all(site, path, &mut Vec::new())).await
+        self.on_path(access, "write", Need::write(path), |site, path| create_all(site, path, 0o777, &mut Vec::new()))
+            .await
     }
 
     pub async fn read_directory(&self, path: &str, access: &Access) -> Result<Vec<Entry>> {
@@ -73,7 +77,7 @@ impl Workspace {
 
     /// A link is copied as a link. Files at the destination are replaced.
     pub async fn copy(&self, from: &str, to: &str, recursive: bool, access: &Access) -> Result<()> {
-        let (needs, name) = (vec![Need::read(from).link_itself(), Need::write(to)], from.to_owned());
+        let (needs, name) = (vec![Need::read(from).link_itself(), Need::write(to).link_itself()], from.to_owned());
         self.with_paths(access, "write".into(), needs, move |site, paths| {
             let (from, to) = (&paths[0], &paths[1]);
             let problem = match site.metadata(from).map_err(at(&name))?.kind {
@@ -141,16 +145,16 @@ fn put_in_place(site: &dyn Site, path: &Path, make: impl FnOnce(&Path) -> io::Re
 
 /// Adds the folders that it makes to `made`, outermost first.
 pub fn create_parents(site: &dyn Site, path: &Path, made: &mut Vec<PathBuf>) -> io::Result<()> {
-    path.parent().map_or(Ok(()), |parent| create_all(site, parent, made))
+    path.parent().map_or(Ok(()), |parent| create_all(site, parent, 0o777, made))
 }
 
-fn create_all(site: &dyn Site, path: &Path, made: &mut Vec<PathBuf>) -> io::Result<()> {
+fn create_all(site: &dyn Site, path: &Path, mode: u32, made: &mut Vec<PathBuf>) -> io::Result<()> {
     match existing(site, path)? {
         Some(Metadata { kind: Kind::Directory, .. }) => Ok(()),
         Some(_) => Err(Errno::ENOTDIR.into()),
         None => {
             create_parents(site, path, made)?;
-            site.create_dir(path).map(|()| made.push(path.into()))
+            site.create_dir(path, mode).map(|()| made.push(path.into()))
         }
     }
 }
@@ -167,9 +171,11 @@ fn copy_tree(site: &dyn Site, from: &Path, to: &Path) -> Result<()> {
     while let Some((from, to)) = unvisited.pop() {
         let metadata = site.metadata(&from).map_err(at(&from))?;
         let copied = match metadata.kind {
-            Kind::Directory => create_all(site, &to, &mut Vec::new()).and_then(|()| site.list(&from)).map(|entries| {
-                unvisited.extend(entries.iter().map(|entry| (from.join(&entry.name), to.join(&entry.name))));
-            }),
+            Kind::Directory => create_all(site, &to, metadata.mode | 0o700, &mut Vec::new())
+                .and_then(|()| site.list(&from))
+                .map(|entries| {
+                    unvisited.extend(entries.iter().map(|entry| (from.join(&entry.name), to.join(&entry.name))));
+                }),
             Kind::Symlink => {
                 site.read_link(&from).and_then(|target| put_in_place(site, &to, |link| site.symlink(&target, link)))
             }

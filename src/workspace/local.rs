@@ -118,9 +118,9 @@ impl Site for Local {
         Ok(())
     }
 
-    fn create_dir(&self, path: &Path) -> io::Result<()> {
+    fn create_dir(&self, path: &Path, mode: u32) -> io::Result<()> {
         let (folder, name) = parent(path)?;
-        Ok(fs::mkdirat(folder, name, Mode::from_raw_mode(0o777))?)
+        Ok(fs::mkdirat(folder, name, Mode::from_raw_mode(mode as _))?)
     }
 
     fn symlink(&self, target: &Path, link: &Path) -> io::Result<()> {

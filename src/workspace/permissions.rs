@@ -85,11 +85,10 @@ impl Workspace {
                 .within(&wanted, &cwd),
             None => wanted,
         };
-        let scope = if scope == Scope::Once { Scope::Turn } else { scope };
         let Permissions { file_system: FileSystem { read, write }, network } = permissions.clone();
         let rights = Rights { readable: read, writable: write, network: network.enabled, ..Rights::default() };
         self.remember(index, scope, Grants { permissions: rights, ..Grants::default() });
-        Ok(Granted { permissions, scope: scope.into() })
+        Ok(Granted { permissions, scope: if scope == Scope::Session { "session" } else { "turn" } })
     }
 }
 

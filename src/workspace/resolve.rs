@@ -16,6 +16,10 @@ pub fn resolve(site: &dyn Site, path: &Path, follow_last: bool) -> io::Result<Pa
     if path.as_os_str().len() > MAX_PATH_BYTES {
         return Err(Errno::ENAMETOOLONG.into());
     }
+    // An SFTP server would drop the connection.
+    if path.as_os_str().as_encoded_bytes().contains(&0) {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "a path cannot contain a NUL character"));
+    }
     let names = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
     let mut resolved = site.cwd().to_owned();
     // The working folder has been resolved already, which saves a remote host most of the round trips.

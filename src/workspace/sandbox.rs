@@ -97,8 +97,8 @@ impl Rights {
 pub struct Grants {
     /// From `request_permissions`. These widen file calls and commands alike.
     pub permissions: Rights,
-    /// From the approval of a file call or a patch.
-    pub files: Rights,
+    /// From the approval of a file call or a patch: each path alone, and whether for writing.
+    pub files: Vec<(PathBuf, bool)>,
     /// Lines that may run unconfined, each in one folder.
     pub commands: Vec<(String, PathBuf)>,
 }

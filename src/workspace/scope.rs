@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::task::spawn_blocking;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::approval::Request;
 use super::environment::{Environment, Site};
@@ -66,11 +67,9 @@ impl Workspace {
         }
         let site = environment.connect(&access.host_env).await?;
         let mut rights = environment.rights(&site, access.sandbox.as_ref()).await?;
-        if access.sandbox.is_none() {
-            let Grants { permissions, files, .. } = self.grants(index);
-            rights.extend(permissions);
-            rights.extend(files);
-        }
+        let Grants { permissions, files, .. } =
+            if access.sandbox.is_none() { self.grants(index) } else { Grants::default() };
+        rights.extend(permissions);
         let (needs, paths) = on_site(environment, &site, move |site| {
             let resolve_need = |need: &Need| match need.path.as_str() {
                 "" => Err(Code::InvalidArguments.error("The path is empty.")),
@@ -80,17 +79,19 @@ impl Workspace {
         })
         .await?;
 
-        let outside: Vec<_> =
-            needs.iter().zip(&paths).filter(|(need, path)| !rights.allows(path, need.write)).collect();
+        let is_approved =
+            |path: &Path, write| files.iter().any(|(approved, for_writing)| approved == path && *for_writing >= write);
+        let outside: Vec<_> = needs
+            .iter()
+            .zip(&paths)
+            .filter(|(need, path)| !rights.allows(path, need.write) && !is_approved(path, need.write))
+            .collect();
         let refusal = outside.first().map(|(need, _)| refusal(need, &rights));
         if let Some(refusal) = refusal.as_ref().filter(|_| access.sandbox.is_some()) {
             return Err(Code::PermissionDenied.error(refusal));
         }
         if refusal.is_some() || self.asks_always() {
-            let mut files = Rights::default();
-            for (need, path) in outside {
-                if need.write { &mut files.writable } else { &mut files.readable }.push(path.clone());
-            }
+            let files = outside.iter().map(|(need, path)| (path.to_path_buf(), need.write)).collect();
             let request = Request {
                 kind: purpose.kind,
                 environment_id: &environment.spec.id,
@@ -111,9 +112,13 @@ impl Workspace {
             self.require(index, request, &refusal, Grants { files, ..Grants::default() }).await?;
         }
 
-        let editor = environment.clone();
+        let (editor, (wanted, _until_dropped)) = (environment.clone(), while_awaited());
         on_site(environment, &site, move |site| {
             let _editing = writes.then(|| editor.editing.lock());
+            // The user, or an earlier edit, may have kept this waiting.
+            if wanted.is_cancelled() || editor.closed.is_cancelled() {
+                return Err(Code::Closed.error("This workspace has been closed."));
+            }
             work(site, &paths)
         })
         .await
@@ -127,6 +132,12 @@ pub(super) async fn on_site<T: Send + 'static>(
 ) -> Result<T> {
     let (place, site) = (environment.file_calls.clone().acquire_owned().await, site.clone());
     spawn_blocking(move || (work(&*site), place).0).await?
+}
+
+/// A token that is cancelled when the call is abandoned, so that its threads stop.
+pub fn while_awaited() -> (CancellationToken, DropGuard) {
+    let token = CancellationToken::new();
+    (token.clone(), token.drop_guard())
 }
 
 fn refusal(need: &Need, rights: &Rights) -> String {

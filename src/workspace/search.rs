@@ -7,10 +7,9 @@ use globset::{GlobBuilder, GlobMatcher};
 use grep_searcher::{BinaryDetection, SearcherBuilder};
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio_util::sync::CancellationToken;
 
 use super::resolve::shown;
-use super::scope::{Need, Purpose, at};
+use super::scope::{Need, Purpose, at, while_awaited};
 use super::walk::walk;
 use super::{Access, Workspace};
 use crate::error::{Code, Result};
@@ -98,12 +97,6 @@ impl Workspace {
     }
 }
 
-/// A token that is cancelled when the call is abandoned, so that its threads stop.
-fn while_awaited() -> (CancellationToken, tokio_util::sync::DropGuard) {
-    let token = CancellationToken::new();
-    (token.clone(), token.drop_guard())
-}
-
 fn go_on(condition: bool) -> ControlFlow<()> {
     if condition { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
 }
@@ -113,6 +106,8 @@ struct Filter {
     matcher: GlobMatcher,
     by_name: bool,
     is_absolute: bool,
+    /// The pattern starts with `!`.
+    excludes: bool,
 }
 
 impl Filter {
@@ -123,7 +118,8 @@ impl Filter {
         if pattern.len() > 4096 || pattern.matches('{').count() > 32 {
             return Err(invalid(&"it is too long"));
         }
-        let glob = GlobBuilder::new(pattern.trim_start_matches("./"))
+        let (excludes, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
+        let glob = GlobBuilder::new(pattern.trim_start_matches("./").trim_start_matches('/'))
             .literal_separator(true)
             .build()
             .map_err(|error| invalid(&error))?;
@@ -131,14 +127,14 @@ impl Filter {
             matcher: glob.compile_matcher(),
             by_name: !pattern.contains('/'),
             is_absolute: pattern.starts_with('/'),
+            excludes,
         })
     }
 
     fn matches(&self, root: &Path, path: &Path) -> bool {
-        match path.file_name() {
-            Some(name) if self.by_name => self.matcher.is_match(name),
-            _ if self.is_absolute => self.matcher.is_match(path),
-            _ => self.matcher.is_match(path.strip_prefix(root).unwrap_or(path)),
-        }
+        // A pattern that starts with a slash may mean the root of the search, or of the file system.
+        let below = |folder: &Path| path.strip_prefix(folder).is_ok_and(|rest| self.matcher.is_match(rest));
+        let by_name = || path.file_name().is_some_and(|name| self.matcher.is_match(name));
+        self.excludes != if self.by_name { by_name() } else { below(root) || (self.is_absolute && below("/".as_ref())) }
     }
 }

@@ -149,10 +149,10 @@ impl Client {
     }
 
     /// A session on the shared connection. When the server allows no more of those, ssh opens another connection.
-    fn session(&self, script: &str, terminal: bool) -> Vec<String> {
+    fn session(&self, script: &str, arguments: &[String], terminal: bool) -> Vec<String> {
         self.argv(
             &["-q", "-o", "ControlMaster=no", "-e", "none", if terminal { "-tt" } else { "-T" }],
-            &command::for_any_login_shell(script),
+            &command::for_any_login_shell(script, arguments),
         )
     }
 
@@ -166,7 +166,7 @@ impl Client {
 
     /// Runs a short script of our own, and returns what it printed.
     async fn run(&self, script: &str) -> io::Result<String> {
-        let (_tree, output, _) = self.start(self.session(script, false), Streams::Protocol).await?;
+        let (_tree, output, _) = self.start(self.session(script, &[], false), Streams::Protocol).await?;
         let mut bytes = Vec::new();
         reader(output)?.take(1 << 16).read_to_end(&mut bytes).await?;
         Ok(String::from_utf8_lossy(&bytes).into())

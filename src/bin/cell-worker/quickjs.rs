@@ -7,7 +7,7 @@ use rquickjs::function::Rest;
 use rquickjs::loader::{BuiltinLoader, ImportAttributes, Resolver};
 use rquickjs::module::WriteOptions;
 use rquickjs::promise::PromiseState;
-use rquickjs::{Array, Context, Ctx, Exception, Function, Module, Promise, Result, Runtime, Value};
+use rquickjs::{Array, Context, Ctx, Exception, Function, Module, Promise, Result, Value};
 
 use crate::engine::{Engine, PRELUDE, PRELUDE_NAME, Realm, import_error};
 use crate::script::{self, Arguments};
@@ -59,10 +59,10 @@ impl QuickJs {
 }
 
 fn new_context(heap_bytes: usize) -> Result<Context> {
-    let runtime = Runtime::new_with_alloc(heap::Limited::new(heap_bytes))?;
-    runtime.set_max_stack_size(STACK_BYTES);
-    runtime.set_loader(RefuseImports, BuiltinLoader::default());
-    Context::full(&runtime)
+    let context = heap::limited_context(heap_bytes)?;
+    context.runtime().set_max_stack_size(STACK_BYTES);
+    context.runtime().set_loader(RefuseImports, BuiltinLoader::default());
+    Ok(context)
 }
 
 struct QuickJsRealm<'js> {

@@ -19,6 +19,8 @@ pub struct Launched {
     pub pid: Pid,
     pub output: OwnedFd,
     input: Option<OwnedFd>,
+    /// While this is open, a command that has closed its terminal can open it again and still be heard.
+    pub terminal: Option<OwnedFd>,
 }
 
 impl Launched {
@@ -40,7 +42,7 @@ pub fn launch(start: &Start) -> io::Result<Launched> {
             for end in [&pty.master, &pty.slave] {
                 fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
             }
-            terminal = ttyname(&pty.slave).ok();
+            terminal = Some(pty.slave.try_clone()?);
             command.stdin(pty.slave.try_clone()?).stdout(pty.slave.try_clone()?).stderr(pty.slave);
             os::lead_terminal(&mut command);
             (pty.master.try_clone()?, Some(pty.master))
@@ -54,7 +56,7 @@ pub fn launch(start: &Start) -> io::Result<Launched> {
         }
     };
     if let Some(confinement) = &start.confinement {
-        confine::apply(&mut command, confinement, terminal)?;
+        confine::apply(&mut command, confinement, terminal.as_ref().and_then(|terminal| ttyname(terminal).ok()))?;
     }
     for end in [&output].into_iter().chain(&input) {
         fcntl(end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
@@ -62,7 +64,7 @@ pub fn launch(start: &Start) -> io::Result<Launched> {
     // The main loop reaps every child.
     #[allow(clippy::zombie_processes)]
     let child = command.spawn()?;
-    Ok(Launched { pid: Pid::from_raw(child.id() as i32), output, input })
+    Ok(Launched { pid: Pid::from_raw(child.id() as i32), output, input, terminal })
 }
 
 fn find_program(name: &str, cwd: &Path) -> io::Result<PathBuf> {

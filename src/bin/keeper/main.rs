@@ -17,7 +17,7 @@ mod wire;
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -44,6 +44,7 @@ struct Keeper {
     killing: bool,
     /// A detached command's output, which the keeper drains once the host is gone.
     detached_output: Option<File>,
+    terminal: Option<OwnedFd>,
 }
 
 fn main() -> io::Result<()> {
@@ -64,6 +65,7 @@ fn main() -> io::Result<()> {
         occupied: false,
         killing: false,
         detached_output: None,
+        terminal: None,
     };
 
     while keeper.occupied || (keeper.host.is_some() && !told_to_leave.load(Relaxed)) {
@@ -124,6 +126,7 @@ impl Keeper {
                     (self.leader, self.occupied, self.killing) = (Some(launched.pid), true, false);
                     self.tree.adopt(launched.pid);
                     self.tell(&FromKeeper::Started { pid: launched.pid.as_raw() }, &launched.host_ends());
+                    self.terminal = launched.terminal;
                     self.detached_output = start.detach.then(|| launched.output.into());
                 }
                 Err(error) => self.tell(&FromKeeper::Failed(error.to_string()), &[]),
@@ -164,12 +167,12 @@ impl Keeper {
             None => {}
         }
         if empty {
-            self.detached_output = None;
+            (self.detached_output, self.terminal) = (None, None);
         }
     }
 
     /// A host that is gone is noticed when reading.
-    fn tell(&self, message: &FromKeeper, descriptors: &[std::os::fd::RawFd]) {
+    fn tell(&self, message: &FromKeeper, descriptors: &[RawFd]) {
         if let Some(host) = &self.host {
             let _ = host.send(message, descriptors);
         }

@@ -26,6 +26,7 @@ pub fn apply(old: &[u8], chunks: &[Chunk]) -> Result<Vec<u8>, String> {
         if new.len() > bom.len() && !new.ends_with(b"\n") {
             new.extend(ending);
         }
+        let line = if *new == BOM { line.trim_start_matches('\u{feff}') } else { line };
         new.extend(line.as_bytes().iter().chain(ending));
     };
     let mut appended = Vec::new();
@@ -59,6 +60,14 @@ fn block_of(steps: &[Step]) -> Vec<&str> {
     texts.map(|line| line.trim_start_matches('\u{feff}')).collect()
 }
 
+fn ambiguous(chunk: &Chunk, starts: &[usize]) -> String {
+    let places = starts.iter().map(|start| (start + 1).to_string()).collect::<Vec<_>>().join(", ");
+    let number = chunk.number;
+    format!(
+        "the chunk at patch line {number} matches only loosely, and in several places (lines {places}). Copy the lines exactly, or add context."
+    )
+}
+
 struct File<'a> {
     lines: &'a [&'a [u8]],
     finder: Finder<'a>,
@@ -70,6 +79,10 @@ impl File<'_> {
         if let Some(anchor) = &chunk.anchor {
             cursor = 1 + match self.finder.find(&[anchor], cursor) {
                 Some(Place::At(line)) => line,
+                // With no block to confirm it, the anchor alone decides where the lines go.
+                Some(Place::Ambiguous(lines)) if block_of(&chunk.lines).len() == chunk.blanks_at_end => {
+                    return Err(ambiguous(chunk, &lines));
+                }
                 Some(Place::Ambiguous(lines)) => lines[0],
                 None => return Err(self.miss(chunk, "the anchor", &[anchor], cursor)),
             };
@@ -77,10 +90,8 @@ impl File<'_> {
         let mut steps: Vec<_> = chunk.lines.iter().collect();
         let mut block = block_of(&chunk.lines);
         // Blank lines that only set one file of the patch off from the next must not tie an insertion to a blank line.
-        if block.iter().all(|line| line.is_empty()) && steps.first().is_some_and(|(role, _)| *role == Role::Added) {
-            while steps.pop_if(|(role, _)| *role == Role::Context).is_some() {
-                block.pop();
-            }
+        if block.len() == chunk.blanks_at_end && block.len() < steps.len() {
+            steps.truncate(steps.len() - std::mem::take(&mut block).len());
         }
         loop {
             if block.is_empty() {
@@ -89,13 +100,7 @@ impl File<'_> {
             let from = if chunk.at_end { cursor.max(self.lines.len().saturating_sub(block.len())) } else { cursor };
             match self.finder.find(&block, from) {
                 Some(Place::At(start)) => return Ok((Some(start), steps)),
-                Some(Place::Ambiguous(starts)) => {
-                    let places = starts.iter().map(|start| (start + 1).to_string()).collect::<Vec<_>>().join(", ");
-                    return Err(format!(
-                        "the chunk at patch line {} matches only loosely, and in several places (lines {places}). Copy the lines exactly, or add context.",
-                        chunk.number
-                    ));
-                }
+                Some(Place::Ambiguous(starts)) => return Err(ambiguous(chunk, &starts)),
                 // An empty last line often stands for the file's final line break.
                 None if block.last() == Some(&"") && steps.len() + MAX_BLANKS_DROPPED > chunk.lines.len() => {
                     block.pop();

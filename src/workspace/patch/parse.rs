@@ -37,6 +37,8 @@ pub struct Chunk {
     pub anchor: Option<String>,
     pub lines: Vec<(Role, String)>,
     pub at_end: bool,
+    /// How many of its last lines were empty in the patch, without even a prefix.
+    pub blanks_at_end: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,9 +51,9 @@ pub enum Role {
 /// What is between `<<EOF` and `EOF`, if `text` is exactly one such heredoc.
 pub fn heredoc_body(text: &str) -> Option<&str> {
     let (opening, rest) = text.strip_prefix("<<")?.split_once('\n')?;
-    let delimiter = opening.trim_start_matches('-').trim().trim_matches(['\'', '"']);
+    let delimiter = opening.trim_start_matches('-').trim().trim_matches(['\'', '"', '\\']);
     let (body, closing) = rest.rsplit_once('\n')?;
-    let is_word = delimiter.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_word = delimiter.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
     (is_word && closing.trim() == delimiter && body.lines().all(|line| line != delimiter)).then_some(body)
 }
 
@@ -140,6 +142,7 @@ impl<'a> Parser<'a> {
             let Some(chunk) = chunks.last_mut().filter(|chunk| !chunk.at_end) else {
                 return Err(error(number, format!("only `@@` or a file header can follow `{END_OF_FILE}`")));
             };
+            chunk.blanks_at_end = if line.is_empty() { chunk.blanks_at_end + 1 } else { 0 };
             match line.as_bytes().first() {
                 Some(b'*') if line.trim_end() == END_OF_FILE => chunk.at_end = true,
                 None => chunk.lines.push((Role::Context, String::new())),

@@ -11,7 +11,6 @@ use memchr::memmem;
 
 use super::Connection;
 use crate::exec::{Exit, Launch, Relay, Stop};
-use crate::shell::quote;
 
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
 /// Opens and closes a marker.
@@ -20,34 +19,43 @@ const MAX_MARKER_BYTES: usize = 64;
 
 /// sshd hands the line to the user's login shell, which may be fish or csh. They all agree on single quotes around
 /// text that has no quote, backslash, `!` or control character, so those travel as octal escapes.
-pub fn for_any_login_shell(script: &str) -> String {
+/// `script` has to decode its own `arguments`.
+pub fn for_any_login_shell(script: &str, arguments: &[String]) -> String {
     let escape = |character: char| match character {
-        '\'' | '\\' | '!' | '\0'..='\x1f' => format!("\\0{:03o}", character as u32),
+        '\n' => r"\n".into(),
+        '\t' => r"\t".into(),
+        '\'' | '\\' | '!' | '\0'..='\x1f' => format!(r"\0{:03o}", character as u32),
         other => other.to_string(),
     };
-    format!(r#"exec sh -c 'eval "$(printf %b "$0")"' '{}'"#, script.chars().map(escape).collect::<String>())
+    let word = |text: &str| format!(" '{}'", text.chars().map(escape).collect::<String>());
+    let words: String = [script].into_iter().chain(arguments.iter().map(String::as_str)).map(word).collect();
+    format!(r#"exec sh -c 'eval "$(printf %b "$0")"'{words}"#)
 }
 
-pub fn launch(connection: Arc<Connection>, launch: Launch, terminal: bool) -> Launch {
-    let nonce = uuid::Uuid::new_v4().simple().to_string();
-    let cwd = quote(&launch.cwd.to_string_lossy());
-    let variables = launch.variables.iter().map(|(name, value)| format!("{name}={value}"));
-    let words: Vec<_> = variables.chain(launch.argv).map(|word| quote(&word)).collect();
-    // sshd makes each session a process group, and its own process is the wrapper's parent for as long as the connection lasts.
-    let script = format!(
-        r#"cd {cwd} || exit
+/// Its arguments: a nonce, the folder, variables, `--`, and the command. sshd makes each session a process group, and
+/// its own process is the wrapper's parent for as long as the connection lasts.
+const WRAPPER: &str = r#"for word do
+  shift
+  case $word in *\\*) word=$(printf %b. "$word"); word=${word%.};; esac
+  set -- "$@" "$word"
+done
+cd "$2" || exit
 exec 2>/dev/null
 trap : INT QUIT TERM
 (trap '' HUP TERM; while kill -0 $PPID; do sleep 1; done; kill -KILL 0) </dev/null >/dev/null &
-printf '\036{nonce}P%s\036' $$
-(exec env {} 2>&1)
-status=$?
+printf '\036%sP%s\036' "$1" $$
+(exec 2>&1; shift 2; until [ "$1" = -- ]; do export "$1"; shift; done; shift; exec "$@")
+set -- "$1" $?
 kill -KILL $!
-printf '\036{nonce}X%s\036' $status"#,
-        words.join(" ")
-    );
+printf '\036%sX%s\036' "$@""#;
+
+pub fn launch(connection: Arc<Connection>, launch: Launch, terminal: bool) -> Launch {
+    let nonce = uuid::Uuid::new_v4().simple().to_string();
+    let mut arguments = vec![nonce.clone(), launch.cwd.to_string_lossy().into()];
+    arguments.extend(launch.variables.iter().map(|(name, value)| format!("{name}={value}")));
+    arguments.extend(["--".into()].into_iter().chain(launch.argv));
     Launch {
-        argv: connection.client.session(&script, terminal),
+        argv: connection.client.session(WRAPPER, &arguments, terminal),
         cwd: std::env::current_dir().unwrap_or("/".into()),
         variables: launch.variables.into_iter().filter(|(name, _)| name == "TERM").collect(),
         confinement: None,

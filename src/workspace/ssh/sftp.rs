@@ -115,7 +115,6 @@ impl Site for Connection {
     }
 
     fn create(&self, path: &Path, content: &mut dyn Read, like: Option<&Metadata>) -> io::Result<()> {
-        let with_mode = |mode| FileAttributes { permissions: Some(mode), ..FileAttributes::empty() };
         let flags = OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUDE;
         let mut file = Opened::new(
             self,
@@ -142,8 +141,8 @@ impl Site for Connection {
         Ok(())
     }
 
-    fn create_dir(&self, path: &Path) -> io::Result<()> {
-        self.wait(self.sftp.mkdir(text(path), FileAttributes::empty())).map(drop)
+    fn create_dir(&self, path: &Path, mode: u32) -> io::Result<()> {
+        self.wait(self.sftp.mkdir(text(path), with_mode(mode))).map(drop)
     }
 
     fn symlink(&self, target: &Path, link: &Path) -> io::Result<()> {
@@ -163,6 +162,10 @@ impl Site for Connection {
         if is_directory { self.wait(self.sftp.rmdir(text(path))) } else { self.wait(self.sftp.remove(text(path))) }
             .map(drop)
     }
+}
+
+fn with_mode(mode: u32) -> FileAttributes {
+    FileAttributes { permissions: Some(mode), ..FileAttributes::empty() }
 }
 
 fn text(path: &Path) -> String {

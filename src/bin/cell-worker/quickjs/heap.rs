@@ -1,13 +1,16 @@
 //! Counts QuickJS's memory. Its own limit throws an error that a script can catch; this one ends the cell.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
 use rquickjs::allocator::{Allocator, RustAllocator};
+use rquickjs::{Context, Runtime, qjs};
 
 use crate::os;
 use crate::wire::Breach;
 
+/// The one runtime that exists, once it has a context.
+static RUNTIME: AtomicPtr<qjs::JSRuntime> = AtomicPtr::new(std::ptr::null_mut());
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 /// The most that any cell of this worker has held.
@@ -15,21 +18,33 @@ pub fn peak() -> usize {
     PEAK.load(Relaxed)
 }
 
-pub struct Limited {
+pub fn limited_context(limit: usize) -> rquickjs::Result<Context> {
+    RUNTIME.store(std::ptr::null_mut(), Relaxed);
+    let context = Context::full(&Runtime::new_with_alloc(Limited { limit, used: 0, lowest: 0 })?)?;
+    RUNTIME.store(context.get_runtime_ptr(), Relaxed);
+    Ok(context)
+}
+
+struct Limited {
     limit: usize,
     used: usize,
+    /// The least that was used since a collection was last asked for.
+    lowest: usize,
 }
 
 impl Limited {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, used: 0 }
-    }
-
     fn charge(&mut self, bytes: usize) {
+        self.lowest = self.lowest.min(self.used);
         // The allocator rounds up like this, and `usable_size` gives the rounded size back.
         self.used = self.used.saturating_add(bytes.checked_next_multiple_of(8).unwrap_or(usize::MAX));
         if self.used > self.limit {
             os::breach(Breach::Heap);
+        }
+        // QuickJS collects cycles when its heap has grown by half, which can be past the limit.
+        if self.used > self.lowest.midpoint(self.limit) && !RUNTIME.load(Relaxed).is_null() {
+            self.lowest = self.used;
+            // SAFETY: this allocator belongs to that runtime, so it is alive. The call only sets a number.
+            unsafe { qjs::JS_SetGCThreshold(RUNTIME.load(Relaxed), 0) };
         }
         PEAK.store(peak().max(self.used), Relaxed);
     }

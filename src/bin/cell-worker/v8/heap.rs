@@ -95,7 +95,7 @@ unsafe extern "C" fn after_full_collection(
     let statistics = unsafe { v8::Isolate::from_raw_isolate_ptr(isolate) }.get_heap_statistics();
     let live_heap = statistics.used_heap_size();
     USAGE.live_heap.store(live_heap, Relaxed);
-    if live_heap + statistics.external_memory() > USAGE.limit.load(Relaxed) {
+    if live_heap + USAGE.buffers.load(Relaxed) > USAGE.limit.load(Relaxed) {
         os::breach(Breach::Heap);
     }
 }

@@ -1,0 +1,78 @@
+// An opencode 1 client and its events, as a PromptGate needs them.
+import type { GateSettings, PromptGate } from "../../index.js";
+
+/** Each method may be missing. A result may or may not be wrapped in `data`. */
+export interface GateClient<Input> {
+  session?: {
+    prompt?(input: Input): unknown;
+    promptAsync?(input: Input): unknown;
+    status?(): unknown;
+    messages?(request: { path: { id: string }; query: { directory: string; limit?: number } }): unknown;
+  };
+}
+
+export interface SessionEvent {
+  type: string;
+  properties?: unknown;
+}
+
+/** Follows `path` into a value of unknown shape. */
+export function dig(value: unknown, ...path: string[]): unknown {
+  return path.reduce(
+    (inner, key) => (inner === undefined || inner === null ? undefined : Reflect.get(Object(inner), key)),
+    value,
+  );
+}
+
+function dataOf(response: unknown): unknown {
+  if (dig(response, "error")) throw new Error("opencode answered with an error", { cause: dig(response, "error") });
+  return dig(response, "data") ?? response;
+}
+
+export function callbacksOf<Input>(
+  client: GateClient<Input> | undefined,
+  method: "prompt" | "promptAsync",
+  input: unknown,
+): Pick<GateSettings, "send" | "status" | "history"> {
+  const session = client?.session;
+  const has = (name: keyof NonNullable<typeof session>) => typeof session?.[name] === "function" || undefined;
+  const [directory, ownLimit] = [dig(input, "query", "directory"), dig(input, "query", "limit")];
+  return {
+    send: has(method) && ((_, prompt) => session?.[method]?.(prompt as Input)),
+    status: has("status") && (async (id) => String(dig(dataOf(await session?.status?.()), id, "type"))),
+    history:
+      has("messages") &&
+      (async (id, { limit }) => {
+        const query = {
+          directory: typeof directory === "string" ? directory : "",
+          limit: typeof ownLimit === "number" ? ownLimit : limit,
+        };
+        return dataOf(await session?.messages?.({ path: { id }, query }));
+      }),
+  };
+}
+
+/** The prompt that carries a session on after compaction. Several hooks send one, each in its own words. */
+export function isContinuation(input: unknown): boolean {
+  const parts = dig(input, "body", "parts");
+  const continues = (part: unknown) =>
+    dig(part, "type") === "text" &&
+    dig(part, "metadata", "compaction_continue") === true &&
+    /<!--\s*OMO_INTERNAL_INITIATOR\s*-->/.test(String(dig(part, "text")));
+  return Array.isArray(parts) && parts.some(continues);
+}
+
+export function sessionOf({ type, properties }: SessionEvent): string | undefined {
+  const id = dig(properties, "sessionID") ?? (type.startsWith("session.") ? dig(properties, "info", "id") : undefined);
+  return typeof id === "string" ? id : undefined;
+}
+
+export function newsOf({ type, properties }: SessionEvent): "busy" | "idle" | "error" | "deleted" | undefined {
+  if (type === "session.status") return dig(properties, "status", "type") === "idle" ? "idle" : "busy";
+  return ({ "session.idle": "idle", "session.error": "error", "session.deleted": "deleted" } as const)[type];
+}
+
+export function notifyGate(gate: PromptGate, event: SessionEvent): void {
+  const [id, news] = [sessionOf(event), newsOf(event)];
+  if (id && news) gate.notify(id, news);
+}
