@@ -232,6 +232,173 @@ export interface ReleaseOptions {
   reservedByPrefix?: string | readonly string[];
 }
 
+export interface Agents extends AsyncDisposable {}
+export interface AgentJobs extends AsyncDisposable {}
+
+/** What really runs a model's turns. A call that throws or hangs costs one agent an error, and frees its slot. */
+export interface AgentHost {
+  /** Makes a thread for a child, and returns its id. */
+  create(
+    agent: AgentInfo & { parentThreadId: string; instructions: string; settings: Record<string, unknown>; history?: HistoryItem[] },
+    context: { readonly signal: AbortSignal },
+  ): MaybePromise<string | { threadId: string; transcriptPath?: string }>;
+  /** Runs one turn, and returns its final answer. `text` is `context`, from hooks, and `messages` as one user message. */
+  prompt(
+    turn: AgentInfo & AgentMail & { threadId: string; context: string[] },
+    context: { readonly signal: AbortSignal },
+  ): MaybePromise<string | { text: string; encrypted?: string }>;
+  /** Ends a turn that was interrupted or has failed. */
+  abort?(agent: AgentInfo & { threadId: string }): unknown;
+  /** Returns a thread's conversation. What a forked child may see of it comes back to `create` as `history`. */
+  fork?(parent: { threadId: string }, context: { readonly signal: AbortSignal }): MaybePromise<HistoryItem[]>;
+}
+
+/** Other fields are kept. */
+export interface HistoryItem {
+  role?: string;
+  /** Default: `message`. Nothing else is inherited. */
+  type?: string;
+  /** Of an assistant message. Default: `final_answer`. Nothing else is inherited. */
+  phase?: string;
+  text?: string;
+}
+
+export interface AgentSettings {
+  /** With none, any model and effort is passed on to the host. */
+  models?: { id: string; description?: string; efforts?: string[]; defaultEffort?: string; hidden?: boolean }[];
+  /** These shadow `default`, `explorer` and `worker`. A role's model and effort cannot be overridden. */
+  roles?: Record<string, { description?: string; instructions?: string; model?: string; reasoningEffort?: string; readOnly?: boolean }>;
+  /** Running turns in the whole tree, the root's included. Default: 8. */
+  maxThreads?: number;
+  /** Levels below the root. Default: 2. */
+  maxDepth?: number;
+  /** For `create`, `fork` and each hook. Default: 30,000. */
+  hostTimeoutMs?: number;
+  /** Default: 2 hours. */
+  turnTimeoutMs?: number;
+}
+
+export interface AgentProfile {
+  /** Also the session that the gate wakes. Default: `root`. */
+  threadId?: string;
+  transcriptPath?: string;
+  model?: string;
+  reasoningEffort?: string;
+  instructions?: string;
+  skillInstructions?: string;
+  includeSkillInstructions?: boolean;
+  readOnly?: boolean;
+  /** Such as `cwd`, `approvalPolicy`, `sandbox` and `environments`. A read-only child's `sandbox` is `read-only`. */
+  settings?: Record<string, unknown>;
+}
+
+export interface AgentInfo {
+  agentId: string;
+  path: string;
+  threadId?: string;
+  agentType: string;
+  model?: string;
+  reasoningEffort?: string;
+  readOnly: boolean;
+  status: "pending_init" | "running" | "interrupted" | "completed" | "errored" | "shutdown";
+  /** When completed. */
+  text?: string;
+  /** When errored. */
+  error?: string;
+}
+
+export interface AgentMessage {
+  type: "agent_message";
+  author: string;
+  recipient: string;
+  content: ({ type: "text"; text: string } | { type: "encrypted"; payload: string })[];
+  /** In the outcome of a child's turn. */
+  status?: "completed" | "errored";
+  /** In a notice from the runtime: the id of the command or job. */
+  tag?: string;
+}
+
+export interface AgentMail {
+  messages: AgentMessage[];
+  /** The same, for a host that has only user messages. */
+  text: string;
+}
+
+export interface AgentEvent {
+  /** `approval_request`, or the type of what was surfaced. */
+  type: string;
+  agentId: string;
+  path: string;
+  approvalId?: string;
+  request?: unknown;
+  text?: string;
+}
+
+export interface HookInput {
+  hook_event_name: keyof AgentHooks;
+  agent_id: string;
+  agent_type: string;
+  /** The parent's thread and transcript. */
+  session_id: string | null;
+  transcript_path: string | null;
+  agent_transcript_path: string | null;
+  prompt?: string;
+  last_assistant_message?: string;
+  stop_hook_active?: boolean;
+}
+
+export type HookFunction = (
+  input: HookInput,
+) => MaybePromise<{ decision?: "block"; reason?: string; hookSpecificOutput?: { additionalContext?: string } } | void>;
+
+/** A `matcher` is a regular expression for the whole agent type. */
+export type AgentHooks = Partial<Record<"SubagentStart" | "UserPromptSubmit" | "SubagentStop", HookFunction | { matcher?: string; run: HookFunction }[]>>;
+
+/** Returns a JSON object. Calling `stop` keeps that result and starts no more workers. */
+export type JobWorker = (task: {
+  jobId: string;
+  itemId: string;
+  rowIndex: number;
+  row: Record<string, string>;
+  instruction: string;
+  readonly signal: AbortSignal;
+  stop(): void;
+}) => MaybePromise<object>;
+
+export interface Job {
+  jobId: string;
+  status: "pending" | "running" | "completed" | "failed" | "cancelled";
+  /** A live process is working on it. A running job that stays inactive was interrupted, and can be resumed. */
+  active: boolean;
+  /** The conversation, if it was started through a `Toolbox`. */
+  owner: string | null;
+  csvPath: string;
+  outputCsvPath: string;
+  totalItems: number;
+  pendingItems: number;
+  runningItems: number;
+  completedItems: number;
+  failedItems: number;
+  /** Why it stopped, or why its results could not be exported. */
+  jobError: string | null;
+  /** The first five. */
+  failedItemErrors: { itemId: string; sourceId: string | null; lastError: string | null }[] | null;
+  createdAt: string;
+}
+
+export interface JobItem {
+  itemId: string;
+  rowIndex: number;
+  sourceId: string | null;
+  row: Record<string, string>;
+  status: "pending" | "running" | "completed" | "failed";
+  attemptCount: number;
+  lastError: string | null;
+  result: Record<string, unknown> | null;
+  reportedAt: string | null;
+  completedAt: string | null;
+}
+
 /**
  * Which binding artifact the generated loader actually loaded: `'native'` for
  * a native addon, otherwise the `platformArchABI` of the WASI flavor. Every
@@ -239,6 +406,65 @@ export interface ReleaseOptions {
  * can point the loader at a WASI artifact this package does not build itself.
  */
 export declare const __napiBindingTarget: 'native' | 'wasm32-wasi' | 'wasm32-wasip1'
+
+/** CSV jobs that survive a crash: one worker for each row, and every result stored before it is acknowledged. */
+export declare class AgentJobs {
+  /** Rejects with `database`, and leaves the file as it is, if that is damaged or from a newer version. */
+  static open(options?: AgentJobsOptions): Promise<AgentJobs>
+  /** Stores a job, runs it and exports its results. A file that is not sound is refused with `invalid_csv`, before any worker starts. */
+  runCsv(options: CsvJobOptions & JobRunOptions): Promise<Job>
+  /** Goes on with a job that was interrupted or cancelled, or joins one that another process is running. */
+  resume(jobId: string, options: JobRunOptions): Promise<Job>
+  /** A worker agent's `report_agent_job_result`. Only the item's own thread is accepted, and only once. */
+  report(report: JobReport): Promise<{ accepted: boolean; reason?: string }>
+  /** Newest first. */
+  list(): Promise<Job[]>
+  get(jobId: string, options?: JobOptions): Promise<Job>
+  /** Waits for a job that runs in the background of this process. */
+  wait(jobId: string, options?: JobOptions): Promise<Job>
+  /** Stops its workers, in whichever process. Their items become pending again, and the job can be resumed. */
+  cancel(jobId: string, options?: JobOptions): Promise<Job>
+  items(jobId: string, options?: JobOptions): Promise<JobItem[]>
+  /** Writes the results as they are now, and resolves with the path. */
+  exportCsv(jobId: string, options?: JobOptions): Promise<string>
+  /** Stops the jobs that run in this process. They can be resumed. */
+  close(): Promise<void>
+}
+
+/** One tree of agents. An agent is named by its id, its path or its thread's id. */
+export declare class Agents {
+  constructor(options: AgentsOptions & AgentSettings)
+  /** Starts a child, and does not wait for its turn. Rejects with `agent_limit` when the tree is full. */
+  spawn(options: SpawnAgentOptions): Promise<AgentInfo>
+  /** Runs an internal child for one turn, and resolves with it as it ended. It fires no hooks and sends no mail. */
+  review(options: SpawnAgentOptions): Promise<AgentInfo>
+  /** Queues a message for a running agent, or starts the next turn of one that has finished. */
+  sendMessage(options: SendMessageOptions): Promise<AgentInfo>
+  /** Waits until a target is final or mail arrives, and takes the caller's mail. */
+  wait(options?: WaitAgentOptions): Promise<AgentMail & { agents: AgentInfo[]; timedOut: boolean }>
+  /** Closes a descendant and all of its own, and resolves with it as it was before. */
+  closeAgent(options: CloseAgentOptions): Promise<AgentInfo>
+  /** Interrupts an agent (default: the root) and its descendants. The root is not woken again until `resume`. */
+  abort(target?: string): Promise<void>
+  /** The user has spoken again after an abort. `root` replaces what later children inherit. */
+  resume(root?: AgentProfile): void
+  /** Parents come before their children. */
+  list(): AgentInfo[]
+  /** For a host that can put an agent's mail (default: the root's) into its next model request. */
+  takeMail(target?: string): AgentMail
+  /** The developer instructions for an agent's model (default: the root's). */
+  instructions(target?: string): string
+  /** The subagent tools to offer a model. They list the visible models and the roles. */
+  definitions(): ModelTool[]
+  /** Surfaces a child's request through `onEvent`, and resolves with what `decide` is given, or `"deny"` if the child is stopped. */
+  requestApproval(from: string, request: unknown): Promise<unknown>
+  /** Returns whether that request was still open. */
+  decide(approvalId: string, decision: unknown): boolean
+  /** Passes a child's event on to `onEvent`. Reasoning that comes as both `reasoning` and `agent_reasoning` is passed once. */
+  surface(from: string, event: { type: string; text?: string }): void
+  /** Shuts every agent down. */
+  close(): Promise<void>
+}
 
 /** A program started by `ExecSessions.spawn`. */
 export declare class CapturedProcess {
@@ -379,6 +605,24 @@ export interface AdoptOptions {
   startedAt?: number
 }
 
+export interface AgentJobsOptions {
+  /** The SQLite database, which is made if it is missing. Default: `jobs.db` in the state folder. */
+  path?: string
+  /** Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
+  stateDir?: string
+}
+
+export interface AgentsOptions {
+  host: AgentHost
+  /** What children inherit from the top agent. */
+  root?: AgentProfile
+  /** Wakes the idle root with its mail: the gate's `send` gets an `AgentMail`. Without one, mail waits to be taken. */
+  gate?: PromptGate
+  hooks?: AgentHooks
+  /** Gets children's requests for approval, and what is passed to `surface`. */
+  onEvent?: (event: AgentEvent) => unknown
+}
+
 export interface AudioItem {
   type: 'input_audio'
   /** A `data:` URL. */
@@ -465,6 +709,30 @@ export interface CellRuntimeOptions {
   maxLiveCells?: number
   /** Caps every `yieldTimeMs`. Default: no cap. */
   maxYieldTimeMs?: number
+}
+
+export interface CloseAgentOptions {
+  target: string
+  /** The calling agent. Default: the root. */
+  from?: string
+}
+
+export interface CsvJobOptions {
+  csvPath: string
+  /** `{column}` becomes the row's value. `{{` and `}}` are literal braces. */
+  instruction: string
+  /** Default: `<stem>.agent-job-<start of the job's id>.csv`, beside the input. */
+  outputCsvPath?: string
+  /** Default: items are `row-1`, `row-2`, … */
+  idColumn?: string
+  /** A JSON Schema that every result must fit. */
+  outputSchema?: object
+  /** From 1 to 64. Default: 16. */
+  maxConcurrency?: number
+  /** For each attempt. Default: 1,800. */
+  maxRuntimeSeconds?: number
+  /** Default: 1. */
+  maxAttempts?: number
 }
 
 export interface DirectoryEntry {
@@ -605,6 +873,38 @@ export interface ImageItem {
   detail: 'auto' | 'low' | 'high' | 'original'
 }
 
+/** What calls on one job take. An option that a call has no use for is ignored. */
+export interface JobOptions {
+  /** `items`: the first row. Default: 0. */
+  offset?: number
+  /** `items`: default 1,000. */
+  limit?: number
+  /** `exportCsv`: default the job's own. */
+  outputCsvPath?: string
+  /** Ends the wait, and not the job. */
+  signal?: AbortSignal
+}
+
+export interface JobReport {
+  /** The thread that is reporting, as the host knows it and not as the model says. */
+  threadId: string
+  jobId: string
+  itemId: string
+  result: unknown
+  /** Cancel the job, once the running workers have finished. */
+  stop?: boolean
+}
+
+export interface JobRunOptions {
+  worker: JobWorker | Agents
+  /** Resolve as soon as the job has started. `wait` gives its end. */
+  background?: boolean
+  /** Called about five times a second, and at the end. */
+  onProgress?: (job: Job) => unknown
+  /** Cancels the job, until this call resolves. */
+  signal?: AbortSignal
+}
+
 /** What a model is told in answer to its call. */
 export interface ModelReply {
   items: Array<TextItem | ImageItem | AudioItem>
@@ -699,8 +999,35 @@ export interface SearchResult {
   truncated: boolean
 }
 
+export interface SendMessageOptions {
+  target: string
+  message: string
+  encrypted?: string
+  /** End a descendant's current turn first. */
+  interrupt?: boolean
+  /** The calling agent. Default: the root. */
+  from?: string
+}
+
 export interface SessionIdOptions {
   sessionId: string
+  signal?: AbortSignal
+}
+
+export interface SpawnAgentOptions {
+  message: string
+  /** Reaches the child as a block of its own, unread. */
+  encrypted?: string
+  /** The last part of its path: `a-z0-9_`. Default: made up. */
+  taskName?: string
+  agentType?: string
+  model?: string
+  reasoningEffort?: string
+  /** The child starts with the parent's conversation, without reasoning or tool traffic. */
+  forkContext?: boolean
+  /** The calling agent. Default: the root. */
+  from?: string
+  /** Ends the wait. A review is shut down; a spawned child is not. */
   signal?: AbortSignal
 }
 
@@ -749,6 +1076,16 @@ export interface ToolDefinition {
   namespace?: string
   /** Default: the tool's key. */
   name?: string
+}
+
+export interface WaitAgentOptions {
+  /** Default: the caller's children. */
+  targets?: Array<string>
+  /** Default: 30,000. At most an hour. */
+  timeoutMs?: number
+  /** The calling agent. Default: the root. */
+  from?: string
+  signal?: AbortSignal
 }
 
 export interface WaitOptions {

@@ -842,6 +842,8 @@ function __napiStampBindingTarget(exportsObject, target) {
 // linked import resolves to `undefined`.
 module.exports.__napiBindingTarget = __napiStampBindingTarget(nativeBinding, __napiLoadedBindingTarget)
 module.exports = nativeBinding
+module.exports.AgentJobs = nativeBinding.AgentJobs
+module.exports.Agents = nativeBinding.Agents
 module.exports.CapturedProcess = nativeBinding.CapturedProcess
 module.exports.CellRuntime = nativeBinding.CellRuntime
 module.exports.ExecSessions = nativeBinding.ExecSessions

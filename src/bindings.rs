@@ -3,6 +3,7 @@
 // napi's macros expand to `unsafe` code.
 #![allow(unsafe_code)]
 
+mod agents;
 mod bridge;
 mod callback;
 mod camel;
@@ -11,8 +12,10 @@ mod cell_types;
 mod exec;
 mod exec_types;
 mod gate;
+mod jobs;
 mod options;
 mod promise;
+mod waker;
 mod workspace;
 mod workspace_types;
 

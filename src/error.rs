@@ -37,6 +37,11 @@ pub enum Code {
     PermissionDenied,
     UnknownEnvironment,
     Unreachable,
+    AgentLimit,
+    HostFailed,
+    UnknownAgent,
+    Database,
+    InvalidCsv,
     /// The system or the JavaScript runtime refused something that should not fail.
     Internal,
 }

@@ -3,6 +3,7 @@
 // The test build has no Node to export the bindings to, so most of the crate looks unused there.
 #![cfg_attr(test, allow(dead_code))]
 
+mod agents;
 mod bindings;
 mod callback;
 mod cell;
@@ -10,6 +11,7 @@ mod error;
 mod exec;
 mod frame;
 mod gate;
+mod jobs;
 mod os;
 mod program;
 mod search;

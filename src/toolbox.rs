@@ -1,5 +1,6 @@
 //! The tools that a model sees, each defined once: its description, its input, and the text of its reply.
 
+pub mod agents;
 pub mod cell;
 
 use serde::de::DeserializeOwned;
@@ -8,6 +9,7 @@ use serde_json::Value;
 use crate::cell::Item;
 use crate::error::{Code, Error, Result};
 
+#[derive(serde::Serialize)]
 pub struct Definition {
     pub name: &'static str,
     pub description: String,

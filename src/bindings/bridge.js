@@ -106,6 +106,9 @@
     /** @type {(id: number, callback: (input: unknown, context: object) => unknown) => void} */
     register: (id, callback) => void callbacks.set(id, callback),
 
+    /** @type {(id: number) => unknown} */
+    registered: (id) => callbacks.get(id),
+
     /** @type {(id: number) => void} */
     release: (id) => void callbacks.delete(id),
 

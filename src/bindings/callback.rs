@@ -13,20 +13,27 @@ use crate::error::Result;
 
 static LAST_CALL: AtomicI64 = AtomicI64::new(0);
 
-struct JsCallback {
-    id: i64,
-    mailbox: Arc<Mailbox>,
+/// A function that `bridge.js` holds for as long as this lives.
+pub struct Registered {
+    pub id: i64,
+    pub mailbox: Arc<Mailbox>,
 }
 
 pub fn register(env: &Env, name: &str, function: Function) -> Result<Arc<dyn Callback>> {
-    let function = expect_type(name, function, ValueType::Function)?;
-    let bridge = Bridge::of(env)?;
-    let id = bridge.new_id();
-    bridge.call::<_, ()>(env, "register", (id, function))?;
-    Ok(Arc::new(JsCallback { id, mailbox: bridge.mailbox.clone() }))
+    Ok(Registered::new(env, name, function)?)
 }
 
-impl Callback for JsCallback {
+impl Registered {
+    pub fn new(env: &Env, name: &str, function: Function) -> Result<Arc<Self>> {
+        let function = expect_type(name, function, ValueType::Function)?;
+        let bridge = Bridge::of(env)?;
+        let id = bridge.new_id();
+        bridge.call::<_, ()>(env, "register", (id, function))?;
+        Ok(Arc::new(Self { id, mailbox: bridge.mailbox.clone() }))
+    }
+}
+
+impl Callback for Registered {
     fn call(&self, input: String, context: String, done: Done) -> Cancel {
         let (id, call) = (self.id, LAST_CALL.fetch_add(1, Relaxed));
         self.mailbox.post(move |env, bridge| {
@@ -38,7 +45,7 @@ impl Callback for JsCallback {
     }
 }
 
-impl Drop for JsCallback {
+impl Drop for Registered {
     fn drop(&mut self) {
         let id = self.id;
         self.mailbox.post(move |env, bridge| bridge.call(env, "release", (id,)));

@@ -11,6 +11,10 @@ use serde_json::ser::{Formatter, Serializer};
 /// JSON text that arrives as its value. One `JSON.parse` is faster than building an object field by field.
 pub struct Json(pub String);
 
+pub fn json(value: impl Serialize) -> Json {
+    Json(serde_json::to_string(&value).expect("a result is plain data"))
+}
+
 /// Only for results whose keys are all ours: it would rename those of a user's data too.
 pub fn camel(result: impl Serialize) -> Json {
     let mut bytes = Vec::with_capacity(256);

@@ -231,3 +231,170 @@ export interface ReleaseOptions {
   /** Must end in `:`. */
   reservedByPrefix?: string | readonly string[];
 }
+
+export interface Agents extends AsyncDisposable {}
+export interface AgentJobs extends AsyncDisposable {}
+
+/** What really runs a model's turns. A call that throws or hangs costs one agent an error, and frees its slot. */
+export interface AgentHost {
+  /** Makes a thread for a child, and returns its id. */
+  create(
+    agent: AgentInfo & { parentThreadId: string; instructions: string; settings: Record<string, unknown>; history?: HistoryItem[] },
+    context: { readonly signal: AbortSignal },
+  ): MaybePromise<string | { threadId: string; transcriptPath?: string }>;
+  /** Runs one turn, and returns its final answer. `text` is `context`, from hooks, and `messages` as one user message. */
+  prompt(
+    turn: AgentInfo & AgentMail & { threadId: string; context: string[] },
+    context: { readonly signal: AbortSignal },
+  ): MaybePromise<string | { text: string; encrypted?: string }>;
+  /** Ends a turn that was interrupted or has failed. */
+  abort?(agent: AgentInfo & { threadId: string }): unknown;
+  /** Returns a thread's conversation. What a forked child may see of it comes back to `create` as `history`. */
+  fork?(parent: { threadId: string }, context: { readonly signal: AbortSignal }): MaybePromise<HistoryItem[]>;
+}
+
+/** Other fields are kept. */
+export interface HistoryItem {
+  role?: string;
+  /** Default: `message`. Nothing else is inherited. */
+  type?: string;
+  /** Of an assistant message. Default: `final_answer`. Nothing else is inherited. */
+  phase?: string;
+  text?: string;
+}
+
+export interface AgentSettings {
+  /** With none, any model and effort is passed on to the host. */
+  models?: { id: string; description?: string; efforts?: string[]; defaultEffort?: string; hidden?: boolean }[];
+  /** These shadow `default`, `explorer` and `worker`. A role's model and effort cannot be overridden. */
+  roles?: Record<string, { description?: string; instructions?: string; model?: string; reasoningEffort?: string; readOnly?: boolean }>;
+  /** Running turns in the whole tree, the root's included. Default: 8. */
+  maxThreads?: number;
+  /** Levels below the root. Default: 2. */
+  maxDepth?: number;
+  /** For `create`, `fork` and each hook. Default: 30,000. */
+  hostTimeoutMs?: number;
+  /** Default: 2 hours. */
+  turnTimeoutMs?: number;
+}
+
+export interface AgentProfile {
+  /** Also the session that the gate wakes. Default: `root`. */
+  threadId?: string;
+  transcriptPath?: string;
+  model?: string;
+  reasoningEffort?: string;
+  instructions?: string;
+  skillInstructions?: string;
+  includeSkillInstructions?: boolean;
+  readOnly?: boolean;
+  /** Such as `cwd`, `approvalPolicy`, `sandbox` and `environments`. A read-only child's `sandbox` is `read-only`. */
+  settings?: Record<string, unknown>;
+}
+
+export interface AgentInfo {
+  agentId: string;
+  path: string;
+  threadId?: string;
+  agentType: string;
+  model?: string;
+  reasoningEffort?: string;
+  readOnly: boolean;
+  status: "pending_init" | "running" | "interrupted" | "completed" | "errored" | "shutdown";
+  /** When completed. */
+  text?: string;
+  /** When errored. */
+  error?: string;
+}
+
+export interface AgentMessage {
+  type: "agent_message";
+  author: string;
+  recipient: string;
+  content: ({ type: "text"; text: string } | { type: "encrypted"; payload: string })[];
+  /** In the outcome of a child's turn. */
+  status?: "completed" | "errored";
+  /** In a notice from the runtime: the id of the command or job. */
+  tag?: string;
+}
+
+export interface AgentMail {
+  messages: AgentMessage[];
+  /** The same, for a host that has only user messages. */
+  text: string;
+}
+
+export interface AgentEvent {
+  /** `approval_request`, or the type of what was surfaced. */
+  type: string;
+  agentId: string;
+  path: string;
+  approvalId?: string;
+  request?: unknown;
+  text?: string;
+}
+
+export interface HookInput {
+  hook_event_name: keyof AgentHooks;
+  agent_id: string;
+  agent_type: string;
+  /** The parent's thread and transcript. */
+  session_id: string | null;
+  transcript_path: string | null;
+  agent_transcript_path: string | null;
+  prompt?: string;
+  last_assistant_message?: string;
+  stop_hook_active?: boolean;
+}
+
+export type HookFunction = (
+  input: HookInput,
+) => MaybePromise<{ decision?: "block"; reason?: string; hookSpecificOutput?: { additionalContext?: string } } | void>;
+
+/** A `matcher` is a regular expression for the whole agent type. */
+export type AgentHooks = Partial<Record<"SubagentStart" | "UserPromptSubmit" | "SubagentStop", HookFunction | { matcher?: string; run: HookFunction }[]>>;
+
+/** Returns a JSON object. Calling `stop` keeps that result and starts no more workers. */
+export type JobWorker = (task: {
+  jobId: string;
+  itemId: string;
+  rowIndex: number;
+  row: Record<string, string>;
+  instruction: string;
+  readonly signal: AbortSignal;
+  stop(): void;
+}) => MaybePromise<object>;
+
+export interface Job {
+  jobId: string;
+  status: "pending" | "running" | "completed" | "failed" | "cancelled";
+  /** A live process is working on it. A running job that stays inactive was interrupted, and can be resumed. */
+  active: boolean;
+  /** The conversation, if it was started through a `Toolbox`. */
+  owner: string | null;
+  csvPath: string;
+  outputCsvPath: string;
+  totalItems: number;
+  pendingItems: number;
+  runningItems: number;
+  completedItems: number;
+  failedItems: number;
+  /** Why it stopped, or why its results could not be exported. */
+  jobError: string | null;
+  /** The first five. */
+  failedItemErrors: { itemId: string; sourceId: string | null; lastError: string | null }[] | null;
+  createdAt: string;
+}
+
+export interface JobItem {
+  itemId: string;
+  rowIndex: number;
+  sourceId: string | null;
+  row: Record<string, string>;
+  status: "pending" | "running" | "completed" | "failed";
+  attemptCount: number;
+  lastError: string | null;
+  result: Record<string, unknown> | null;
+  reportedAt: string | null;
+  completedAt: string | null;
+}

@@ -47,6 +47,15 @@ impl<'env> Group<'env> {
         fields(self.object)
     }
 
+    /// Reads the options that no type has claimed as plain data.
+    pub fn rest<T: DeserializeOwned>(self, env: &Env) -> Result<T> {
+        let mut rest = Object::new(env)?;
+        for key in self.given.iter().filter(|key| !self.known.contains(&key.as_str())) {
+            rest.set(key, self.object.get_named_property_unchecked::<Unknown>(key)?)?;
+        }
+        data(env, "An option", rest.to_unknown())
+    }
+
     /// Refuses the options that no type has claimed.
     pub fn finish(self) -> Result<()> {
         match self.given.iter().find(|key| !self.known.contains(&key.as_str())) {

@@ -1,0 +1,146 @@
+import assert from "node:assert/strict";
+import { linkSync, readFileSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { counts, exported, jobsTest, numbers } from "../support/jobs.mjs";
+import { seeded } from "../support/random.mjs";
+
+const OURS =
+  "job_id,item_id,row_index,source_id,status,attempt_count,last_error,result_json,reported_at,completed_at";
+const column = async (jobs, job, key) => (await jobs.items(job.jobId)).map((item) => item[key]);
+
+jobsTest("J1 J10 J11 J12: a job is run, stored and exported", async ({ run, jobs, folder }) => {
+  const worker = ({ row }) => (row.id === "b" ? Promise.reject(new Error("no luck")) : { n: row.note.length });
+  const job = await run('id,note\na,"x, ""y""\nz"\nb, plain \n', { idColumn: "id", worker });
+  assert.match(job.jobId, /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/);
+  assert.equal(job.outputCsvPath, join(folder, `in.agent-job-${job.jobId.slice(0, 8)}.csv`));
+  assert.deepEqual([counts(job), job.totalItems, job.jobError], [["completed", 1, 1, 0, 0], 2, null]);
+  assert.deepEqual(job.failedItemErrors, [{ itemId: "b", sourceId: "b", lastError: "no luck" }]);
+  assert.equal(
+    exported(job),
+    `id,note,${OURS}\na,"x, ""y""\nz",JOB,a,0,a,completed,1,,"{""n"":8}",TIME,TIME\nb, plain ,JOB,b,1,b,failed,1,no luck,,,TIME\n`,
+  );
+  assert.deepEqual([await jobs.get(job.jobId), await jobs.list()], [job, [job]]);
+  assert.deepEqual(await column(jobs, job, "result"), [{ n: 8 }, null]);
+  assert.equal((await jobs.items(job.jobId, { offset: 1, limit: 1 }))[0].itemId, "b");
+  await assert.rejects(jobs.get("other"), { code: "not_found" });
+});
+
+jobsTest("J2: no rows make a completed, empty job", async ({ run }) => {
+  const job = await run("a,b\n,\n");
+  assert.deepEqual([counts(job), job.failedItemErrors], [["completed", 0, 0, 0, 0], null]);
+  assert.equal(exported(job), `a,b,${OURS}\n`);
+});
+
+jobsTest("J1 J2 J14: what is not sound is refused before any worker starts", async ({ run, jobs, folder }) => {
+  let started = 0;
+  for (const [content, error, options] of [
+    ["", /in\.csv: it has no header/],
+    ["a,a\n1,2\n", /header "a" is repeated/],
+    ["a,b\r\n1,2\r\n\r\n1,2,3\r\n", /row 4 has 3 values/],
+    [`${numbers(20_000)}1,2\n`, /row 20002 has 2 values/],
+    ['a,b\n1,"2\n3,4\n', /row 2 opens a quote/],
+    ['a,b\n1,"2"3\n', /row 2 has text after a closing quote/],
+    [Buffer.from("a,b\n1,2\ncafé,3\n", "latin1"), /row 3 is not valid UTF-8/],
+    ["PK\x03\x04\0\0", /not text/],
+    ["a,b;c\n1,2;3\n", /',' or at ';'/],
+    ["a,b\n1,2\n", /"c" matches no column. The columns are: a, b/, { idColumn: "c" }],
+    ["name,b\n1,2\n", /\{nmae\} matches no column/, { instruction: "Greet {nmae}" }],
+    ["Ab,aB\n1,2\n", /could be the column "Ab" or "aB"/, { instruction: "{ab}" }],
+    ["a\n1\n", /blank/, { instruction: " " }],
+    ["a\n1\n", /blank/, { csvPath: "" }],
+    ["a\n1\n", /absent\.csv: it cannot be read/, { csvPath: join(folder, "absent.csv") }],
+    ["a\n1\n", /schema is not valid/, { outputSchema: { type: "thing" } }],
+  ]) {
+    await assert.rejects(run(content, { worker: () => ({ n: ++started }), ...options }), error);
+  }
+  assert.deepEqual([started, await jobs.list()], [0, []]);
+});
+
+jobsTest("J3: item ids are unique, and keep their source", async ({ run, jobs }) => {
+  const job = await run("id,x\nfoo,1\nfoo-2,1\nfoo,1\n,1\nfoo,1\n", { idColumn: "id" });
+  assert.deepEqual(await column(jobs, job, "itemId"), ["foo", "foo-2", "foo-3", "row-4", "foo-4"]);
+  assert.deepEqual(await column(jobs, job, "sourceId"), ["foo", "foo-2", "foo", null, "foo"]);
+  assert.deepEqual(await column(jobs, await run(numbers(2)), "itemId"), ["row-1", "row-2"]);
+});
+
+jobsTest("J4 J14: placeholders are filled once, and other braces stay", async ({ run, jobs }) => {
+  const instruction = '{file path} { B } {{b}} {"a":{"b":1}} {}';
+  const job = await run("File Path,b\n{b},{{x}}\n", { instruction, worker: (task) => ({ text: task.instruction }) });
+  assert.deepEqual(await column(jobs, job, "result"), [{ text: '{b} {{x}} {b} {"a":{"b":1}} {}' }]);
+});
+
+jobsTest("J14: a file as people save it gives the clean file's rows", async ({ run, jobs }) => {
+  const clean = 'id,price,name\n007,"1,50",Zoë\n8,2,Bo\n';
+  const semicolons = "id;price;name\n007;1,50;Zoë\n8;2;Bo\n";
+  const rows = [
+    { id: "007", price: "1,50", name: "Zoë" },
+    { id: "8", price: "2", name: "Bo" },
+  ];
+  for (const content of [
+    clean,
+    semicolons,
+    semicolons.replaceAll(";", "\t"),
+    clean.replaceAll("\n", "\r\n"),
+    clean.replaceAll("\n", "\r"),
+    clean.trimEnd(),
+    `\uFEFF${clean}`,
+    Buffer.from(`\uFEFF${clean}`, "utf16le"),
+    Buffer.from(`\uFEFF${clean}`, "utf16le").swap16(),
+    `sep=;\r\n${semicolons}`,
+    `\n${clean.replaceAll("\n", "\n\n,,\n")}`,
+    clean.replaceAll("\n", ",,\n"),
+    `Price list\n${clean}`,
+    `Price list,,\n,,\n${clean}`,
+    `Prices, 2026\n\n${semicolons}`,
+    clean.replace("id,price", " id , price"),
+  ]) {
+    for (const options of [{}, { idColumn: " ID ", instruction: "{Name}" }]) {
+      assert.deepEqual(await column(jobs, await run(content, options), "row"), rows, JSON.stringify(`${content}`));
+    }
+  }
+});
+
+jobsTest("J14: any quoted values come back exactly", async ({ run, jobs }) => {
+  const [random, pieces] = [seeded(14), ["a", "é", "0", " ", ",", ";", "\t", '"', "\n", "\r\n", "{a}"]];
+  const value = () => Array.from({ length: random(5) }, () => pieces[random(pieces.length)]).join("");
+  for (let round = 0; round < 100; round++) {
+    const separator = ",;\t"[random(3)];
+    const rows = Array.from({ length: 1 + random(4) }, () => ({ a: `x${value()}`, b: value() }));
+    const line = (row) => [row.a, row.b].map((cell) => `"${cell.replaceAll('"', '""')}"`).join(separator);
+    const job = await run([`a${separator}b`, ...rows.map(line)].join("\n"));
+    assert.deepEqual(await column(jobs, job, "row"), rows);
+  }
+});
+
+jobsTest("J15: the export keeps the separator, unique headers, and formulas as text", async ({ run }) => {
+  const cells = ["=1+1", "@SUM(A1)", "+cmd|x", "-2+3", "-3", "-1,50", "+4e2", "-"];
+  const job = await run(`Status;x\n${cells.map((cell) => `${cell};1\n`).join("")}`, { worker: () => ({}) });
+  const [header, ...lines] = exported(job).trimEnd().split("\n");
+  assert.equal(header, `Status;x;${OURS.replaceAll(",", ";").replace("status", "status_2")}`);
+  assert.deepEqual(
+    lines.map((line) => line.split(";")[0]),
+    cells.map((cell, index) => (index < 4 ? `'${cell}` : cell)),
+  );
+});
+
+jobsTest("J15: the export replaces an earlier one, and never the input", async ({ run, folder, csvPath, path }) => {
+  const outputCsvPath = join(folder, "new/deep/out.csv");
+  await run(numbers(5), { outputCsvPath });
+  assert.equal(exported(await run(numbers(1), { outputCsvPath })).split("\n").length, 3);
+  assert.deepEqual(readdirSync(join(folder, "new/deep")), ["out.csv"]);
+  symlinkSync(csvPath, join(folder, "soft"));
+  linkSync(csvPath, join(folder, "hard"));
+  for (const target of [csvPath, join(folder, "soft"), join(folder, "hard"), path]) {
+    await assert.rejects(run(numbers(1), { outputCsvPath: target }), /output cannot go/);
+  }
+  assert.equal(readFileSync(csvPath, "utf8"), numbers(1));
+});
+
+jobsTest("J11: after a write error the results can be exported again", async ({ run, jobs, folder }) => {
+  writeFileSync(join(folder, "out"), "");
+  const job = await run(numbers(2), { outputCsvPath: join(folder, "out/a.csv") });
+  assert.match(job.jobError, /could not be written to .*a\.csv/);
+  rmSync(join(folder, "out"));
+  assert.equal(await jobs.exportCsv(job.jobId), job.outputCsvPath);
+  assert.equal(exported(job).match(/,completed,/g).length, 2);
+});

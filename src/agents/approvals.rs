@@ -1,0 +1,63 @@
+//! What a child shows the user through its parent: requests for approval, and its reasoning.
+
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::Agents;
+use super::tree::ROOT;
+use crate::error::Result;
+
+/// Hosts send the same reasoning in both of these.
+const REASONING_FORMS: [&str; 2] = ["reasoning", "agent_reasoning"];
+
+struct Open<'a>(&'a Agents, String);
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        self.0.tree.lock().approvals.remove(&self.1);
+    }
+}
+
+impl Agents {
+    /// Surfaces a child's request, and waits for [`Self::decide`]. If nobody listens or the child is stopped, that is a no.
+    pub async fn request_approval(&self, from: &str, request: Value) -> Result<Value> {
+        let (open, (decide, decision)) = (Open(self, uuid::Uuid::new_v4().to_string()), oneshot::channel());
+        let turn = {
+            let mut tree = self.tree.lock();
+            let path = tree.find(ROOT, from)?;
+            tree.approvals.insert(open.1.clone(), decide);
+            tree.get(&path).turn.clone()
+        };
+        if !self.surface(from, json!({ "type": "approval_request", "approvalId": open.1, "request": request }))? {
+            return Ok("deny".into());
+        }
+        Ok(turn.run_until_cancelled(decision).await.and_then(Result::ok).unwrap_or("deny".into()))
+    }
+
+    /// Returns whether that request was still open.
+    pub fn decide(&self, approval_id: &str, decision: Value) -> bool {
+        self.tree.lock().approvals.remove(approval_id).is_some_and(|decide| decide.send(decision).is_ok())
+    }
+
+    /// Passes a child's event on to the root's listener, and returns whether it did.
+    pub fn surface(&self, from: &str, mut event: Value) -> Result<bool> {
+        let mut tree = self.tree.lock();
+        let path = tree.find(ROOT, from)?;
+        let agent = tree.get(&path);
+        if let Some((form, text)) =
+            event["type"].as_str().filter(|form| REASONING_FORMS.contains(form)).zip(event["text"].as_str())
+        {
+            if agent.reasoning.take().is_some_and(|(last_form, last_text)| last_form != form && last_text == text) {
+                return Ok(false);
+            }
+            agent.reasoning = Some((form.into(), text.into()));
+            event["type"] = json!(REASONING_FORMS[0]);
+        }
+        let Some((listener, fields)) = self.callbacks.on_event.as_ref().zip(event.as_object_mut()) else {
+            return Ok(false);
+        };
+        fields.extend([("agentId".into(), json!(agent.id)), ("path".into(), json!(path))]);
+        drop(listener.call(event.to_string(), "{}".into(), Box::new(drop)));
+        Ok(true)
+    }
+}

@@ -1,0 +1,159 @@
+//! Messages between agents, as values and as text, and waking the root with its own.
+
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+use regex::Regex;
+use serde::Serialize;
+
+use super::Agents;
+use super::tree::{ROOT, Status, Tree, parent_of};
+use crate::error::{Code, Result};
+
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Serialize)]
+#[serde(tag = "type", rename = "agent_message")]
+pub struct Message {
+    pub author: String,
+    pub recipient: String,
+    content: Vec<Block>,
+    /// In the outcome of a turn: `completed` or `errored`.
+    status: Option<&'static str>,
+    /// In a notice from the runtime: what it is about.
+    pub tag: Option<String>,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block {
+    Text {
+        text: String,
+    },
+    /// Passed on unread.
+    Encrypted {
+        payload: String,
+    },
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Mail {
+    pub messages: Vec<Message>,
+    /// The same, for a host that has only user messages.
+    pub text: String,
+}
+
+pub fn check(text: &str, encrypted: Option<&str>) -> Result<()> {
+    match text.len() + encrypted.map_or(0, str::len) {
+        _ if text.trim().is_empty() && encrypted.is_none() => {
+            Err(Code::InvalidArguments.error("The message is blank."))
+        }
+        ..=MAX_MESSAGE_BYTES => Ok(()),
+        _ => Err(Code::InvalidArguments.error("The message is over 1 MiB. Put it in a file and send the path.")),
+    }
+}
+
+impl Message {
+    pub fn new(author: &str, recipient: &str, text: String, encrypted: Option<String>) -> Self {
+        let content =
+            [Block::Text { text }].into_iter().chain(encrypted.map(|payload| Block::Encrypted { payload })).collect();
+        Self { author: author.into(), recipient: recipient.into(), content, status: None, tag: None }
+    }
+
+    pub fn outcome(author: &str, status: &Status, encrypted: Option<String>) -> Option<Self> {
+        let (Status::Completed { text } | Status::Errored { error: text }) = status else { return None };
+        Some(Self { status: Some(status.into()), ..Self::new(author, parent_of(author), text.clone(), encrypted) })
+    }
+
+    pub fn notice(recipient: &str, tag: &str, text: String) -> Self {
+        Self { tag: Some(tag.into()), ..Self::new("runtime", recipient, text, None) }
+    }
+
+    pub fn is_from_an_agent(&self) -> bool {
+        self.status.is_none() && self.tag.is_none()
+    }
+
+    fn render(&self) -> String {
+        static MARKER: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?i)<([\s/]*(subagent_notification|agent_message|runtime_notification))")
+                .expect("the pattern is valid")
+        });
+        let Some(Block::Text { text }) = self.content.first() else { return String::new() };
+        // Whatever a child has read can end up in its text, and must not be able to speak as another agent.
+        let (author, safe) = (&self.author, MARKER.replace_all(text, "&lt;$1"));
+        match (self.status, &self.tag) {
+            (Some(status), _) => {
+                format!("<subagent_notification>\n{author} {status}:\n{safe}\n</subagent_notification>")
+            }
+            (None, Some(_)) => format!("<runtime_notification>\n{safe}\n</runtime_notification>"),
+            (None, None) if parent_of(&self.recipient) == author => safe.into(),
+            (None, None) => format!("<agent_message>\nFrom {author}:\n{safe}\n</agent_message>"),
+        }
+    }
+}
+
+impl Mail {
+    pub fn new(messages: Vec<Message>) -> Self {
+        Self { text: messages.iter().map(Message::render).collect::<Vec<_>>().join("\n\n"), messages }
+    }
+}
+
+/// Gets a prompt to the root's conversation, once that is idle.
+pub trait Waker: Send + Sync {
+    /// Called under the tree's lock.
+    fn wake(&self, thread_id: &str, delivery: Delivery);
+}
+
+/// A claim on the root's mail. It takes nothing until the prompt is about to be sent, so a wait can still have it first.
+pub struct Delivery {
+    agents: Arc<Agents>,
+    taken: Mutex<Option<Vec<Message>>>,
+}
+
+impl Delivery {
+    /// `None` if there is nothing to say any more.
+    pub fn take(&self) -> Option<Mail> {
+        let mut tree = self.agents.tree.lock();
+        tree.waking = false;
+        let mail = if root_needs_waking(&mut tree) { tree.take_mail(ROOT) } else { Mail::default() };
+        *self.taken.lock() = Some(mail.messages.clone());
+        Some(mail).filter(|mail| !mail.messages.is_empty())
+    }
+
+    /// The prompt did not arrive. Its mail waits for the next wait or wake-up.
+    pub fn failed(&self) {
+        let taken = self.taken.lock().replace(Vec::new());
+        self.agents.tree.update(|tree| {
+            tree.waking &= taken.is_some();
+            taken.into_iter().flatten().rev().for_each(|message| tree.get(ROOT).mailbox.push_front(message));
+        });
+    }
+}
+
+fn root_needs_waking(tree: &mut Tree) -> bool {
+    tree.root_waits == 0 && !tree.get(ROOT).is_muted && !tree.get(ROOT).mailbox.is_empty()
+}
+
+impl Agents {
+    /// Starts whatever the mail calls for: turns for resting agents, as far as there are slots, and the root's wake-up.
+    pub(super) fn dispatch(self: &Arc<Self>, tree: &mut Tree) {
+        let is_due = |agent: &&super::tree::Agent| {
+            !agent.has_slot && !agent.is_muted && !agent.is_worker && !agent.mailbox.is_empty()
+        };
+        let due: Vec<_> = tree.agents.values().skip(1).filter(is_due).map(|agent| agent.path.clone()).collect();
+        for path in due.into_iter().take(tree.free_slots()) {
+            let agent = tree.get(&path);
+            (agent.has_slot, agent.status) = (true, Status::Running);
+            self.begin_turn(agent);
+        }
+        if let Some(waker) = &self.callbacks.waker
+            && !tree.waking
+            && root_needs_waking(tree)
+        {
+            tree.waking = true;
+            let thread_id = tree.get(ROOT).profile.thread_id.as_deref().unwrap_or("root");
+            waker.wake(thread_id, Delivery { agents: self.clone(), taken: Mutex::default() });
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! Making a child: its slot, its place in the tree, and its thread on the host.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Agents;
+use super::config::Host;
+use super::mail::{self, Message};
+use super::roles::DEFAULT_ROLE;
+use super::tree::{Agent, Info, ROOT, Status, Tree, is_below, parent_of};
+use crate::callback;
+use crate::error::{Code, Result};
+
+/// Closed agents make room, oldest first. Open ones never do.
+const MAX_AGENTS: usize = 1000;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SpawnRequest {
+    pub message: String,
+    #[serde(skip)]
+    pub encrypted: Option<String>,
+    pub task_name: Option<String>,
+    pub agent_type: Option<String>,
+    pub model: Option<String>,
+    pub reasoning_effort: Option<String>,
+    pub fork_context: Option<bool>,
+}
+
+/// A slot held for a worker that is about to be spawned.
+pub struct Slot(Option<Arc<Agents>>);
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if let Some(agents) = self.0.take() {
+            agents.tree.update(|tree| {
+                tree.reserved -= 1;
+                agents.dispatch(tree);
+            });
+        }
+    }
+}
+
+/// Shuts its worker down when dropped, and takes it out of the tree.
+struct Dismissal(Arc<Agents>, String);
+
+impl Drop for Dismissal {
+    fn drop(&mut self) {
+        let (agents, path) = (self.0.clone(), std::mem::take(&mut self.1));
+        let chosen = move |other: &str| other == path || is_below(other, &path);
+        agents.tree.update(|tree| agents.shut_down(tree, &chosen));
+        tokio::spawn(async move {
+            agents.rested(&chosen).await;
+            agents.tree.update(|tree| tree.agents.retain(|path, _| !chosen(path)));
+        });
+    }
+}
+
+impl Agents {
+    /// The slot is taken now. The future ends once the child has a thread, and does not wait for its turn.
+    pub fn spawn(
+        self: &Arc<Self>,
+        from: &str,
+        request: SpawnRequest,
+    ) -> Result<impl Future<Output = Result<Info>> + use<>> {
+        let fork = request.fork_context == Some(true);
+        let path = self.tree.update(|tree| self.insert(tree, from, request))?;
+        Ok(self.start(path, fork, |_| {}))
+    }
+
+    pub fn try_slots(self: &Arc<Self>, wanted: usize) -> Vec<Slot> {
+        let mut tree = self.tree.lock();
+        let count = tree.free_slots().min(wanted);
+        tree.reserved += count;
+        (0..count).map(|_| Slot(Some(self.clone()))).collect()
+    }
+
+    pub async fn slot_is_free(&self) {
+        self.tree.until(|tree| tree.free_slots() > 0).await;
+    }
+
+    /// How many workers `from` could run at once. A child needs a free slot now, or it could wait on itself forever.
+    pub fn room_for_workers(&self, from: &str) -> Result<usize> {
+        let tree = self.tree.lock();
+        if self.parent_for_child(&tree, from)?.path != ROOT || tree.max_threads < 2 {
+            tree.check_capacity()?;
+        }
+        Ok(tree.max_threads - 1)
+    }
+
+    pub fn is_open(&self, target: &str) -> bool {
+        let tree = self.tree.lock();
+        tree.find(ROOT, target).is_ok_and(|path| tree.open(&path).is_ok())
+    }
+
+    /// Runs a child for one turn, and gives its answer to the caller instead of to its parent's mailbox.
+    /// `on_thread` is called before the turn starts. An `internal` child fires no hooks.
+    pub async fn run_worker(
+        self: &Arc<Self>,
+        (from, slot): (&str, Option<Slot>),
+        request: SpawnRequest,
+        internal: bool,
+        on_thread: impl FnOnce(&str) + Send + 'static,
+    ) -> Result<Info> {
+        let fork = request.fork_context == Some(true);
+        let path = self.tree.update(|tree| {
+            tree.reserved -= slot.and_then(|mut slot| slot.0.take()).map_or(0, |_| 1);
+            let path = self.insert(tree, from, request)?;
+            (tree.get(&path).is_worker, tree.get(&path).is_internal) = (true, internal);
+            Ok::<_, crate::error::Error>(path)
+        })?;
+        let _dismissal = Dismissal(self.clone(), path.clone());
+        self.start(path.clone(), fork, on_thread).await?;
+        self.tree.until(|tree| tree.agents.get(&path).is_none_or(|agent| !agent.has_slot)).await;
+        self.info(&path)
+    }
+
+    pub(super) fn host(&self) -> Result<&Host> {
+        self.callbacks.host.as_ref().ok_or_else(|| Code::InvalidArguments.error("This host cannot run subagents."))
+    }
+
+    fn parent_for_child<'a>(&self, tree: &'a Tree, from: &str) -> Result<&'a Agent> {
+        self.host()?;
+        let (parent, limit) = (tree.open(&tree.find(ROOT, from)?)?, self.config.max_depth);
+        if parent.path.matches('/').count() > limit {
+            return Err(
+                Code::AgentLimit.error(format!("The agent depth limit of {limit} is reached. Do the work yourself."))
+            );
+        }
+        if parent.is_muted && parent.path != ROOT {
+            return Err(Code::Aborted.error(format!("The agent {} has been aborted.", parent.path)));
+        }
+        Ok(parent)
+    }
+
+    fn insert(&self, tree: &mut Tree, from: &str, request: SpawnRequest) -> Result<String> {
+        mail::check(&request.message, request.encrypted.as_deref())?;
+        let parent = self.parent_for_child(tree, from)?;
+        let (profile, parent) = (self.config.child_profile(&parent.profile, &request)?, parent.path.clone());
+        if request.fork_context == Some(true) && self.host()?.fork.is_none() {
+            return Err(Code::InvalidArguments
+                .error("This host cannot fork a conversation. Put what the agent needs in its message."));
+        }
+        let path = new_path(tree, &parent, request.task_name.as_deref())?;
+        tree.check_capacity()?;
+        if tree.agents.len() >= MAX_AGENTS {
+            let closed = tree
+                .agents
+                .values()
+                .position(|agent| agent.status == Status::Shutdown && !agent.has_slot && !agent.is_worker);
+            tree.agents.shift_remove_index(
+                closed.ok_or_else(|| Code::AgentLimit.error("There are 1,000 open agents. Close some."))?,
+            );
+        }
+        let agent = Agent {
+            id: uuid::Uuid::new_v4().to_string(),
+            path: path.clone(),
+            agent_type: request.agent_type.unwrap_or(DEFAULT_ROLE.into()),
+            profile,
+            mailbox: [Message::new(&parent, &path, request.message, request.encrypted)].into(),
+            has_slot: true,
+            turn: self.closing.child_token(),
+            ..Agent::default()
+        };
+        tree.agents.insert(path.clone(), agent);
+        Ok(path)
+    }
+
+    /// In a task, so that the slot is freed whatever becomes of the caller.
+    fn start<F: FnOnce(&str) + Send + 'static>(
+        self: &Arc<Self>,
+        path: String,
+        fork: bool,
+        on_thread: F,
+    ) -> impl Future<Output = Result<Info>> + use<F> {
+        let agents = self.clone();
+        let task = tokio::spawn(async move {
+            let turn = agents.tree.lock().get(&path).turn.clone();
+            let created = turn.run_until_cancelled(agents.create_thread(&path, fork)).await;
+            let created = created.filter(|_| !turn.is_cancelled()).unwrap_or(Err("it was stopped".into()));
+            if let Ok((thread_id, _)) = &created {
+                on_thread(thread_id);
+            }
+            agents.tree.update(|tree| match created {
+                Ok((thread_id, transcript_path)) if !turn.is_cancelled() => {
+                    let agent = tree.get(&path);
+                    (agent.profile.thread_id, agent.profile.transcript_path, agent.status) =
+                        (Some(thread_id), transcript_path, Status::Running);
+                    agents.callbacks.on_thread.iter().for_each(|told| told(&agent.info()));
+                    agents.begin_turn(agent);
+                    Ok(agent.info())
+                }
+                failed => {
+                    tree.agents.shift_remove(&path);
+                    agents.dispatch(tree);
+                    Err(Code::HostFailed.error(format!(
+                        "The agent could not be started: {}",
+                        failed.err().unwrap_or("it was stopped".into())
+                    )))
+                }
+            })
+        });
+        async { task.await? }
+    }
+
+    /// Returns the thread's id and the path of its transcript.
+    async fn create_thread(&self, path: &str, fork: bool) -> Result<(String, Option<String>), String> {
+        let (host, patience) = (self.host().map_err(|error| error.message)?, self.config.host_timeout());
+        let (mut spec, parent) = {
+            let tree = self.tree.lock();
+            let (agent, parent) = (
+                &tree.agents[path],
+                tree.agents.get(parent_of(path)).and_then(|parent| parent.profile.thread_id.clone()),
+            );
+            let mut spec = json!(agent.info());
+            spec["instructions"] = json!(agent.profile.all_instructions());
+            spec["settings"] = json!(agent.profile.settings);
+            (spec, parent.unwrap_or("root".into()))
+        };
+        spec["parentThreadId"] = json!(parent);
+        if let Some(fork) = host.fork.as_ref().filter(|_| fork) {
+            let history = callback::ask(&**fork, &json!({ "threadId": parent }), patience).await?;
+            spec["history"] = history
+                .as_array()
+                .ok_or("fork did not return a list")?
+                .iter()
+                .filter(|item| is_inherited(item))
+                .cloned()
+                .collect();
+        }
+        let created = callback::ask(&*host.create, &spec, patience).await?;
+        let thread_id =
+            created.as_str().or(created["threadId"].as_str()).ok_or("create did not return the id of a thread")?;
+        Ok((thread_id.into(), created["transcriptPath"].as_str().map(str::to_owned)))
+    }
+}
+
+/// What people said and what was finally answered. Reasoning and tool traffic, the spawn call included, stay behind.
+fn is_inherited(item: &Value) -> bool {
+    let is_message = item["type"].is_null() || item["type"] == "message";
+    let is_final = item["phase"].is_null() || item["phase"] == "final_answer";
+    is_message && is_final && matches!(item["role"].as_str(), Some("system" | "developer" | "user" | "assistant"))
+}
+
+fn new_path(tree: &mut Tree, parent: &str, name: Option<&str>) -> Result<String> {
+    let Some(name) = name else {
+        loop {
+            tree.spawned += 1;
+            let path = format!("{parent}/agent_{}", tree.spawned);
+            if !tree.agents.contains_key(&path) {
+                return Ok(path);
+            }
+        }
+    };
+    if name == "root"
+        || !(1..=64).contains(&name.len())
+        || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+    {
+        return Err(Code::InvalidArguments.error("A task name has 1 to 64 of a-z, 0-9 and _, and is not \"root\"."));
+    }
+    let path = format!("{parent}/{name}");
+    let is_old = |other: &str| other == path || is_below(other, &path);
+    // The name of a closed agent can be used again.
+    if tree
+        .agents
+        .values()
+        .any(|agent| is_old(&agent.path) && (agent.has_slot || agent.is_worker || agent.status != Status::Shutdown))
+    {
+        return Err(
+            Code::InvalidArguments.error(format!("{path} exists already. Send it a message, or choose another name."))
+        );
+    }
+    tree.agents.retain(|other, _| !is_old(other));
+    Ok(path)
+}

@@ -1,0 +1,125 @@
+//! One turn of a child: its hooks, the host's prompt, and its outcome on the way to the parent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::mail::{Mail, Message};
+use super::tree::{Agent, Info, Status, Tree, parent_of};
+use super::{Agents, hooks};
+use crate::callback;
+
+/// A stop hook that always blocks would otherwise never let the child go.
+const MAX_BLOCKS: usize = 16;
+const ABORT_PATIENCE: Duration = Duration::from_secs(5);
+
+/// What a turn needs to know, taken when it is decided on.
+struct Turn {
+    info: Info,
+    mail: Mail,
+    is_first: bool,
+    has_hooks: bool,
+    transcript_path: Option<String>,
+}
+
+impl Agents {
+    /// The agent already holds its slot.
+    pub(super) fn begin_turn(self: &Arc<Self>, agent: &mut Agent) {
+        agent.turn = self.closing.child_token();
+        let turn = Turn {
+            info: agent.info(),
+            mail: Mail::new(agent.mailbox.drain(..).collect()),
+            is_first: !std::mem::replace(&mut agent.has_started, true),
+            has_hooks: !agent.is_internal,
+            transcript_path: agent.profile.transcript_path.clone(),
+        };
+        let (agents, stopped) = (self.clone(), agent.turn.clone());
+        tokio::spawn(async move {
+            let info = turn.info.clone();
+            let answer = stopped.run_until_cancelled(agents.converse(turn)).await;
+            // Also after a failure, which may be a timeout.
+            if let Some(abort) =
+                agents.host().ok().and_then(|host| host.abort.as_ref()).filter(|_| !matches!(answer, Some(Ok(_))))
+            {
+                let _ = callback::ask(&**abort, &info, ABORT_PATIENCE.min(agents.config.host_timeout())).await;
+            }
+            agents.tree.update(|tree| agents.end_turn(tree, &info.path, answer));
+        });
+    }
+
+    /// Shuts the chosen agents down, and says so to whoever holds things for their threads.
+    pub(super) fn shut_down(&self, tree: &mut Tree, chosen: impl Fn(&str) -> bool) {
+        for agent in tree.agents.values().filter(|agent| chosen(&agent.path) && agent.status != Status::Shutdown) {
+            self.callbacks.on_thread.iter().for_each(|told| told(&Info { status: Status::Shutdown, ..agent.info() }));
+        }
+        tree.stop(chosen, Status::Shutdown);
+    }
+
+    async fn converse(
+        &self,
+        Turn { info, mut mail, is_first, has_hooks, transcript_path }: Turn,
+    ) -> Result<Value, String> {
+        let parent =
+            self.tree.lock().agents.get(parent_of(&info.path)).map(|parent| parent.profile.clone()).unwrap_or_default();
+        let hook = async |event, mut input: Value| {
+            input["agent_id"] = json!(info.agent_id);
+            input["agent_type"] = json!(info.agent_type);
+            input["session_id"] = json!(parent.thread_id);
+            input["transcript_path"] = json!(parent.transcript_path);
+            input["agent_transcript_path"] = json!(transcript_path);
+            if has_hooks {
+                hooks::run(&self.callbacks.hooks, event, input, self.config.host_timeout()).await
+            } else {
+                Vec::new()
+            }
+        };
+        let mut replies = if is_first { hook("SubagentStart", json!({})).await } else { Vec::new() };
+        replies.extend(hook("UserPromptSubmit", json!({ "prompt": mail.text })).await);
+        let mut context: Vec<_> = hooks::added_context(&replies).collect();
+
+        let (host, patience) =
+            (self.host().map_err(|error| error.message)?, Duration::from_millis(self.config.turn_timeout_ms));
+        let mut blocks = 0;
+        loop {
+            let mut prompt = json!(info);
+            prompt["text"] =
+                json!(context.iter().chain([&mail.text]).map(String::as_str).collect::<Vec<_>>().join("\n\n"));
+            prompt["messages"] = json!(mail.messages);
+            prompt["context"] = json!(std::mem::take(&mut context));
+            let answer = callback::ask(&*host.prompt, &prompt, patience).await?;
+            let stop = json!({ "last_assistant_message": text_of(&answer), "stop_hook_active": blocks > 0 });
+            match hooks::block_reason(&hook("SubagentStop", stop).await) {
+                Some(reason) if blocks < MAX_BLOCKS => {
+                    mail = Mail::new(vec![Message::new(parent_of(&info.path), &info.path, reason, None)])
+                }
+                _ => return Ok(answer),
+            }
+            blocks += 1;
+        }
+    }
+
+    /// `answer` is `None` if the turn was interrupted.
+    fn end_turn(self: &Arc<Self>, tree: &mut Tree, path: &str, answer: Option<Result<Value, String>>) {
+        let agent = tree.get(path);
+        agent.has_slot = false;
+        if agent.status != Status::Shutdown {
+            let encrypted =
+                answer.as_ref().and_then(|answer| Some(answer.as_ref().ok()?["encrypted"].as_str()?.to_owned()));
+            agent.status = match answer {
+                Some(Ok(answer)) => Status::Completed { text: text_of(&answer).into() },
+                Some(Err(error)) => Status::Errored { error },
+                None => Status::Interrupted,
+            };
+            if let Some(outcome) = Message::outcome(path, &agent.status, encrypted).filter(|_| !agent.is_worker) {
+                // A parent that has been closed wants no news.
+                let _ = tree.post(outcome);
+            }
+        }
+        self.dispatch(tree);
+    }
+}
+
+fn text_of(answer: &Value) -> &str {
+    answer.as_str().or(answer["text"].as_str()).unwrap_or_default()
+}

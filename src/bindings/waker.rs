@@ -1,0 +1,45 @@
+//! Wakes a conversation through a `PromptGate`, which lives on the JavaScript thread.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use napi::bindgen_prelude::{FnArgs, Function, Object};
+use napi::{Env, Unknown};
+
+use super::bridge::Bridge;
+use super::callback::Registered;
+use super::camel::json;
+use crate::agents::{Delivery, Waker};
+use crate::error::Result;
+
+/// Given a gate, returns the function that dispatches one wake-up through it. A send that timed out may have arrived,
+/// and one that was withdrawn took nothing; after any other failure the mail goes back.
+const SCRIPT: &str = "(gate) => typeof gate.dispatch === 'function' && ((sessionId, take, failed) => {
+    const onSettled = ({ status, error }) => status === 'dispatched' || error?.code === 'timed_out' || failed();
+    gate.dispatch({ sessionId, source: 'agent-tack:wake', prepare: () => take() ?? undefined, onSettled }).catch(failed);
+})";
+
+pub struct GateWaker(Arc<Registered>);
+
+impl GateWaker {
+    pub fn on(env: &Env, gate: Object) -> Result<Arc<dyn Waker>> {
+        let dispatcher = Bridge::of(env)?.module::<Function<Object, Function>>(env, "waker", SCRIPT)?.call(gate)?;
+        Ok(Arc::new(Self(Registered::new(env, "gate", dispatcher)?)))
+    }
+}
+
+impl Waker for GateWaker {
+    fn wake(&self, thread_id: &str, delivery: Delivery) {
+        let (dispatcher, thread_id) = (self.0.clone(), thread_id.to_owned());
+        self.0.mailbox.post(move |env, bridge| {
+            let taken = Rc::new(delivery);
+            let failed = taken.clone();
+            let take = env.create_function_from_closure::<(), _, _>("take", move |_| Ok(json(taken.take())))?;
+            let failed = env.create_function_from_closure::<(), _, _>("failed", move |_| Ok(failed.failed()))?;
+            bridge
+                .call::<_, Function<_, Unknown>>(env, "registered", (dispatcher.id,))?
+                .call(FnArgs::from((thread_id, take, failed)))
+                .map(drop)
+        });
+    }
+}

@@ -1,0 +1,175 @@
+//! CSV jobs: one worker for each row, with every result in SQLite before it is acknowledged.
+//!
+//! The rows are copied into the database first, so a job needs nothing else to resume, and memory does not depend on their number.
+
+mod dialect;
+mod export;
+mod input;
+mod lease;
+mod model;
+mod quotes;
+mod reports;
+mod runner;
+mod schema;
+mod store;
+mod template;
+mod worker;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+pub use model::{Item, Job, JobRequest};
+pub use reports::Report;
+pub use worker::Worker;
+
+use crate::error::{Code, Result};
+use lease::Leases;
+use runner::Runner;
+use store::Store;
+
+pub type Progress = Arc<dyn Fn(&Job) + Send + Sync>;
+/// Ends with the job's run. Dropping it does not stop that.
+pub type Run = Shared<BoxFuture<'static, Result<Job>>>;
+
+/// Who does a job's work, and who hears of it.
+#[derive(Clone)]
+pub struct Crew {
+    pub worker: Worker,
+    pub on_progress: Option<Progress>,
+    /// Cancels the job.
+    pub cancel: CancellationToken,
+}
+
+pub struct Jobs {
+    path: PathBuf,
+    store: Arc<Mutex<Store>>,
+    leases: Arc<Leases>,
+    reports: reports::Reports,
+    /// The jobs that run in this process.
+    runs: Mutex<HashMap<String, (Run, CancellationToken)>>,
+    closing: CancellationToken,
+}
+
+impl Jobs {
+    /// Its runs also end with `parent`.
+    pub async fn open(path: PathBuf, parent: CancellationToken) -> Result<Arc<Self>> {
+        let open = move || {
+            let mut store = Store::open(&path)?;
+            let path = path.canonicalize()?;
+            let leases = Arc::new(Leases::beside(&path));
+            store.discard_broken_imports(&leases)?;
+            let (store, closing) = (Arc::new(Mutex::new(store)), parent.child_token());
+            Ok(Arc::new(Self { path, store, leases, reports: Default::default(), runs: Mutex::default(), closing }))
+        };
+        spawn_blocking(open).await?
+    }
+
+    /// Checks and stores the whole input, and starts the job. No worker starts unless all of it is sound.
+    pub async fn start(self: &Arc<Self>, request: JobRequest, crew: Crew) -> Result<(Job, Run)> {
+        self.check_open()?;
+        crew.worker.capacity()?;
+        let (jobs, cancel) = (self.clone(), crew.cancel.clone());
+        let import = move || input::import(request, &jobs, || cancel.is_cancelled() || jobs.closing.is_cancelled());
+        let id = spawn_blocking(import).await??;
+        self.resume(&id, crew).await
+    }
+
+    /// Goes on with a job that was interrupted or cancelled, or joins one that another process is running.
+    pub async fn resume(self: &Arc<Self>, id: &str, crew: Crew) -> Result<(Job, Run)> {
+        self.check_open()?;
+        crew.worker.capacity()?;
+        let (owned_id, leases) = (id.to_owned(), self.leases.clone());
+        let (definition, lease) = self.with_store(move |store| Ok((store.reopen(&owned_id)?, leases.take()?))).await?;
+        let job = Job { active: true, ..self.get(id).await? };
+
+        let mut runs = self.runs.lock();
+        let (run, _) = runs.entry(id.into()).or_insert_with(|| {
+            let (jobs, id, cancel) = (self.clone(), id.to_owned(), crew.cancel.clone());
+            let task = tokio::spawn(async move {
+                let outcome = Runner::run(&jobs, definition, lease, crew).await;
+                jobs.runs.lock().remove(&id);
+                outcome
+            });
+            (async { task.await? }.boxed().shared(), cancel)
+        });
+        Ok((job, run.clone()))
+    }
+
+    /// Waits for this process's run of a job, if it has one.
+    pub async fn wait(&self, id: &str) -> Result<Job> {
+        let run = self.runs.lock().get(id).map(|(run, _)| run.clone());
+        match run {
+            Some(run) => run.await,
+            None => self.get(id).await,
+        }
+    }
+
+    /// Stops its workers, in whichever process. Their items become pending again.
+    pub async fn cancel(&self, id: &str) -> Result<Job> {
+        let owned_id = id.to_owned();
+        self.with_store(move |store| store.cancel(&owned_id)).await?;
+        self.runs.lock().get(id).inspect(|(_, cancel)| cancel.cancel());
+        self.wait(id).await
+    }
+
+    pub async fn get(&self, id: &str) -> Result<Job> {
+        let (id, leases) = (id.to_owned(), self.leases.clone());
+        self.with_store(move |store| store.job(&id, &leases)).await
+    }
+
+    /// Newest first.
+    pub async fn list(&self) -> Result<Vec<Job>> {
+        let leases = self.leases.clone();
+        self.with_store(move |store| store.ids()?.iter().map(|id| store.job(id, &leases)).collect()).await
+    }
+
+    pub async fn items(&self, id: &str, offset: u64, limit: u64) -> Result<Vec<Item>> {
+        let id = id.to_owned();
+        self.with_store(move |store| {
+            let mut items = Vec::new();
+            store.each_item(&store.definition(&id)?, offset, limit, |item| Ok(items.push(item)))?;
+            Ok(items)
+        })
+        .await
+    }
+
+    /// Writes the results as they are now, and returns where.
+    pub async fn export(&self, id: &str, to: Option<PathBuf>) -> Result<PathBuf> {
+        let (id, database) = (id.to_owned(), self.path.clone());
+        // On a connection of its own, so that a long export holds up no running job.
+        spawn_blocking(move || export::write(&Store::reader(&database)?, &id, to, &database)).await?
+    }
+
+    /// Stops this process's runs. They stay in the database, to be resumed.
+    pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
+        self.closing.cancel();
+        let runs: Vec<_> = self.runs.lock().values().map(|(run, _)| run.clone()).collect();
+        futures_util::future::join_all(runs).map(drop)
+    }
+
+    fn check_open(&self) -> Result<()> {
+        if self.closing.is_cancelled() { Err(Code::Closed.error("These jobs have been closed.")) } else { Ok(()) }
+    }
+
+    async fn with_store<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = self.store.clone();
+        spawn_blocking(move || work(&mut store.lock())).await?
+    }
+}
+
+/// Whether two paths name one file, through whatever links.
+fn is_same_file(left: &Path, right: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    left == right || identity(left).is_some_and(|left| Some(left) == identity(right))
+}

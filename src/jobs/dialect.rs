@@ -1,0 +1,125 @@
+//! Works out, from the start of a file, its separator and which row is the header.
+
+use super::template::find_column;
+
+const SEPARATORS: [u8; 3] = *b",;\t";
+const MAX_TITLE_ROWS: usize = 20;
+const SAMPLE_ROWS: usize = 200;
+
+#[derive(Debug, PartialEq)]
+pub struct Dialect {
+    pub separator: u8,
+    /// Where the header starts.
+    pub offset: usize,
+}
+
+/// A row that is not empty.
+struct Row {
+    offset: usize,
+    /// Trimmed, and without the empty ones at the end.
+    cells: Vec<String>,
+    fields: usize,
+    /// An empty row comes before it.
+    is_set_off: bool,
+}
+
+struct Reading {
+    dialect: Dialect,
+    /// Compared in this order: it has the columns that the job names, it has several columns, its rows are as wide
+    /// as its header, and it skips little.
+    merit: (bool, bool, usize, std::cmp::Reverse<usize>),
+}
+
+/// `names` are the columns that the job refers to, which tell a header from a title.
+pub fn detect(sample: &[u8], names: &[String]) -> Result<Dialect, String> {
+    let first_line = sample.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
+    let declared = match first_line.strip_prefix(b"\"").unwrap_or(first_line).split_at_checked(4) {
+        Some((prefix, [separator, rest @ ..]))
+            if prefix.eq_ignore_ascii_case(b"sep=") && rest.iter().all(|byte| b"\",;\t\r\n".contains(byte)) =>
+        {
+            Some(*separator)
+        }
+        _ => None,
+    };
+    let start = declared.map_or(0, |_| first_line.len());
+    let separators = declared.map_or(SEPARATORS.to_vec(), |separator| vec![separator]);
+    let mut readings: Vec<_> =
+        separators.into_iter().filter_map(|separator| read(&sample[start..], separator, names)).collect();
+    readings.sort_by_key(|reading| std::cmp::Reverse(reading.merit));
+    match &readings[..] {
+        [] => Err("it has no header row".into()),
+        [best, next, ..] if best.merit == next.merit && best.merit.1 => {
+            let [best, next] = [best, next].map(|reading| char::from(reading.dialect.separator));
+            Err(format!(
+                "its header and rows can be split at {best:?} or at {next:?}. Make the first line sep= and the separator"
+            ))
+        }
+        [Reading { dialect, .. }, ..] => Ok(Dialect { offset: start + dialect.offset, ..*dialect }),
+    }
+}
+
+fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
+    let rows = rows(sample, separator);
+    let has_names = |row: &Row| names.iter().all(|name| find_column(&row.cells, name) != Ok(None));
+    let is_title = |at: usize| {
+        let Some((next, below)) =
+            rows[at + 1..].iter().position(|row| filled(row) > 1).and_then(|skip| rows[at + 1 + skip..].split_first())
+        else {
+            return false;
+        };
+        // A spreadsheet pads its title to the table's width; a person leaves a line empty.
+        let is_marked = rows[at].fields > rows[at].cells.len() || rows[at + 1].is_set_off;
+        let is_table = below.iter().filter(|row| row.fields > 1).count() * 2 > below.len();
+        let is_header = is_names(next) || is_marked;
+        match filled(&rows[at]) {
+            1 => is_header && (is_table || (is_marked && below.is_empty())),
+            _ => {
+                is_marked
+                    && rows[at + 1..]
+                        .iter()
+                        .take(MAX_TITLE_ROWS)
+                        .any(|row| row.is_set_off && is_names(row) && filled(row) > rows[at].cells.len())
+            }
+        }
+    };
+    let candidates = 0..rows.len().min(MAX_TITLE_ROWS);
+    let named = candidates.clone().find(|at| !names.is_empty() && has_names(&rows[*at]));
+    // A title can have the name of a column, but then the header has it too.
+    let named = named.map(|first| {
+        candidates.clone().skip(first).find(|at| has_names(&rows[*at]) && !is_title(*at)).unwrap_or(first)
+    });
+    let at =
+        named.or_else(|| candidates.clone().find(|at| !is_title(*at))).or(Some(0)).filter(|at| *at < rows.len())?;
+    let (header, below) = (&rows[at], &rows[at + 1..]);
+    let fitting =
+        below.iter().filter(|row| row.cells.len() <= header.cells.len() && row.fields >= header.cells.len()).count();
+    let percent_fitting = (fitting * 100).checked_div(below.len()).unwrap_or(100);
+    let merit = (has_names(header), header.fields > 1, percent_fitting, std::cmp::Reverse(at));
+    Some(Reading { dialect: Dialect { separator, offset: header.offset }, merit })
+}
+
+fn filled(row: &Row) -> usize {
+    row.cells.iter().filter(|cell| !cell.is_empty()).count()
+}
+
+fn is_names(row: &Row) -> bool {
+    row.cells.iter().all(|cell| cell.parse::<f64>().is_err())
+}
+
+fn rows(sample: &[u8], separator: u8) -> Vec<Row> {
+    let mut reader =
+        csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(sample);
+    let (mut rows, mut record, mut after_empty) = (Vec::new(), csv::ByteRecord::new(), false);
+    let mut offset = 0;
+    while rows.len() < SAMPLE_ROWS && reader.read_byte_record(&mut record).unwrap_or(false) {
+        let mut cells: Vec<String> = record.iter().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect();
+        while cells.pop_if(|cell| cell.is_empty()).is_some() {}
+        // The reader passes over empty lines by itself.
+        let breaks = sample[offset..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
+        let is_set_off = after_empty || breaks > usize::from(offset > 0 && sample[offset - 1..].starts_with(b"\r\n"));
+        after_empty = cells.is_empty();
+        rows.extend((!after_empty).then(|| Row { offset: offset + breaks, cells, fields: record.len(), is_set_off }));
+        offset = reader.position().byte() as usize;
+    }
+    rows
+}

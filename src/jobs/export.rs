@@ -1,0 +1,107 @@
+//! Writes a job's rows and results as CSV: as a stream, and atomically.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::is_same_file;
+use super::store::Store;
+use crate::error::{Code, Error, Result};
+
+const COLUMNS: [&str; 10] = [
+    "job_id",
+    "item_id",
+    "row_index",
+    "source_id",
+    "status",
+    "attempt_count",
+    "last_error",
+    "result_json",
+    "reported_at",
+    "completed_at",
+];
+
+pub fn check_target(target: &Path, input: &Path, database: &Path) -> Result<()> {
+    match [(input, "the job's input"), (database, "the job database")]
+        .iter()
+        .find(|(path, _)| is_same_file(target, path))
+    {
+        Some((_, what)) => {
+            Err(Code::InvalidArguments.error(format!("The output cannot go to {}, which is {what}.", target.display())))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Blocks.
+pub fn write(store: &Store, id: &str, to: Option<PathBuf>, database: &Path) -> Result<PathBuf> {
+    let job = store.definition(id)?;
+    let target = to.unwrap_or_else(|| job.output_csv_path.clone());
+    let failed = |error: &dyn std::fmt::Display| -> Error {
+        Code::Io.error(format!("The results could not be written to {}: {error}.", target.display()))
+    };
+    let folder = target.parent().unwrap_or(&target);
+    std::fs::create_dir_all(folder).map_err(|error| failed(&error))?;
+    check_target(&target, &job.csv_path, database)?;
+    let temporary = tempfile::Builder::new()
+        .prefix(".agent-tack-")
+        .suffix(".tmp")
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(folder);
+    let mut writer = csv::WriterBuilder::new()
+        .delimiter(job.separator as u8)
+        .from_writer(temporary.map_err(|error| failed(&error))?);
+
+    let mut write_row = |cells: &mut dyn Iterator<Item = &str>| {
+        writer.write_record(cells.map(as_text).map(|cell| cell.into_owned())).map_err(|error| failed(&error))
+    };
+    write_row(&mut headers(&job.headers).iter().map(String::as_str))?;
+    store.each_item(&job, 0, u64::MAX, |item| {
+        let (row_index, attempts) = (item.row_index.to_string(), item.attempt_count.to_string());
+        let ours = [
+            Some(id),
+            Some(&item.item_id),
+            Some(&row_index),
+            item.source_id.as_deref(),
+            Some(&item.status),
+            Some(&attempts),
+            item.last_error.as_deref(),
+            item.result.as_deref().map(|result| result.get()),
+            item.reported_at.as_deref(),
+            item.completed_at.as_deref(),
+        ];
+        write_row(&mut item.row.values().map(String::as_str).chain(ours.map(Option::unwrap_or_default)))
+    })?;
+    let put_in_place = || -> io::Result<()> {
+        let file = writer.into_inner().map_err(|error| error.into_error())?;
+        target.metadata().iter().try_for_each(|old| file.as_file().set_permissions(old.permissions()))?;
+        file.as_file().sync_all()?;
+        Ok(drop(file.persist(&target)?))
+    };
+    put_in_place().map_err(|error| failed(&error)).map(|()| target.clone())
+}
+
+/// The input's columns keep their names. One of ours gives way, with a number.
+fn headers(input: &[String]) -> Vec<String> {
+    let taken: HashSet<_> = input.iter().map(|header| header.to_lowercase()).collect();
+    let free = |name: &str| {
+        [name.to_owned()]
+            .into_iter()
+            .chain((2..).map(|number| format!("{name}_{number}")))
+            .find(|name| !taken.contains(name))
+    };
+    input.iter().cloned().chain(COLUMNS.into_iter().filter_map(free)).collect()
+}
+
+/// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+fn as_text(cell: &str) -> Cow<'_, str> {
+    let is_number = || {
+        cell.starts_with(['+', '-'])
+            && cell[1..].trim_end_matches('%').replace([',', '.'], "").parse::<f64>().is_ok_and(f64::is_finite)
+    };
+    let is_formula = cell.starts_with(['\t', '\r'])
+        || (cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.trim().len() > 1 && !is_number());
+    if is_formula { format!("'{cell}").into() } else { cell.into() }
+}

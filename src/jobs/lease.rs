@@ -1,0 +1,46 @@
+//! Who is still working. A lease is a locked file beside the database.
+//!
+//! The kernel frees the lock when its process dies, so a crashed runner's items can be taken at once, and a slow runner's never are.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub struct Leases(PathBuf);
+
+pub struct Lease {
+    pub id: String,
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Leases {
+    pub fn beside(database: &Path) -> Self {
+        Self(database.with_added_extension("leases"))
+    }
+
+    pub fn take(&self) -> io::Result<Lease> {
+        let id = uuid::Uuid::new_v4().to_string();
+        let path = self.0.join(&id);
+        fs::create_dir_all(&self.0)?;
+        let lock = File::create_new(&path)?;
+        lock.lock()?;
+        Ok(Lease { id, path, _lock: lock })
+    }
+
+    /// When in doubt it is held, so that no item runs twice. A dead lease's file is removed.
+    pub fn is_held(&self, id: &str) -> bool {
+        let path = self.0.join(id);
+        match File::open(&path).map(|file| file.try_lock_shared()) {
+            Ok(Ok(())) => (fs::remove_file(path), false).1,
+            Ok(Err(TryLockError::WouldBlock | TryLockError::Error(_))) => true,
+            Err(error) => error.kind() != io::ErrorKind::NotFound,
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}

@@ -1,0 +1,82 @@
+//! Refuses broken quoting as the bytes go by. The CSV reader is lenient: it would run rows together without a word.
+//! It also counts lines, however they end, so that an error names the row that a person sees.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+
+const MAX_ROW_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    FieldStart,
+    Bare,
+    Quoted,
+    AfterQuote,
+}
+
+pub struct Checked<R> {
+    inner: R,
+    separator: u8,
+    place: Place,
+    line: u64,
+    /// Where the current row started, and how long it is so far.
+    row: (u64, usize),
+    after_return: bool,
+    /// The line of each row that has gone by and has not been asked for.
+    row_lines: VecDeque<u64>,
+}
+
+impl<R> Checked<R> {
+    pub fn new(inner: R, separator: u8, first_line: u64) -> Self {
+        Self {
+            inner,
+            separator,
+            place: Place::FieldStart,
+            line: first_line,
+            row: (first_line, 0),
+            after_return: false,
+            row_lines: VecDeque::new(),
+        }
+    }
+
+    /// To be called once for each row that the reader returns.
+    pub fn next_row_line(&mut self) -> u64 {
+        self.row_lines.pop_front().unwrap_or(self.line)
+    }
+
+    fn refuse<T>(&self, problem: &str) -> io::Result<T> {
+        Err(io::Error::new(io::ErrorKind::InvalidData, format!("row {} {problem}", self.row.0)))
+    }
+}
+
+impl<R: Read> Read for Checked<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        if count == 0 && self.place == Place::Quoted {
+            return self.refuse("opens a quote that is never closed");
+        }
+        for &byte in &buffer[..count] {
+            let ends_line = matches!(byte, b'\n' | b'\r');
+            if self.row.1 == 0 && !ends_line {
+                self.row_lines.push_back(self.line);
+            }
+            self.line += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_return));
+            (self.after_return, self.row.1) = (byte == b'\r', self.row.1 + 1);
+            self.place = match (self.place, byte) {
+                (_, 0) => return self.refuse("is not text. Save the file as CSV, in UTF-8"),
+                _ if self.row.1 > MAX_ROW_BYTES => return self.refuse("is over 16 MiB"),
+                (Place::Quoted, b'"') => Place::AfterQuote,
+                (Place::Quoted, _) | (Place::FieldStart | Place::AfterQuote, b'"') => Place::Quoted,
+                _ if ends_line || byte == self.separator => Place::FieldStart,
+                (Place::AfterQuote, _) => {
+                    return self.refuse("has text after a closing quote. Inside quotes, write a quote as \"\"");
+                }
+                _ => Place::Bare,
+            };
+            if ends_line && self.place == Place::FieldStart {
+                self.row = (self.line, 0);
+            }
+        }
+        Ok(count)
+    }
+}

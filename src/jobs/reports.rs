@@ -1,0 +1,65 @@
+//! The items that agents are working on in this process, each open for one report from its own thread.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Jobs;
+use super::model::Attempt;
+use super::worker::{Context, Outcomes};
+
+pub struct Report {
+    pub thread_id: String,
+    pub job_id: String,
+    pub item_id: String,
+    pub result: Value,
+    pub stop: bool,
+}
+
+#[derive(Serialize)]
+pub struct Verdict {
+    pub accepted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// By the id of the worker's thread.
+pub type Reports = Arc<Mutex<HashMap<String, Assignment>>>;
+
+pub struct Assignment {
+    pub context: Arc<Context>,
+    pub item_id: String,
+    pub outcomes: Outcomes,
+}
+
+impl Jobs {
+    /// It is accepted only once it is in the database. A refusal changes nothing.
+    pub async fn report(&self, Report { thread_id, job_id, item_id, result, stop }: Report) -> Verdict {
+        let accept = async {
+            let found = self
+                .reports
+                .lock()
+                .get(&thread_id)
+                .map(|found| (found.context.clone(), found.item_id.clone(), found.outcomes.clone()));
+            let closed = || {
+                "This thread has no such item open. It may have been reported already, or have run out of time."
+                    .to_owned()
+            };
+            let (context, _, outcomes) = found
+                .filter(|(context, item, _)| context.definition.id == job_id && *item == item_id)
+                .ok_or_else(closed)?;
+            context.check(&result).map_err(|problem| problem + " Correct it and report again.")?;
+            let stored = outcomes.end(Attempt::Completed { result: result.to_string(), stop }).ok_or_else(closed)?;
+            stored.await.map_err(|_| "The result could not be stored.".to_owned())
+        };
+        let reason = accept.await.err();
+        Verdict { accepted: reason.is_none(), reason }
+    }
+
+    pub fn is_worker(&self, thread_id: &str) -> bool {
+        self.reports.lock().contains_key(thread_id)
+    }
+}

@@ -1,0 +1,157 @@
+//! Runs one job in this process. Each round is one transaction: it stores every result that has come in, and takes
+//! an item for every free worker. So the faster the workers, the more each commit carries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::lease::Lease;
+use super::model::{Definition, Job};
+use super::store::{Course, Round};
+use super::template::Template;
+use super::worker::{self, Context, Ended, Outcomes, Worker};
+use super::{Crew, Jobs};
+use crate::error::{Code, Result};
+
+/// How often to report progress, and to look for what other processes and the clock have changed.
+const TICK: Duration = Duration::from_millis(200);
+
+pub struct Runner<'a> {
+    jobs: &'a Jobs,
+    context: Arc<Context>,
+    crew: Crew,
+    lease: Lease,
+    workers: JoinSet<()>,
+    outcomes: (mpsc::UnboundedSender<Ended>, mpsc::UnboundedReceiver<Ended>),
+    ended: Vec<Ended>,
+}
+
+impl<'a> Runner<'a> {
+    pub async fn run(jobs: &'a Jobs, definition: Definition, lease: Lease, crew: Crew) -> Result<Job> {
+        let (id, key) = (definition.id.clone(), definition.key);
+        let context = Arc::new(Context {
+            template: Template::new(&definition.instruction, &definition.headers)
+                .map_err(|error| Code::InvalidCsv.error(error))?,
+            validator: definition.output_schema.as_ref().map(worker::validator).transpose()?,
+            definition,
+            worker: crew.worker.clone(),
+            reports: jobs.reports.clone(),
+            stopping: jobs.closing.child_token(),
+        });
+        let on_progress = crew.on_progress.clone();
+        let worked = Self {
+            jobs,
+            context,
+            crew,
+            lease,
+            workers: JoinSet::new(),
+            outcomes: mpsc::unbounded_channel(),
+            ended: Vec::new(),
+        }
+        .work()
+        .await;
+        if let Err(error) = worked {
+            let message = error.message.clone();
+            jobs.with_store(move |store| store.complain(key, &message, true)).await.map_err(|_| error)?;
+        }
+        if !jobs.closing.is_cancelled()
+            && let Err(error) = jobs.export(&id, None).await
+        {
+            jobs.with_store(move |store| store.complain(key, &error.message, false)).await?;
+        }
+        jobs.get(&id).await.inspect(|job| on_progress.iter().for_each(|report| report(job)))
+    }
+
+    async fn work(mut self) -> Result<()> {
+        let (mut next_tick, stopping) = (Instant::now(), self.context.stopping.clone());
+        let mut is_cancelled = false;
+        loop {
+            let is_tick = next_tick <= Instant::now();
+            if !is_cancelled
+                && !self.jobs.closing.is_cancelled()
+                && (self.crew.cancel.is_cancelled() || stopping.is_cancelled())
+            {
+                let id = self.context.definition.id.clone();
+                self.jobs.with_store(move |store| store.cancel(&id)).await?;
+                stopping.cancel();
+                is_cancelled = true;
+            }
+            while self.workers.try_join_next().is_some() {}
+            // Counted before their outcomes are collected, so that none is left behind.
+            let working = self.workers.len();
+            while let Ok(ended) = self.outcomes.1.try_recv() {
+                self.ended.push(ended);
+            }
+            let (course, lacks_slots) = self.round(working, is_tick).await?;
+            if course == Course::Cancelled {
+                stopping.cancel();
+                is_cancelled = true;
+            }
+            if working == 0
+                && self.workers.is_empty()
+                && (course != Course::Running || is_cancelled || self.jobs.closing.is_cancelled())
+            {
+                return Ok(());
+            }
+            if is_tick {
+                next_tick = Instant::now() + TICK;
+                self.report_progress().await?;
+            }
+            tokio::select! {
+                Some(ended) = self.outcomes.1.recv() => self.ended.push(ended),
+                Some(_) = self.workers.join_next() => {}
+                () = slot_is_free(&self.context.worker), if lacks_slots => {}
+                () = self.crew.cancel.cancelled(), if !stopping.is_cancelled() => {}
+                () = stopping.cancelled(), if !stopping.is_cancelled() => {}
+                () = sleep_until(next_tick) => {}
+            }
+        }
+    }
+
+    /// Also returns whether more could have started, but for the agent limit.
+    async fn round(&mut self, working: usize, reclaim: bool) -> Result<(Course, bool)> {
+        let room = if self.context.stopping.is_cancelled() {
+            0
+        } else {
+            self.context.definition.max_concurrency as usize - working
+        };
+        let (wanted, mut slots) = match &self.context.worker {
+            Worker::Function(_) => (room, Vec::new()),
+            Worker::Agents { tree, .. } => {
+                Some(tree.try_slots(room)).map(|slots| (slots.len(), slots)).unwrap_or_default()
+            }
+        };
+        let (ended, acknowledgements): (Vec<_>, Vec<_>) =
+            self.ended.drain(..).map(|(row, attempt, stored)| ((row, attempt), stored)).unzip();
+        let (context, lease, leases) = (self.context.clone(), self.lease.id.clone(), self.jobs.leases.clone());
+        let (course, claims) = (self.jobs.with_store(move |store| {
+            if reclaim {
+                store.reclaim(context.definition.key, &leases)?;
+            }
+            store.round(&context.definition, Round { lease: &lease, ended: &ended, wanted })
+        }))
+        .await?;
+        acknowledgements.into_iter().for_each(|stored| drop(stored.send(())));
+
+        let lacks_slots = course == Course::Running && claims.len() == wanted && wanted < room;
+        for claim in claims {
+            let outcomes = Outcomes::new(claim.row_index, self.outcomes.0.clone());
+            self.workers.spawn(self.context.clone().attempt(claim, slots.pop(), outcomes));
+        }
+        Ok((course, lacks_slots))
+    }
+
+    async fn report_progress(&self) -> Result<()> {
+        let Some(report) = &self.crew.on_progress else { return Ok(()) };
+        self.jobs.get(&self.context.definition.id).await.map(|job| report(&Job { active: true, ..job }))
+    }
+}
+
+async fn slot_is_free(worker: &Worker) {
+    if let Worker::Agents { tree, .. } = worker {
+        tree.slot_is_free().await;
+    }
+}
