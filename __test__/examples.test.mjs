@@ -11,7 +11,7 @@ const example = (name, ...args) =>
     encoding: "utf8",
   });
 
-test("the survey counts a tree's source files, and says what it read", () => {
+test("the survey counts a tree's source files, runs git, and says what it read", () => {
   const folder = temporaryFolder();
   for (const name of ["src/deep", "node_modules"]) mkdirSync(join(folder, name), { recursive: true });
   const files = {
@@ -22,7 +22,10 @@ test("the survey counts a tree's source files, and says what it read", () => {
     "f.png": "1",
   };
   for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
+  const commit = "git init -q && git -c user.name=Test -c user.email=test@example.com commit --allow-empty -m Begin";
+  spawnSync("sh", ["-c", commit], { cwd: folder });
   const { stdout, status } = example("survey.mjs", folder);
+  assert.match(stdout, /1 commits, the latest: Begin/);
   assert.match(stdout, /3 source files, 6 lines[^]*\.rs +2 files +5 lines[^]*read 12 bytes and returned \d+/);
   assert.equal(status, 0);
 });

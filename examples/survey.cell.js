@@ -43,3 +43,7 @@ for (const [kind, group] of kinds.sort((a, b) => total(b[1]) - total(a[1])).slic
 }
 for (const { path, lines } of files.sort((a, b) => b.lines - a.lines).slice(0, 3)) text(`  long: ${path} (${lines})`);
 if (unreadable > 0) text(`${unreadable} could not be read`);
+
+const commands = ["git rev-list --count HEAD", "git log -1 --format=%s"];
+const [commits, latest] = await Promise.all(commands.map((cmd) => tools.exec_command({ cmd })));
+text(commits.exitCode === 0 ? `${commits.output.trim()} commits, the latest: ${latest.output.trim()}` : "No commits");

@@ -1,8 +1,8 @@
-// npm start -- [FOLDER]: a cell reads a whole source tree through its tools, and returns a few lines about it.
+// npm start -- [FOLDER]: a cell reads a whole source tree through its tools, runs git, and returns a few lines about it.
 import { readFile, readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { CellRuntime, engines } from "agent-tack";
+import { CellRuntime, ExecSessions, engines } from "agent-tack";
 
 const [argument] = process.argv.slice(2);
 const folder = argument
@@ -13,6 +13,11 @@ let calls = 0;
 
 const cells = new CellRuntime({
   tools: {
+    async exec_command(/** @type {{ cmd: string }} */ { cmd }, { signal }) {
+      calls++;
+      const shell = new ExecSessions({ workspace: folder });
+      return shell.execCommand({ cmd, signal }).finally(() => shell.close());
+    },
     async list_dir(/** @type {{ path: string }} */ { path }) {
       calls++;
       const entries = await readdir(join(folder, path), { withFileTypes: true });

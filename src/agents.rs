@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::{Map, Value};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -72,7 +73,8 @@ impl Agents {
     ) -> Result<Info> {
         mail::check(&text, encrypted.as_deref())?;
         self.tree.update(|tree| {
-            let (author, path) = (tree.find(ROOT, from)?, tree.find(from, target)?);
+            let author = tree.find(ROOT, from)?;
+            let path = tree.find(&author, target)?;
             let agent = tree.open(&path)?;
             if author == path || agent.is_worker {
                 return Err(Code::InvalidArguments.error(format!("{path} takes no messages from {author}.")));
@@ -87,24 +89,6 @@ impl Agents {
             self.dispatch(tree);
             Ok(tree.get(&path).info())
         })
-    }
-
-    /// Leaves word for an agent, from the runtime itself. `tag` lets [`Self::withdraw`] take it back.
-    pub fn announce(self: &Arc<Self>, target: &str, tag: &str, text: String) {
-        self.tree.update(|tree| {
-            if let Ok(path) = tree.find(ROOT, target) {
-                let _ = tree.post(Message::notice(&path, tag, text));
-                self.dispatch(tree);
-            }
-        });
-    }
-
-    /// The agent has found out for itself.
-    pub fn withdraw(&self, target: &str, tag: &str) {
-        let mut tree = self.tree.lock();
-        if let Ok(path) = tree.find(ROOT, target) {
-            tree.get(&path).mailbox.retain(|message| message.tag.as_deref() != Some(tag));
-        }
     }
 
     /// Waits until a target is final, or mail arrives. By default the targets are the caller's children that are at work.
@@ -140,13 +124,14 @@ impl Agents {
     /// Closes one of the caller's descendants and all of its own. Returns it as it was.
     pub async fn close_agent(&self, from: &str, target: &str) -> Result<Info> {
         let before = self.tree.update(|tree| {
-            let (caller, path) = (tree.find(ROOT, from)?, tree.find(from, target)?);
+            let caller = tree.find(ROOT, from)?;
+            let path = tree.find(&caller, target)?;
             if !tree::is_below(&path, &caller) {
                 return Err(Code::PermissionDenied
                     .error(format!("{caller} can close only its own descendants, and {path} is none.")));
             }
             let before = tree.get(&path).info();
-            self.shut_down(tree, |other| other == path || tree::is_below(other, &path));
+            tree.stop(|other| other == path || tree::is_below(other, &path), Status::Shutdown);
             Ok(before)
         })?;
         self.rested(|other| other == before.path || tree::is_below(other, &before.path)).await;
@@ -162,12 +147,15 @@ impl Agents {
         Ok(async move { agents.rested(chosen).await })
     }
 
-    /// The user is talking to the root again, so its mail may wake it.
-    pub fn resume(self: &Arc<Self>) {
+    /// The user is talking to the root again, so its mail may wake it. `changes` are fields of its profile.
+    pub fn resume(self: &Arc<Self>, changes: Map<String, Value>) -> Result<()> {
         let mut tree = self.tree.lock();
+        tree.get(ROOT).profile.change(changes)?;
         if std::mem::take(&mut tree.get(ROOT).is_muted) {
+            tree.get(ROOT).turn = self.closing.child_token();
             self.dispatch(&mut tree);
         }
+        Ok(())
     }
 
     pub fn config(&self) -> &Config {
@@ -183,11 +171,6 @@ impl Agents {
         tree.find(ROOT, target).map(|path| tree.get(&path).info())
     }
 
-    /// Changes what later children inherit.
-    pub fn set_root(&self, profile: Profile) {
-        self.tree.lock().get(ROOT).profile = profile;
-    }
-
     /// The developer instructions for an agent's model.
     pub fn instructions(&self, target: &str) -> Result<String> {
         let mut tree = self.tree.lock();
@@ -196,7 +179,7 @@ impl Agents {
 
     pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
         self.closing.cancel();
-        self.tree.update(|tree| self.shut_down(tree, |_| true));
+        self.tree.update(|tree| tree.stop(|_| true, Status::Shutdown));
         let agents = self.clone();
         async move { agents.rested(|_| true).await }
     }

@@ -27,7 +27,7 @@ pub use command::{Command, Stop};
 pub use foreground::{BashRequest, BashResult, Stdin};
 pub use launcher::{Launch, LaunchRequest, Launcher, Prepared, Program, Relay};
 pub use polled::{ExecRequest, Poll, Typed, wait_pattern};
-pub use sessions::{Guard, Invocation, Scope, Sessions, Settings, Shell};
+pub use sessions::{Guard, Invocation, Sessions, Settings, Shell};
 pub use tree::Tree;
 pub use wire::{Confinement, Exit, Start, Streams};
 

@@ -85,9 +85,14 @@ impl Jobs {
     pub async fn resume(self: &Arc<Self>, id: &str, crew: Crew) -> Result<(Job, Run)> {
         self.check_open()?;
         crew.worker.capacity()?;
+        if self.runs.lock().contains_key(id) {
+            return Err(Code::InvalidArguments
+                .error(format!("The job {id} is running here already. Wait for it, or cancel it first.")));
+        }
         let (owned_id, leases) = (id.to_owned(), self.leases.clone());
-        let (definition, lease) = self.with_store(move |store| Ok((store.reopen(&owned_id)?, leases.take()?))).await?;
-        let job = Job { active: true, ..self.get(id).await? };
+        let (definition, lease) =
+            self.with_store(move |store| Ok((store.reopen(&owned_id)?, leases.take(&owned_id)?))).await?;
+        let job = self.get(id).await?;
 
         let mut runs = self.runs.lock();
         let (run, _) = runs.entry(id.into()).or_insert_with(|| {
@@ -134,7 +139,10 @@ impl Jobs {
         let id = id.to_owned();
         self.with_store(move |store| {
             let mut items = Vec::new();
-            store.each_item(&store.definition(&id)?, offset, limit, |item| Ok(items.push(item)))?;
+            store.each_item(&store.definition(&id)?, offset, limit, |item| {
+                items.push(item);
+                Ok(())
+            })?;
             Ok(items)
         })
         .await

@@ -10,6 +10,7 @@ use crate::cell::Item;
 use crate::error::{Code, Error, Result};
 
 #[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Definition {
     pub name: &'static str,
     pub description: String,

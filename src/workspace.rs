@@ -35,8 +35,6 @@ use sandbox::Grants;
 pub struct Workspace {
     environments: Vec<Arc<Environment>>,
     approver: Approver,
-    /// Holds every environment to read-only, whatever its own sandbox and whatever is approved.
-    read_only: bool,
     turn: Mutex<Turn>,
     /// One for each environment.
     session_grants: Mutex<Vec<Grants>>,
@@ -73,21 +71,10 @@ impl Workspace {
         if specs.is_empty() {
             return Err(Code::InvalidArguments.error("A workspace needs a cwd or some environments."));
         }
-        Ok(Self::over(specs.into_iter().map(Environment::new).collect::<Result<_>>()?, approver, false))
-    }
-
-    /// The same environments and connections for another conversation, which starts with nothing approved.
-    pub fn for_owner(&self, owner: &str, read_only: bool) -> Self {
-        let approver = Approver { owner: Some(owner.into()), ..self.approver.clone() };
-        let forked = Self::over(self.environments.clone(), approver, self.read_only || read_only);
-        forked.turn.lock().selected = self.turn.lock().selected.clone();
-        forked
-    }
-
-    fn over(environments: Vec<Arc<Environment>>, approver: Approver, read_only: bool) -> Self {
+        let environments: Vec<_> = specs.into_iter().map(Environment::new).collect::<Result<_>>()?;
         let grants = vec![Grants::default(); environments.len()];
         let turn = Mutex::new(Turn { number: 0, selected: (0..environments.len()).collect(), grants: grants.clone() });
-        Self { environments, approver, read_only, turn, session_grants: Mutex::new(grants), scratch: OnceLock::new() }
+        Ok(Self { environments, approver, turn, session_grants: Mutex::new(grants), scratch: OnceLock::new() })
     }
 
     /// Forgets what was approved for the last turn, and selects the environments of the next (by default, all).
@@ -118,10 +105,6 @@ impl Workspace {
             );
         }
         Ok(text + "</environment_context>")
-    }
-
-    pub fn environment_ids(&self) -> Vec<&str> {
-        self.environments.iter().map(|environment| environment.spec.id.as_str()).collect()
     }
 
     /// Drops the connections, which ends their commands, and refuses all further work.

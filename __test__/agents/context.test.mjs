@@ -144,6 +144,13 @@ for (const decision of ["approve", "deny"]) {
   });
 }
 
+agentsTest("A13: a root that was aborted and resumed can be approved again", async ({ open }) => {
+  const agents = open({ onEvent: ({ approvalId }) => agents.decide(approvalId, "approve") });
+  await agents.abort();
+  agents.resume();
+  assert.equal(await agents.requestApproval("/root", {}), "approve");
+});
+
 agentsTest("A13: a request that nobody can answer is denied", async ({ open }) => {
   const [deaf, listening] = [open(), open({ onEvent() {} })];
   for (const agents of [deaf, listening]) await agents.spawn({ message, taskName: "a" });

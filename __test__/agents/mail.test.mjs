@@ -10,7 +10,8 @@ const notification = (path, text) => `<subagent_notification>\n${path} completed
 /** A real gate to a conversation `top`, and the texts that were sent to it. */
 function conversation() {
   const sent = [];
-  const gate = new PromptGate({ events: true, holdMs: 0, settleMs: 0, send: (mail) => void sent.push(mail.text) });
+  const send = (sessionId, mail) => void sent.push(sessionId === "top" && mail.text);
+  const gate = new PromptGate({ events: true, postDispatchHoldMs: 0, settleMs: 0, send });
   return { sent, gate, options: { gate, root: { threadId: "top" } } };
 }
 
@@ -58,8 +59,19 @@ agentsTest("A9: an aborted root is not woken until it is resumed", async ({ open
   gate.notify("top", "idle");
   await eventually(() => !gate.sessionIds().includes("top"));
   assert.deepEqual(sent, []);
-  agents.resume();
+  agents.resume({ model: "another" });
   assert.equal(await eventually(() => sent[0]), notification("/root/a", "ok"));
+});
+
+agentsTest("A9: a wake-up is repeated only if it certainly did not arrive", async ({ open, turn }) => {
+  const sent = [];
+  const send = (_, { text }) => (sent.push(text) === 1 ? { error: "refused" } : Promise.reject(new Error("reset")));
+  const gate = new PromptGate({ postDispatchHoldMs: 0, settleMs: 0, send });
+  const agents = open({ gate });
+  await agents.spawn(task("a"));
+  (await turn(0)).answer("ok");
+  await eventually(() => sent.length === 2 && gate.sessionIds().length === 0);
+  assert.deepEqual([sent[1], agents.takeMail().messages], [notification("/root/a", "ok"), []]);
 });
 
 agentsTest("A9: a grandchild's outcome starts its idle parent's next turn", async ({ open, turn }) => {

@@ -67,6 +67,13 @@ agentsTest("A1 A3: paths, names and targets", async ({ open }) => {
   await assert.rejects(agents.closeAgent({ from: "/root/a/b", target: "/root/a" }), { code: "permission_denied" });
 });
 
+agentsTest("A3: a task name cannot stand for another agent's thread", async ({ open, host }) => {
+  const agents = open({ host: { ...host, create: ({ path }) => `of_${path.slice(6)}` } });
+  for (const name of ["a", "of_a"]) await agents.spawn(task(name));
+  await agents.sendMessage({ from: "of_a", target: "/root", message: "Hi" });
+  assert.equal(agents.takeMail().messages[0].author, "/root/a");
+});
+
 agentsTest("A4: one limit covers the tree, and a finished agent holds no slot", async ({ open, created, turn }) => {
   const agents = open({ maxThreads: 2 });
   await agents.spawn(task("a"));

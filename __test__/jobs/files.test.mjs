@@ -4,8 +4,7 @@ import { join } from "node:path";
 import { counts, exported, jobsTest, numbers } from "../support/jobs.mjs";
 import { seeded } from "../support/random.mjs";
 
-const OURS =
-  "job_id,item_id,row_index,source_id,status,attempt_count,last_error,result_json,reported_at,completed_at";
+const OURS = "job_id,item_id,row_index,source_id,status,attempt_count,last_error,result_json,reported_at,completed_at";
 const column = async (jobs, job, key) => (await jobs.items(job.jobId)).map((item) => item[key]);
 
 jobsTest("J1 J10 J11 J12: a job is run, stored and exported", async ({ run, jobs, folder }) => {
@@ -45,6 +44,8 @@ jobsTest("J1 J2 J14: what is not sound is refused before any worker starts", asy
     ["a,b;c\n1,2;3\n", /',' or at ';'/],
     ["a,b\n1,2\n", /"c" matches no column. The columns are: a, b/, { idColumn: "c" }],
     ["name,b\n1,2\n", /\{nmae\} matches no column/, { instruction: "Greet {nmae}" }],
+    ["name,phone\nAda,1\nname,age\nBo,3\n", /\{age\} matches no column/, { instruction: "{name} {age}" }],
+    ["a\n1\n", /maxConcurrency must be 0 or more/, { maxConcurrency: NaN }],
     ["Ab,aB\n1,2\n", /could be the column "Ab" or "aB"/, { instruction: "{ab}" }],
     ["a\n1\n", /blank/, { instruction: " " }],
     ["a\n1\n", /blank/, { csvPath: "" }],
@@ -130,7 +131,7 @@ jobsTest("J15: the export replaces an earlier one, and never the input", async (
   assert.deepEqual(readdirSync(join(folder, "new/deep")), ["out.csv"]);
   symlinkSync(csvPath, join(folder, "soft"));
   linkSync(csvPath, join(folder, "hard"));
-  for (const target of [csvPath, join(folder, "soft"), join(folder, "hard"), path]) {
+  for (const target of [csvPath, join(folder, "soft"), join(folder, "hard"), path, `${path}-wal`]) {
     await assert.rejects(run(numbers(1), { outputCsvPath: target }), /output cannot go/);
   }
   assert.equal(readFileSync(csvPath, "utf8"), numbers(1));

@@ -78,6 +78,8 @@ jobsTest("J8 J9: at the agent limit items wait, and workers leave nothing", asyn
   await agents.spawn({ message: "Hold the only slot" });
   const { jobId } = await run(numbers(3), { worker: agents, background: true });
   assert.deepEqual(counts(await jobs.get(jobId)), ["running", 0, 0, 3, 0]);
+  assert.equal((await jobs.get(jobId)).active, true);
+  await assert.rejects(jobs.resume(jobId, { worker: agents }), /running here already/);
   (await turn(0)).answer("Done");
   for (const index of [1, 2, 3]) {
     const worker = await turn(index);

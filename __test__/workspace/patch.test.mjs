@@ -15,10 +15,20 @@ workspaceTest(
     for (const name of ["run", "old"]) chmodSync(join(folder, name), 0o750);
     const text = patch(
       "*** Delete File: gone",
-      ...[`*** Update File: ${join(folder, "run")}`, "-a", "+b"],
-      ...["*** Add File: new/it's $a", "+one", "+"],
-      ...["*** Update File: old", "*** Move to: sub/moved", "@@", "-1", "+2"],
-      ...["*** Update File: link", "-x", "+y"],
+      `*** Update File: ${join(folder, "run")}`,
+      "-a",
+      "+b",
+      "*** Add File: new/it's $a",
+      "+one",
+      "+",
+      "*** Update File: old",
+      "*** Move to: sub/moved",
+      "@@",
+      "-1",
+      "+2",
+      "*** Update File: link",
+      "-x",
+      "+y",
     );
     assert.equal(await ws.applyPatch(text), `A new/it's $a\nM ${join(folder, "run")}\nM sub/moved\nM link\nD gone\n`);
     assert.deepEqual(readTree(folder), {

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::hooks::Hooks;
 use super::mail::Waker;
 use super::roles::{Model, Role};
 use crate::callback::Callback;
+use crate::error::{Code, Result};
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -44,18 +45,13 @@ impl Config {
     }
 }
 
-#[derive(Clone, Default)]
 pub struct Callbacks {
-    /// Without one, the tree is only the root's mailbox.
-    pub host: Option<Host>,
+    pub host: Host,
     pub hooks: Hooks,
     pub waker: Option<Arc<dyn Waker>>,
     pub on_event: Option<Arc<dyn Callback>>,
-    /// Told, under the tree's lock, of each agent that gets a thread, and then of its shutdown.
-    pub on_thread: Option<Arc<dyn Fn(&super::Info) + Send + Sync>>,
 }
 
-#[derive(Clone)]
 pub struct Host {
     pub create: Arc<dyn Callback>,
     pub prompt: Arc<dyn Callback>,
@@ -64,7 +60,7 @@ pub struct Host {
 }
 
 /// What an agent runs with, and hands down.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Profile {
     pub thread_id: Option<String>,
@@ -80,6 +76,14 @@ pub struct Profile {
 }
 
 impl Profile {
+    pub(super) fn change(&mut self, changes: Map<String, Value>) -> Result<()> {
+        let mut fields = json!(self);
+        changes.into_iter().for_each(|(name, value)| fields[name] = value);
+        *self = serde_path_to_error::deserialize(fields)
+            .map_err(|error| Code::InvalidArguments.error(format!("root is not valid: {error}")))?;
+        Ok(())
+    }
+
     pub(super) fn all_instructions(&self) -> String {
         let skills = if self.include_skill_instructions == Some(false) { "" } else { &self.skill_instructions };
         [&self.instructions, skills].join("\n\n").trim().into()

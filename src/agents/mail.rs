@@ -21,8 +21,6 @@ pub struct Message {
     content: Vec<Block>,
     /// In the outcome of a turn: `completed` or `errored`.
     status: Option<&'static str>,
-    /// In a notice from the runtime: what it is about.
-    pub tag: Option<String>,
 }
 
 #[derive(Clone, Serialize)]
@@ -58,7 +56,7 @@ impl Message {
     pub fn new(author: &str, recipient: &str, text: String, encrypted: Option<String>) -> Self {
         let content =
             [Block::Text { text }].into_iter().chain(encrypted.map(|payload| Block::Encrypted { payload })).collect();
-        Self { author: author.into(), recipient: recipient.into(), content, status: None, tag: None }
+        Self { author: author.into(), recipient: recipient.into(), content, status: None }
     }
 
     pub fn outcome(author: &str, status: &Status, encrypted: Option<String>) -> Option<Self> {
@@ -66,29 +64,23 @@ impl Message {
         Some(Self { status: Some(status.into()), ..Self::new(author, parent_of(author), text.clone(), encrypted) })
     }
 
-    pub fn notice(recipient: &str, tag: &str, text: String) -> Self {
-        Self { tag: Some(tag.into()), ..Self::new("runtime", recipient, text, None) }
-    }
-
     pub fn is_from_an_agent(&self) -> bool {
-        self.status.is_none() && self.tag.is_none()
+        self.status.is_none()
     }
 
     fn render(&self) -> String {
         static MARKER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i)<([\s/]*(subagent_notification|agent_message|runtime_notification))")
-                .expect("the pattern is valid")
+            Regex::new(r"(?i)<([\s/]*(subagent_notification|agent_message))").expect("the pattern is valid")
         });
         let Some(Block::Text { text }) = self.content.first() else { return String::new() };
         // Whatever a child has read can end up in its text, and must not be able to speak as another agent.
         let (author, safe) = (&self.author, MARKER.replace_all(text, "&lt;$1"));
-        match (self.status, &self.tag) {
-            (Some(status), _) => {
+        match self.status {
+            Some(status) => {
                 format!("<subagent_notification>\n{author} {status}:\n{safe}\n</subagent_notification>")
             }
-            (None, Some(_)) => format!("<runtime_notification>\n{safe}\n</runtime_notification>"),
-            (None, None) if parent_of(&self.recipient) == author => safe.into(),
-            (None, None) => format!("<agent_message>\nFrom {author}:\n{safe}\n</agent_message>"),
+            None if parent_of(&self.recipient) == author => safe.into(),
+            None => format!("<agent_message>\nFrom {author}:\n{safe}\n</agent_message>"),
         }
     }
 }

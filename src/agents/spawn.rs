@@ -6,7 +6,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Agents;
-use super::config::Host;
 use super::mail::{self, Message};
 use super::roles::DEFAULT_ROLE;
 use super::tree::{Agent, Info, ROOT, Status, Tree, is_below, parent_of};
@@ -50,7 +49,7 @@ impl Drop for Dismissal {
     fn drop(&mut self) {
         let (agents, path) = (self.0.clone(), std::mem::take(&mut self.1));
         let chosen = move |other: &str| other == path || is_below(other, &path);
-        agents.tree.update(|tree| agents.shut_down(tree, &chosen));
+        agents.tree.update(|tree| tree.stop(&chosen, Status::Shutdown));
         tokio::spawn(async move {
             agents.rested(&chosen).await;
             agents.tree.update(|tree| tree.agents.retain(|path, _| !chosen(path)));
@@ -117,12 +116,7 @@ impl Agents {
         self.info(&path)
     }
 
-    pub(super) fn host(&self) -> Result<&Host> {
-        self.callbacks.host.as_ref().ok_or_else(|| Code::InvalidArguments.error("This host cannot run subagents."))
-    }
-
     fn parent_for_child<'a>(&self, tree: &'a Tree, from: &str) -> Result<&'a Agent> {
-        self.host()?;
         let (parent, limit) = (tree.open(&tree.find(ROOT, from)?)?, self.config.max_depth);
         if parent.path.matches('/').count() > limit {
             return Err(
@@ -139,7 +133,7 @@ impl Agents {
         mail::check(&request.message, request.encrypted.as_deref())?;
         let parent = self.parent_for_child(tree, from)?;
         let (profile, parent) = (self.config.child_profile(&parent.profile, &request)?, parent.path.clone());
-        if request.fork_context == Some(true) && self.host()?.fork.is_none() {
+        if request.fork_context == Some(true) && self.callbacks.host.fork.is_none() {
             return Err(Code::InvalidArguments
                 .error("This host cannot fork a conversation. Put what the agent needs in its message."));
         }
@@ -188,7 +182,6 @@ impl Agents {
                     let agent = tree.get(&path);
                     (agent.profile.thread_id, agent.profile.transcript_path, agent.status) =
                         (Some(thread_id), transcript_path, Status::Running);
-                    agents.callbacks.on_thread.iter().for_each(|told| told(&agent.info()));
                     agents.begin_turn(agent);
                     Ok(agent.info())
                 }
@@ -207,7 +200,7 @@ impl Agents {
 
     /// Returns the thread's id and the path of its transcript.
     async fn create_thread(&self, path: &str, fork: bool) -> Result<(String, Option<String>), String> {
-        let (host, patience) = (self.host().map_err(|error| error.message)?, self.config.host_timeout());
+        let (host, patience) = (&self.callbacks.host, self.config.host_timeout());
         let (mut spec, parent) = {
             let tree = self.tree.lock();
             let (agent, parent) = (

@@ -134,24 +134,23 @@ impl Tree {
         &mut self.agents[path]
     }
 
-    /// The path of `target`: an id, a thread's id, or a path that is absolute or starts at `from`.
+    /// The path of `target`: an id, a thread's id, or a path that is absolute or starts at the path `from`.
+    /// Ids come first, so that a name which a model chose never stands for another agent's thread.
     pub fn find(&self, from: &str, target: &str) -> Result<String> {
-        let named = |name: &str| {
-            self.agents.values().find(|agent| {
-                agent.path == name || agent.id == name || agent.profile.thread_id.as_deref() == Some(name)
-            })
-        };
-        let below = named(from).and_then(|caller| self.agents.get(&format!("{}/{target}", caller.path)));
-        below.or_else(|| named(target)).map(|agent| agent.path.clone()).ok_or_else(|| {
-            let known: Vec<_> = self
-                .agents
-                .values()
-                .filter(|agent| agent.status != Status::Shutdown)
-                .take(20)
-                .map(|agent| &*agent.path)
-                .collect();
-            Code::UnknownAgent.error(format!("There is no agent {target:?}. The agents are: {}.", known.join(", ")))
-        })
+        let has_id = |agent: &&Agent| agent.id == target || agent.profile.thread_id.as_deref() == Some(target);
+        let found = self.agents.get(target).or_else(|| self.agents.values().find(has_id));
+        found.or_else(|| self.agents.get(&format!("{from}/{target}"))).map(|agent| agent.path.clone()).ok_or_else(
+            || {
+                let known: Vec<_> = self
+                    .agents
+                    .values()
+                    .filter(|agent| agent.status != Status::Shutdown)
+                    .take(20)
+                    .map(|agent| &*agent.path)
+                    .collect();
+                Code::UnknownAgent.error(format!("There is no agent {target:?}. The agents are: {}.", known.join(", ")))
+            },
+        )
     }
 
     pub fn open(&self, path: &str) -> Result<&Agent> {

@@ -39,21 +39,11 @@ impl Agents {
             let info = turn.info.clone();
             let answer = stopped.run_until_cancelled(agents.converse(turn)).await;
             // Also after a failure, which may be a timeout.
-            if let Some(abort) =
-                agents.host().ok().and_then(|host| host.abort.as_ref()).filter(|_| !matches!(answer, Some(Ok(_))))
-            {
+            if let Some(abort) = agents.callbacks.host.abort.as_ref().filter(|_| !matches!(answer, Some(Ok(_)))) {
                 let _ = callback::ask(&**abort, &info, ABORT_PATIENCE.min(agents.config.host_timeout())).await;
             }
             agents.tree.update(|tree| agents.end_turn(tree, &info.path, answer));
         });
-    }
-
-    /// Shuts the chosen agents down, and says so to whoever holds things for their threads.
-    pub(super) fn shut_down(&self, tree: &mut Tree, chosen: impl Fn(&str) -> bool) {
-        for agent in tree.agents.values().filter(|agent| chosen(&agent.path) && agent.status != Status::Shutdown) {
-            self.callbacks.on_thread.iter().for_each(|told| told(&Info { status: Status::Shutdown, ..agent.info() }));
-        }
-        tree.stop(chosen, Status::Shutdown);
     }
 
     async fn converse(
@@ -78,8 +68,7 @@ impl Agents {
         replies.extend(hook("UserPromptSubmit", json!({ "prompt": mail.text })).await);
         let mut context: Vec<_> = hooks::added_context(&replies).collect();
 
-        let (host, patience) =
-            (self.host().map_err(|error| error.message)?, Duration::from_millis(self.config.turn_timeout_ms));
+        let (host, patience) = (&self.callbacks.host, Duration::from_millis(self.config.turn_timeout_ms));
         let mut blocks = 0;
         loop {
             let mut prompt = json!(info);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use napi::bindgen_prelude::{FromNapiValue, Function, JsObjectValue, Object};
-use napi::{Env, JsValue, Unknown, ValueType};
+use napi::{Env, Unknown, ValueType};
 use napi_derive::napi;
 use struct_field_names_as_array::FieldNamesAsSlice;
 
@@ -109,11 +109,10 @@ impl Agents {
             let AgentsOptions { host: callbacks, root, gate, hooks: own_hooks, on_event } = group.read()?;
             let config: Config = group.rest(env)?;
             let callbacks = Callbacks {
-                host: Some(host(env, "host", callbacks)?),
+                host: host(env, callbacks)?,
                 hooks: hooks(env, own_hooks)?,
                 waker: gate.map(|gate| GateWaker::on(env, gate)).transpose()?,
                 on_event: on_event.map(|listener| register(env, "onEvent", listener)).transpose()?,
-                on_thread: None,
             };
             let root = root.map(|root| options::data(env, "root", root)).transpose()?.unwrap_or_default();
             Ok(Self { tree: agents::Agents::new(config, callbacks, root, &bridge.mailbox.closed) })
@@ -188,16 +187,11 @@ impl Agents {
         promise(env, |_| Ok(self.tree.abort(&or_root(target)?)?.map(Ok)))
     }
 
-    /// The user has spoken again after an abort. `root` replaces what later children inherit.
+    /// The user has spoken again after an abort. The fields in `root` change what later children inherit.
     #[napi(catch_unwind, ts_args_type = "root?: AgentProfile")]
     pub fn resume(&self, env: &Env, root: Option<Unknown>) -> napi::Result<(), &'static str> {
         now(env, |_| {
-            root.map(|root| options::data(env, "root", root))
-                .transpose()?
-                .into_iter()
-                .for_each(|root| self.tree.set_root(root));
-            self.tree.resume();
-            Ok(())
+            self.tree.resume(root.map(|root| options::data(env, "root", root)).transpose()?.unwrap_or_default())
         })
     }
 
@@ -286,17 +280,17 @@ fn spawn_request(options: SpawnAgentOptions<'_>) -> (String, SpawnRequest, Optio
     )
 }
 
-pub(super) fn host(env: &Env, name: &str, object: Object) -> Result<Host> {
-    let object = expect_type(name, object, ValueType::Object)?;
+fn host(env: &Env, object: Object) -> Result<Host> {
+    let object = expect_type("host", object, ValueType::Object)?;
     let method = |method: &str| -> Result<_> {
-        let name = format!("{name}.{method}");
+        let name = format!("host.{method}");
         let function = object
             .get::<Function>(method)?
             .map(|function| expect_type(&name, function, ValueType::Function))
             .transpose()?;
         function.map(|function| register(env, &name, function.bind(object)?)).transpose()
     };
-    let required = |key| method(key)?.ok_or_else(|| invalid(format!("{name}.{key} is missing")));
+    let required = |key| method(key)?.ok_or_else(|| invalid(format!("host.{key} is missing")));
     Ok(Host {
         create: required("create")?,
         prompt: required("prompt")?,
@@ -305,7 +299,7 @@ pub(super) fn host(env: &Env, name: &str, object: Object) -> Result<Host> {
     })
 }
 
-pub(super) fn hooks(env: &Env, object: Option<Object>) -> Result<Hooks> {
+fn hooks(env: &Env, object: Option<Object>) -> Result<Hooks> {
     const EVENTS: [&str; 3] = ["SubagentStart", "UserPromptSubmit", "SubagentStop"];
     let (Some(object), mut hooks) = (object, Hooks::new()) else { return Ok(Hooks::new()) };
     for key in Object::keys(&object)? {

@@ -23,6 +23,16 @@
   /** A controller is made only if the callback reads its signal. @type {Map<number, { controller?: AbortController }>} */
   const calls = new Map();
 
+  // One getter for all calls: V8 would give each object with a getter of its own a shape that outlives it.
+  const CALL = Symbol("call");
+  /** @type {PropertyDescriptor & ThisType<{ [CALL]: { controller?: AbortController } }>} */
+  const SIGNAL = {
+    enumerable: true,
+    get() {
+      return (this[CALL].controller ??= new AbortController()).signal;
+    },
+  };
+
   /** @type {(thrown: unknown) => string} */
   function messageOf(thrown) {
     try {
@@ -118,10 +128,8 @@
       const state = {};
       calls.set(call, state);
       try {
-        const context = Object.defineProperty(JSON.parse(contextJson), "signal", {
-          get: () => (state.controller ??= new AbortController()).signal,
-          enumerable: true,
-        });
+        const context = Object.defineProperty(JSON.parse(contextJson), CALL, { value: state });
+        Object.defineProperty(context, "signal", SIGNAL);
         const value = await callbacks.get(id)?.(JSON.parse(input), context);
         if (typeof value === "string" && value.isWellFormed()) finishCall(call, TEXT_OUTCOME, value);
         else finishCall(call, JSON_OUTCOME, JSON.stringify(value) ?? "null");

@@ -185,13 +185,8 @@ impl ExecSessions {
             let BackgroundOptions { command, cwd, timeout_seconds, shell, env: extra } = group.read()?;
             let (sessions, invocation, variables) =
                 (self.sessions.clone(), self.invocation(call, group, cwd)?, variables(env, "env", extra)?);
-            let request = BackgroundRequest {
-                command,
-                shell,
-                deadline: seconds(timeout_seconds)?,
-                started: Instant::now(),
-                scope: invocation.scope.clone(),
-            };
+            let request =
+                BackgroundRequest { command, shell, deadline: seconds(timeout_seconds)?, started: Instant::now() };
             Ok(async move { sessions.start_background(request, &invocation, variables).await })
         })
     }
@@ -267,10 +262,9 @@ impl ExecSessions {
             let age = amount("startedAt", started_at)?
                 .and_then(|ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms))?.elapsed().ok());
             let started = age.and_then(|age| Instant::now().checked_sub(age)).unwrap_or_else(Instant::now);
-            Ok(self.sessions.adopt(
-                BackgroundRequest { command, shell, deadline: seconds(timeout_seconds)?, started, scope: None },
-                process,
-            ))
+            Ok(self
+                .sessions
+                .adopt(BackgroundRequest { command, shell, deadline: seconds(timeout_seconds)?, started }, process))
         })
     }
 
@@ -357,7 +351,6 @@ impl ExecSessions {
             yield_time: amount("yieldTimeMs", options.yield_time_ms)?.map(Duration::from_millis),
             wait_for: options.wait_for.map(|pattern| self.pattern(pattern)).transpose()?,
             max_tokens: amount("maxOutputTokens", options.max_output_tokens)?,
-            unbudgeted: false,
             screen: options.screen == Some(true),
         })
     }

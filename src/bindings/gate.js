@@ -13,7 +13,7 @@
   /** @typedef {{ status: DispatchResult["status"], reason?: string | null, dispatchAttempted?: boolean }} Outcome */
   /** @typedef {{ type: string, id: number, into: number, token: number, ms: number, keepAlive: boolean, timeoutMs: number | null, result: Outcome }} Action */
   /** @typedef {{ options: DispatchOptions, reply: (result: DispatchResult) => void, onAbort: () => void, prompt: Prompt }} Caller */
-  /** @typedef {{ id: number, options: DispatchOptions, callers: Set<Caller>, isSent?: boolean, response?: unknown, error?: unknown }} Prompt */
+  /** @typedef {{ id: number, options: DispatchOptions, callers: Set<Caller>, isSent?: boolean, mayHaveArrived?: boolean, response?: unknown, error?: unknown }} Prompt */
 
   const TIMES =
     "settleMs postDispatchHoldMs dispatchTimeoutMs historyTimeoutMs queueRetryMs semanticDedupeHoldMs staleHistoryMs turnStartTimeoutMs".split(
@@ -193,12 +193,12 @@
     }
 
     /** @param {Caller} caller @param {DispatchResult} result */
-    finish({ options, reply, onAbort }, result) {
+    finish({ options, reply, onAbort, prompt }, result) {
       options.signal?.removeEventListener("abort", onAbort);
       // In a job of its own, so that it can call the gate, and so that its failure is its own.
       if (options.onSettled)
         Promise.resolve(result)
-          .then(options.onSettled)
+          .then(() => options.onSettled?.(result, { mayHaveArrived: prompt.mayHaveArrived === true }))
           .catch(() => {});
       reply(result);
     }
@@ -274,10 +274,12 @@
     /** @param {string} sessionId @param {Prompt} prompt @param {number | null} timeoutMs */
     send(sessionId, prompt, timeoutMs) {
       const { send, prepare, input } = prompt.options;
-      const done = (/** @type {string} */ outcome) =>
-        void this.tell(sessionId, { type: "sent", id: prompt.id, outcome });
+      const done = (/** @type {string} */ outcome) => {
+        prompt.mayHaveArrived = outcome === "accepted" || outcome === "unknown";
+        this.tell(sessionId, { type: "sent", id: prompt.id, outcome });
+      };
       let stage = "withdrawn";
-      prompt.isSent = true;
+      prompt.isSent = prompt.mayHaveArrived = true;
       within(timeoutMs, (context) => {
         const prepared = prepare ? prepare() : input;
         if (prepare && prepared === undefined) throw failure("withdrawn", "There was nothing left to send.");

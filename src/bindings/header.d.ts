@@ -137,8 +137,6 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
   kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions";
   environmentId: string;
   callId?: string;
-  /** The conversation, when the call came through a `Toolbox`. */
-  owner?: string;
   /** False only under the policy `always`. For a command, true means that it would run unconfined. */
   beyondSandbox: boolean;
   reason?: string;
@@ -209,7 +207,7 @@ export interface DispatchOptions extends GateSettings {
   /** Prompts with one key are one prompt. Default: the source and the input. */
   dedupeKey?: string;
   /** Gets the final outcome, exactly once. */
-  onSettled?(result: DispatchResult): unknown;
+  onSettled?(result: DispatchResult, delivery: { mayHaveArrived: boolean }): unknown;
   /** Cancels a prompt that has not been sent. */
   signal?: AbortSignal;
 }
@@ -239,7 +237,12 @@ export interface AgentJobs extends AsyncDisposable {}
 export interface AgentHost {
   /** Makes a thread for a child, and returns its id. */
   create(
-    agent: AgentInfo & { parentThreadId: string; instructions: string; settings: Record<string, unknown>; history?: HistoryItem[] },
+    agent: AgentInfo & {
+      parentThreadId: string;
+      instructions: string;
+      settings: Record<string, unknown>;
+      history?: HistoryItem[];
+    },
     context: { readonly signal: AbortSignal },
   ): MaybePromise<string | { threadId: string; transcriptPath?: string }>;
   /** Runs one turn, and returns its final answer. `text` is `context`, from hooks, and `messages` as one user message. */
@@ -267,7 +270,10 @@ export interface AgentSettings {
   /** With none, any model and effort is passed on to the host. */
   models?: { id: string; description?: string; efforts?: string[]; defaultEffort?: string; hidden?: boolean }[];
   /** These shadow `default`, `explorer` and `worker`. A role's model and effort cannot be overridden. */
-  roles?: Record<string, { description?: string; instructions?: string; model?: string; reasoningEffort?: string; readOnly?: boolean }>;
+  roles?: Record<
+    string,
+    { description?: string; instructions?: string; model?: string; reasoningEffort?: string; readOnly?: boolean }
+  >;
   /** Running turns in the whole tree, the root's included. Default: 8. */
   maxThreads?: number;
   /** Levels below the root. Default: 2. */
@@ -314,8 +320,6 @@ export interface AgentMessage {
   content: ({ type: "text"; text: string } | { type: "encrypted"; payload: string })[];
   /** In the outcome of a child's turn. */
   status?: "completed" | "errored";
-  /** In a notice from the runtime: the id of the command or job. */
-  tag?: string;
 }
 
 export interface AgentMail {
@@ -352,7 +356,12 @@ export type HookFunction = (
 ) => MaybePromise<{ decision?: "block"; reason?: string; hookSpecificOutput?: { additionalContext?: string } } | void>;
 
 /** A `matcher` is a regular expression for the whole agent type. */
-export type AgentHooks = Partial<Record<"SubagentStart" | "UserPromptSubmit" | "SubagentStop", HookFunction | { matcher?: string; run: HookFunction }[]>>;
+export type AgentHooks = Partial<
+  Record<
+    "SubagentStart" | "UserPromptSubmit" | "SubagentStop",
+    HookFunction | { matcher?: string; run: HookFunction }[]
+  >
+>;
 
 /** Returns a JSON object. Calling `stop` keeps that result and starts no more workers. */
 export type JobWorker = (task: {
@@ -368,10 +377,8 @@ export type JobWorker = (task: {
 export interface Job {
   jobId: string;
   status: "pending" | "running" | "completed" | "failed" | "cancelled";
-  /** A live process is working on it. A running job that stays inactive was interrupted, and can be resumed. */
+  /** A live process is working on it. A running job that is not active was interrupted, and can be resumed. */
   active: boolean;
-  /** The conversation, if it was started through a `Toolbox`. */
-  owner: string | null;
   csvPath: string;
   outputCsvPath: string;
   totalItems: number;

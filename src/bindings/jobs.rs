@@ -19,11 +19,16 @@ use crate::agents::ROOT;
 use crate::error::Result;
 use crate::jobs::{Crew, JobRequest, Jobs, Progress, Report, Worker};
 
-/// A worker takes one object, which has the signal and `stop` beside the task.
-const WORKER_ADAPTER: &str = "(worker) => async (task, context) => {
-    let stop = false;
-    const result = await worker({ ...task, stop: () => void (stop = true), get signal() { return context.signal; } });
-    return { result, stop };
+/// A worker takes one object, which has the signal and `stop` beside the task. All share one getter, as in `bridge.js`.
+const WORKER_ADAPTER: &str = "{
+    const CONTEXT = Symbol('context');
+    const SIGNAL = { enumerable: true, get() { return this[CONTEXT].signal; } };
+    (worker) => async (task, context) => {
+        let stop = false;
+        task.stop = () => void (stop = true);
+        Object.defineProperty(task, CONTEXT, { value: context });
+        return { result: await worker(Object.defineProperty(task, 'signal', SIGNAL)), stop };
+    };
 }";
 
 #[napi(object, object_to_js = false)]
@@ -137,10 +142,9 @@ impl AgentJobs {
                     .output_schema
                     .map(|schema| options::json(env, "outputSchema", schema))
                     .transpose()?,
-                max_concurrency: options.max_concurrency.map(|count| count as u64),
-                max_runtime_seconds: options.max_runtime_seconds.map(|seconds| seconds as u64),
+                max_concurrency: amount("maxConcurrency", options.max_concurrency)?,
+                max_runtime_seconds: amount("maxRuntimeSeconds", options.max_runtime_seconds)?,
                 max_attempts: amount("maxAttempts", options.max_attempts)?,
-                owner: None,
             };
             let (jobs, (crew, background)) = (self.jobs.clone(), crew(call, group)?);
             Ok(async move { finish(jobs.start(request, crew).await?, background).await })

@@ -12,12 +12,16 @@ use super::camel::json;
 use crate::agents::{Delivery, Waker};
 use crate::error::Result;
 
-/// Given a gate, returns the function that dispatches one wake-up through it. A send that timed out may have arrived,
-/// and one that was withdrawn took nothing; after any other failure the mail goes back.
-const SCRIPT: &str = "(gate) => typeof gate.dispatch === 'function' && ((sessionId, take, failed) => {
-    const onSettled = ({ status, error }) => status === 'dispatched' || error?.code === 'timed_out' || failed();
+/// Given a gate, returns the function that dispatches one wake-up through it.
+/// Mail that certainly did not arrive goes back, and is tried three more times.
+const SCRIPT: &str = "(gate) => typeof gate.dispatch === 'function' && function wake(sessionId, take, failed, tries = 0) {
+    const onSettled = ({ status, error }, { mayHaveArrived }) => {
+        if (status === 'dispatched' || mayHaveArrived || error?.code === 'withdrawn') return;
+        failed();
+        if (tries < 3) setTimeout(wake, 250 * 4 ** tries, sessionId, take, failed, tries + 1).unref();
+    };
     gate.dispatch({ sessionId, source: 'agent-tack:wake', prepare: () => take() ?? undefined, onSettled }).catch(failed);
-})";
+}";
 
 pub struct GateWaker(Arc<Registered>);
 
@@ -35,7 +39,10 @@ impl Waker for GateWaker {
             let taken = Rc::new(delivery);
             let failed = taken.clone();
             let take = env.create_function_from_closure::<(), _, _>("take", move |_| Ok(json(taken.take())))?;
-            let failed = env.create_function_from_closure::<(), _, _>("failed", move |_| Ok(failed.failed()))?;
+            let failed = env.create_function_from_closure::<(), _, _>("failed", move |_| {
+                failed.failed();
+                Ok(())
+            })?;
             bridge
                 .call::<_, Function<_, Unknown>>(env, "registered", (dispatcher.id,))?
                 .call(FnArgs::from((thread_id, take, failed)))

@@ -43,7 +43,6 @@ impl Workspace {
                     .map(|name| options::choice("approvalPolicy", &name))
                     .transpose()?
                     .unwrap_or_default(),
-                owner: None,
             };
             Ok(Self { core: Arc::new(workspace::Workspace::new(specs, approver)?) })
         })

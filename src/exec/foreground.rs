@@ -112,12 +112,8 @@ impl Sessions {
             tokio::spawn(feed(command.clone(), stdin));
         }
         let shell = self.config.shell.program.clone();
-        let in_the_background = |deadline| {
-            self.adopt(
-                BackgroundRequest { command: line, shell, deadline, started, scope: invocation.scope.clone() },
-                command.clone(),
-            )
-        };
+        let in_the_background =
+            |deadline| self.adopt(BackgroundRequest { command: line, shell, deadline, started }, command.clone());
 
         if in_background {
             let id = in_the_background(
@@ -193,11 +189,13 @@ async fn feed(command: Arc<Command>, stdin: Stdin) {
     let Some(file) = command.state.lock().input.take() else { return };
     let write_all = async {
         input::write(&file, stdin.text.unwrap_or_default().as_bytes(), Duration::MAX).await?;
-        while stdin.auto_confirm {
+        if !stdin.auto_confirm {
+            return std::io::Result::Ok(());
+        }
+        loop {
             input::write(&file, "y\n".repeat(2048).as_bytes(), Duration::MAX).await?;
             tokio::task::yield_now().await;
         }
-        std::io::Result::Ok(())
     };
     tokio::select! {
         _ = write_all => {}

@@ -83,10 +83,17 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
         }
     };
     let candidates = 0..rows.len().min(MAX_TITLE_ROWS);
-    let named = candidates.clone().find(|at| !names.is_empty() && has_names(&rows[*at]));
+    // Rows as full as the header, with no gap below them, are a table's and must not be dropped for a title.
+    let is_below_a_title =
+        |at: usize| rows[at].is_set_off || rows[..at].iter().all(|row| filled(row) < filled(&rows[at]).max(2));
+    let named = candidates.clone().find(|at| !names.is_empty() && has_names(&rows[*at]) && is_below_a_title(*at));
     // A title can have the name of a column, but then the header has it too.
     let named = named.map(|first| {
-        candidates.clone().skip(first).find(|at| has_names(&rows[*at]) && !is_title(*at)).unwrap_or(first)
+        candidates
+            .clone()
+            .skip(first)
+            .find(|at| has_names(&rows[*at]) && is_below_a_title(*at) && !is_title(*at))
+            .unwrap_or(first)
     });
     let at =
         named.or_else(|| candidates.clone().find(|at| !is_title(*at))).or(Some(0)).filter(|at| *at < rows.len())?;

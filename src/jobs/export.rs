@@ -24,15 +24,18 @@ const COLUMNS: [&str; 10] = [
 ];
 
 pub fn check_target(target: &Path, input: &Path, database: &Path) -> Result<()> {
-    match [(input, "the job's input"), (database, "the job database")]
-        .iter()
-        .find(|(path, _)| is_same_file(target, path))
-    {
-        Some((_, what)) => {
-            Err(Code::InvalidArguments.error(format!("The output cannot go to {}, which is {what}.", target.display())))
-        }
-        None => Ok(()),
+    let is_database = |suffix: &str| {
+        let mut part = database.as_os_str().to_owned();
+        part.push(suffix);
+        is_same_file(target, part.as_ref())
+    };
+    let refuse = |what| {
+        Err(Code::InvalidArguments.error(format!("The output cannot go to {}, which is {what}.", target.display())))
+    };
+    if is_same_file(target, input) {
+        return refuse("the job's input");
     }
+    if ["", "-wal", "-shm"].into_iter().any(is_database) { refuse("the job database") } else { Ok(()) }
 }
 
 /// Blocks.
@@ -78,7 +81,8 @@ pub fn write(store: &Store, id: &str, to: Option<PathBuf>, database: &Path) -> R
         let file = writer.into_inner().map_err(|error| error.into_error())?;
         target.metadata().iter().try_for_each(|old| file.as_file().set_permissions(old.permissions()))?;
         file.as_file().sync_all()?;
-        Ok(drop(file.persist(&target)?))
+        file.persist(&target)?;
+        Ok(())
     };
     put_in_place().map_err(|error| failed(&error)).map(|()| target.clone())
 }

@@ -33,7 +33,7 @@ CREATE UNIQUE INDEX item_ids ON items (job, id);
 CREATE INDEX pending_items ON items (job, not_before_ms, row) WHERE status = 'pending';
 CREATE INDEX running_items ON items (job, lease) WHERE status = 'running';
 CREATE INDEX failed_items ON items (job, row) WHERE status = 'failed';
-INSERT INTO jobs VALUES (1, 'job-1', '{"id":"job-1","owner":null,"csv_path":"/data/in.csv","output_csv_path":"/data/out.csv","headers":["name"],"separator":";","instruction":"Greet {name}","output_schema":null,"max_concurrency":16,"max_runtime_seconds":1800,"max_attempts":2}', 'running', NULL, NULL, 3, 1, 1, 1798761600000);
+INSERT INTO jobs VALUES (1, 'job-1', '{"id":"job-1","csv_path":"/data/in.csv","output_csv_path":"/data/out.csv","headers":["name"],"separator":";","instruction":"Greet {name}","output_schema":null,"max_concurrency":16,"max_runtime_seconds":1800,"max_attempts":2}', 'running', NULL, NULL, 3, 1, 1, 1798761600000);
 INSERT INTO items VALUES
     (1, 0, 'a', 'a', '["a"]', 'completed', NULL, 0, 1, 0, NULL, '{"n":1}', 1798761601000),
     (1, 1, 'b', 'b', '["b"]', 'failed', NULL, 0, 2, 2, 'no luck', NULL, 1798761602000),

@@ -39,7 +39,7 @@ pub fn import(request: JobRequest, jobs: &Jobs, is_cancelled: impl Fn() -> bool)
 
     let definition = define(request, &table);
     export::check_target(&definition.output_csv_path, &path, &jobs.path)?;
-    let lease = jobs.leases.take()?;
+    let lease = jobs.leases.take(&definition.id)?;
     let key = jobs.store.lock().begin_import(&definition, &lease.id)?;
     let mut copy_rows = || loop {
         let (mut batch, mut bytes) = (Vec::new(), 0);
@@ -71,7 +71,6 @@ fn define(request: JobRequest, table: &Table) -> Definition {
             .output_csv_path
             .unwrap_or_else(|| request.csv_path.with_file_name(format!("{stem}.agent-job-{}.csv", &id[..8]))),
         id,
-        owner: request.owner,
         headers: table.headers.clone(),
         separator: table.separator.into(),
         instruction: request.instruction,

@@ -19,13 +19,20 @@ impl Leases {
         Self(database.with_added_extension("leases"))
     }
 
-    pub fn take(&self) -> io::Result<Lease> {
-        let id = uuid::Uuid::new_v4().to_string();
+    pub fn take(&self, job_id: &str) -> io::Result<Lease> {
+        let id = format!("{job_id}.{}", uuid::Uuid::new_v4().simple());
         let path = self.0.join(&id);
         fs::create_dir_all(&self.0)?;
-        let lock = File::create_new(&path)?;
-        lock.lock()?;
-        Ok(Lease { id, path, _lock: lock })
+        // It gets its name only once it is locked, or another process could take it for a dead one.
+        let file = tempfile::NamedTempFile::new_in(&self.0)?;
+        file.as_file().lock()?;
+        Ok(Lease { _lock: file.persist(&path)?, id, path })
+    }
+
+    pub fn any_held_for(&self, job_id: &str) -> bool {
+        let mut ids =
+            fs::read_dir(&self.0).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        ids.any(|id| id.starts_with(job_id) && self.is_held(&id))
     }
 
     /// When in doubt it is held, so that no item runs twice. A dead lease's file is removed.

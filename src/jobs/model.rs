@@ -16,7 +16,6 @@ pub struct JobRequest {
     pub max_concurrency: Option<u64>,
     pub max_runtime_seconds: Option<u64>,
     pub max_attempts: Option<u64>,
-    pub owner: Option<String>,
 }
 
 /// What never changes about a job. It is stored as JSON, so a new field needs a default or a migration.
@@ -25,7 +24,6 @@ pub struct Definition {
     #[serde(skip)]
     pub key: i64,
     pub id: String,
-    pub owner: Option<String>,
     pub csv_path: PathBuf,
     pub output_csv_path: PathBuf,
     pub headers: Vec<String>,
@@ -43,7 +41,6 @@ pub struct Job {
     pub status: String,
     /// A live process is working on it. A running job without one was interrupted.
     pub active: bool,
-    pub owner: Option<String>,
     pub csv_path: PathBuf,
     pub output_csv_path: PathBuf,
     pub total_items: u64,

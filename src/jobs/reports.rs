@@ -58,8 +58,4 @@ impl Jobs {
         let reason = accept.await.err();
         Verdict { accepted: reason.is_none(), reason }
     }
-
-    pub fn is_worker(&self, thread_id: &str) -> bool {
-        self.reports.lock().contains_key(thread_id)
-    }
 }

@@ -134,19 +134,23 @@ impl<'a> Runner<'a> {
             store.round(&context.definition, Round { lease: &lease, ended: &ended, wanted })
         }))
         .await?;
-        acknowledgements.into_iter().for_each(|stored| drop(stored.send(())));
+        for stored in acknowledgements {
+            let _ = stored.send(());
+        }
 
         let lacks_slots = course == Course::Running && claims.len() == wanted && wanted < room;
         for claim in claims {
             let outcomes = Outcomes::new(claim.row_index, self.outcomes.0.clone());
             self.workers.spawn(self.context.clone().attempt(claim, slots.pop(), outcomes));
+            // Tokio runs the newest task first, and workers have to start in row order.
+            tokio::task::yield_now().await;
         }
         Ok((course, lacks_slots))
     }
 
     async fn report_progress(&self) -> Result<()> {
         let Some(report) = &self.crew.on_progress else { return Ok(()) };
-        self.jobs.get(&self.context.definition.id).await.map(|job| report(&Job { active: true, ..job }))
+        self.jobs.get(&self.context.definition.id).await.map(|job| report(&job))
     }
 }
 

@@ -98,7 +98,8 @@ impl Store {
         self.write(|db| {
             db.execute("DELETE FROM suffixes WHERE job = ?", [job])?;
             if succeeded {
-                Ok(drop(db.execute("UPDATE jobs SET importer = NULL WHERE key = ?", [job])?))
+                db.execute("UPDATE jobs SET importer = NULL WHERE key = ?", [job])?;
+                Ok(())
             } else {
                 delete(db, job)
             }
@@ -135,7 +136,8 @@ impl Store {
     pub fn complain(&mut self, job: i64, error: &str, failed: bool) -> Result<()> {
         let update =
             "UPDATE jobs SET error = concat_ws(' ', error, ?), status = iif(?, 'failed', status) WHERE key = ?";
-        Ok(drop(self.0.execute(update, params![error, failed, job])?))
+        self.0.execute(update, params![error, failed, job])?;
+        Ok(())
     }
 
     /// Makes the items of dead runners pending again.
@@ -177,7 +179,7 @@ impl Store {
 
     pub fn job(&self, id: &str, leases: &Leases) -> Result<Job> {
         let _snapshot = self.0.unchecked_transaction()?;
-        let Definition { key, owner, csv_path, output_csv_path, .. } = self.definition(id)?;
+        let Definition { key, csv_path, output_csv_path, .. } = self.definition(id)?;
         let select = "SELECT lease, count(*) FROM items INDEXED BY running_items WHERE job = ? AND status = 'running' GROUP BY lease";
         let running = all(&self.0, select, [key], |row| Ok((row.get::<_, String>(0)?, count(row, 1)?)))?;
         // What a dead runner had is pending in all but name.
@@ -194,8 +196,7 @@ impl Store {
                 Ok(Job {
                     job_id: id.into(),
                     status: row.get(0)?,
-                    active: running_items > 0,
-                    owner,
+                    active: leases.any_held_for(id),
                     csv_path,
                     output_csv_path,
                     total_items,
@@ -298,7 +299,8 @@ fn claim(db: &Transaction, job: i64, round: &Round, now: i64) -> Result<Vec<Clai
 
 fn delete(db: &Transaction, job: i64) -> Result<()> {
     db.execute("DELETE FROM items WHERE job = ?", [job])?;
-    Ok(drop(db.execute("DELETE FROM jobs WHERE key = ?", [job])?))
+    db.execute("DELETE FROM jobs WHERE key = ?", [job])?;
+    Ok(())
 }
 
 fn all<T>(

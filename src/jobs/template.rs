@@ -50,11 +50,11 @@ impl Template {
 
     /// A value is put in once, and never looked at again.
     pub fn fill(&self, values: &[String]) -> String {
-        let text = |part| match part {
-            &Part::Text(ref text) => text.as_str(),
-            &Part::Column(at) => values.get(at).map_or("", String::as_str),
-        };
-        self.0.iter().map(text).collect()
+        let texts = self.0.iter().map(|part| match part {
+            Part::Text(text) => text.as_str(),
+            Part::Column(at) => values.get(*at).map_or("", String::as_str),
+        });
+        texts.collect()
     }
 }
 

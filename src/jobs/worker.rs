@@ -56,10 +56,12 @@ pub type Ended = (u64, Attempt, oneshot::Sender<()>);
 
 /// Takes the first end of an attempt, whether that is a report, a timeout or a stop, and no other.
 #[derive(Clone)]
-pub struct Outcomes(Arc<Mutex<Option<(u64, mpsc::UnboundedSender<Ended>)>>>);
+pub struct Outcomes(Arc<Mutex<Option<(u64, ToRunner)>>>);
+
+type ToRunner = mpsc::UnboundedSender<Ended>;
 
 impl Outcomes {
-    pub fn new(row_index: u64, runner: mpsc::UnboundedSender<Ended>) -> Self {
+    pub fn new(row_index: u64, runner: ToRunner) -> Self {
         Self(Arc::new(Mutex::new(Some((row_index, runner)))))
     }
 

@@ -78,17 +78,13 @@ impl Workspace {
         request: &LaunchRequest<'_>,
     ) -> Result<Option<Confinement>> {
         let environment = &self.environments[index];
-        let is_limited = self.read_only || matches!(environment.spec.sandbox, Sandbox::Limited { .. });
+        let is_limited = matches!(environment.spec.sandbox, Sandbox::Limited { .. });
         let grants = self.grants(index);
         let unconfined = match request.escalation {
             _ if !is_limited => None,
             Some(reason) => Some(reason),
             None => (!site.can_confine()).then_some("This environment cannot confine a command to its sandbox."),
         };
-        if let Some(reason) = unconfined.filter(|_| self.read_only) {
-            return Err(Code::PermissionDenied
-                .error(format!("This agent is read-only, and cannot run a command unconfined. {reason}")));
-        }
         let key = (request.line.to_owned(), cwd.to_owned());
         let is_covered =
             grants.commands.contains(&key) || (request.escalation.is_none() && grants.permissions.allows(cwd, true));
@@ -130,9 +126,6 @@ impl Workspace {
 
         let mut rights = environment.rights(site, None).await?;
         rights.extend(grants.permissions);
-        if self.read_only {
-            rights.readable.append(&mut rights.writable);
-        }
         if self.scratch.get().is_none() {
             let _ = self.scratch.set(tempfile::Builder::new().prefix("agent-tack-").tempdir()?);
         }

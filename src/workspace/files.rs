@@ -52,15 +52,6 @@ impl Workspace {
         self.on_path(access, "list", Need::read(path), |site, path| site.metadata(path).map(|_| path.into())).await
     }
 
-    /// Resolves and checks a path that the caller will open itself, and so has to be on this machine.
-    pub async fn permit(&self, path: &str, write: bool, access: &Access) -> Result<PathBuf> {
-        if self.environments[self.select(access.environment_id.as_deref())?].spec.ssh.is_some() {
-            return Err(Code::InvalidArguments.error(format!("{path} has to be in a local environment.")));
-        }
-        let (kind, need) = if write { ("write", Need::write(path)) } else { ("read", Need::read(path)) };
-        self.on_path(access, kind, need, |_, path| Ok(path.into())).await
-    }
-
     /// A link is removed, never its target.
     pub async fn remove(&self, path: &str, recursive: bool, force: bool, access: &Access) -> Result<()> {
         self.on_path(access, "write", Need::write(path).link_itself(), move |site, path| match existing(site, path)? {

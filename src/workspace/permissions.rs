@@ -50,9 +50,6 @@ impl Workspace {
                 Code::InvalidArguments.error("The request is empty. Name paths to read or write, or the network.")
             );
         }
-        if self.read_only && !write.is_empty() {
-            return Err(Code::PermissionDenied.error("This agent is read-only, and cannot be granted writing."));
-        }
         let index = self.select(access.environment_id.as_deref())?;
         let site = self.environments[index].connect(&access.host_env).await?;
         let cwd = site.cwd().to_owned();

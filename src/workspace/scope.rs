@@ -62,9 +62,6 @@ impl Workspace {
         let index = self.select(access.environment_id.as_deref())?;
         let environment = &self.environments[index];
         let writes = needs.iter().any(|need| need.write);
-        if self.read_only && writes {
-            return Err(Code::PermissionDenied.error("This agent is read-only, and cannot change files."));
-        }
         let site = environment.connect(&access.host_env).await?;
         let mut rights = environment.rights(&site, access.sandbox.as_ref()).await?;
         let Grants { permissions, files, .. } =
