@@ -46,6 +46,7 @@ jobsTest("J1 J2 J14: what is not sound is refused before any worker starts", asy
     ["name,b\n1,2\n", /\{nmae\} matches no column/, { instruction: "Greet {nmae}" }],
     ["name,phone\nAda,1\nname,age\nBo,3\n", /\{age\} matches no column/, { instruction: "{name} {age}" }],
     ["a\n1\n", /maxConcurrency must be 0 or more/, { maxConcurrency: NaN }],
+    ["File list\n\npath\na\n", /could be a title or the header/],
     ["Ab,aB\n1,2\n", /could be the column "Ab" or "aB"/, { instruction: "{ab}" }],
     ["a\n1\n", /blank/, { instruction: " " }],
     ["a\n1\n", /blank/, { csvPath: "" }],
@@ -91,6 +92,8 @@ jobsTest("J14: a file as people save it gives the clean file's rows", async ({ r
     `\n${clean.replaceAll("\n", "\n\n,,\n")}`,
     clean.replaceAll("\n", ",,\n"),
     `Price list\n${clean}`,
+    `# Exported: today\n# Source: shop\n${clean}`,
+    ["```csv\n", clean, "```\n"].join(""),
     `Price list,,\n,,\n${clean}`,
     `Prices, 2026\n\n${semicolons}`,
     clean.replace("id,price", " id , price"),
@@ -98,6 +101,17 @@ jobsTest("J14: a file as people save it gives the clean file's rows", async ({ r
     for (const options of [{}, { idColumn: " ID ", instruction: "{Name}" }]) {
       assert.deepEqual(await column(jobs, await run(content, options), "row"), rows, JSON.stringify(`${content}`));
     }
+  }
+});
+
+jobsTest("J14: a file of one column is read as one", async ({ run, jobs }) => {
+  for (const [content, instruction] of [
+    ["path\na b\nc\n", "Do it"],
+    ["path\n\na b\nc\n", "Do it"],
+    ["# Exported: today\npath\na b\nc\n", "Do it"],
+    ["File list\n\npath\na b\nc\n", "Read {path}"],
+  ]) {
+    assert.deepEqual(await column(jobs, await run(content, { instruction }), "row"), [{ path: "a b" }, { path: "c" }]);
   }
 });
 

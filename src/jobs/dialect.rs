@@ -4,6 +4,8 @@ use super::template::find_column;
 
 const SEPARATORS: [u8; 3] = *b",;\t";
 const MAX_TITLE_ROWS: usize = 20;
+/// Around a table that was copied from a chat or a README.
+pub const FENCE: &str = "```";
 const SAMPLE_ROWS: usize = 200;
 
 #[derive(Debug, PartialEq)]
@@ -25,6 +27,8 @@ struct Row {
 
 struct Reading {
     dialect: Dialect,
+    /// Its header is a phrase alone on its line, above a gap, and nothing says whether that is a title.
+    may_be_a_title: bool,
     /// Compared in this order: it has the columns that the job names, it has several columns, its rows are as wide
     /// as its header, and it skips little.
     merit: (bool, bool, usize, std::cmp::Reverse<usize>),
@@ -54,6 +58,9 @@ pub fn detect(sample: &[u8], names: &[String]) -> Result<Dialect, String> {
                 "its header and rows can be split at {best:?} or at {next:?}. Make the first line sep= and the separator"
             ))
         }
+        [Reading { may_be_a_title: true, .. }, ..] => {
+            Err("its first line could be a title or the header. Name the column in the instruction, as {column}".into())
+        }
         [Reading { dialect, .. }, ..] => Ok(Dialect { offset: start + dialect.offset, ..*dialect }),
     }
 }
@@ -62,6 +69,9 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
     let rows = rows(sample, separator);
     let has_names = |row: &Row| names.iter().all(|name| find_column(&row.cells, name) != Ok(None));
     let is_title = |at: usize| {
+        if matches!(&rows[at].cells[..], [only] if only.starts_with("# ") || only.starts_with(FENCE)) {
+            return true;
+        }
         let Some((next, below)) =
             rows[at + 1..].iter().position(|row| filled(row) > 1).and_then(|skip| rows[at + 1 + skip..].split_first())
         else {
@@ -102,7 +112,10 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
         below.iter().filter(|row| row.cells.len() <= header.cells.len() && row.fields >= header.cells.len()).count();
     let percent_fitting = (fitting * 100).checked_div(below.len()).unwrap_or(100);
     let merit = (has_names(header), header.fields > 1, percent_fitting, std::cmp::Reverse(at));
-    Some(Reading { dialect: Dialect { separator, offset: header.offset }, merit })
+    let is_phrase = matches!(&header.cells[..], [only] if only.contains(' '));
+    let has_one_gap = below.len() > 1 && below.iter().enumerate().all(|(index, row)| row.is_set_off == (index == 0));
+    let may_be_a_title = names.is_empty() && is_phrase && has_one_gap;
+    Some(Reading { dialect: Dialect { separator, offset: header.offset }, may_be_a_title, merit })
 }
 
 fn filled(row: &Row) -> usize {

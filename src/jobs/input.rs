@@ -89,6 +89,7 @@ struct Table {
     separator: u8,
     /// How many lines come before the header.
     skipped: u64,
+    is_fenced: bool,
 }
 
 impl Table {
@@ -104,13 +105,14 @@ impl Table {
         let mut sample = Vec::new();
         text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(cannot_read)?;
         let dialect::Dialect { separator, offset } = dialect::detect(&sample, names)?;
+        let is_fenced = sample[..offset].starts_with(dialect::FENCE.as_bytes());
         let skipped = sample.drain(..offset).filter(|byte| *byte == b'\n').count() as u64;
 
         let checked =
             quotes::Checked::new(Box::new(Cursor::new(sample).chain(text)) as Box<dyn Read>, separator, skipped + 1);
         let reader =
             csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(checked);
-        let mut table = Self { reader, record: csv::ByteRecord::new(), headers: Vec::new(), separator, skipped };
+        let mut table = Self { reader, record: csv::ByteRecord::new(), headers: Vec::new(), separator, skipped, is_fenced };
         let (_, mut cells) = table.next_cells()?.ok_or("it has no header row")?;
         while cells.pop_if(|cell| cell.trim().is_empty()).is_some() {}
         let name = |(number, cell): (usize, &String)| {
@@ -150,6 +152,7 @@ impl Table {
             match cells {
                 Err(_) => return Err(format!("row {} is not valid UTF-8. Save the file as CSV UTF-8", line)),
                 Ok(cells) if cells.iter().all(|cell| cell.trim().is_empty()) => {}
+                Ok(cells) if self.is_fenced && cells == [dialect::FENCE] => {}
                 Ok(cells) => return Ok(Some((line, cells))),
             }
         }

@@ -1,4 +1,4 @@
-//! What a model is told about the subagent tools (A1, A8).
+//! What a model is told about the subagent tools.
 
 use serde_json::{Value, json};
 
