@@ -318,6 +318,10 @@ gateTest("cyclic, deep and huge inputs do not throw, and different ones are neve
     unreadable,
     1n,
     new Date(1),
+    new Error("a"),
+    new Error("b"),
+    Uint8Array.of(1).buffer,
+    Uint8Array.of(2).buffer,
     new Date(2),
   ];
   await send("holder");

@@ -34,7 +34,12 @@ function connect([program, ...args]) {
       if (!value) throw new Error(`${args.at(-1) ?? program} died in ${name}`);
       return JSON.parse(value);
     },
-    close: () => (child.stdin.end(), exited),
+    close() {
+      child.stdin.end();
+      // A contender can hang in its exit, once it has answered.
+      setTimeout(() => child.kill("SIGKILL"), 3000).unref();
+      return exited;
+    },
   };
 }
 

@@ -93,26 +93,29 @@ impl Agents {
 
     /// Waits until a target is final, or mail arrives. By default the targets are the caller's children that are at work.
     pub async fn wait(self: &Arc<Self>, from: &str, targets: &[String], time: Option<Duration>) -> Result<Waited> {
-        let (caller, shown, awaited) = {
+        let (caller, turn, shown, awaited) = {
             let tree = &mut *self.tree.lock();
             let caller = tree.find(ROOT, from)?;
             let named = targets.iter().map(|target| tree.find(&caller, target)).collect::<Result<Vec<_>>>()?;
             let shown = if named.is_empty() { tree.children(&caller) } else { named };
             let awaited: Vec<_> =
                 shown.iter().filter(|path| !targets.is_empty() || tree.get(path).has_slot).cloned().collect();
-            (caller, shown, awaited)
+            let turn = if caller == ROOT { CancellationToken::new() } else { tree.get(&caller).turn.clone() };
+            (caller, turn, shown, awaited)
         };
         let _waiting = Waiting::new(self, &caller);
         let has_news = |tree: &mut Tree| {
             let is_resting = |path: &String| tree.agents.get(path).is_none_or(|agent| !agent.has_slot);
             // An agent with no children may still be waiting to hear from another.
             let is_over = awaited.iter().any(is_resting) || (awaited.is_empty() && caller == ROOT);
-            is_over || tree.agents.get(&caller).is_none_or(|agent| !agent.mailbox.is_empty())
+            is_over || turn.is_cancelled() || tree.agents.get(&caller).is_none_or(|agent| !agent.mailbox.is_empty())
         };
         let timed_out = timeout(time.unwrap_or(DEFAULT_WAIT).min(MAX_WAIT), self.tree.until(has_news)).await.is_err();
         let mut tree = self.tree.lock();
         let agents = shown.iter().filter_map(|path| Some(tree.agents.get(path)?.info())).collect();
-        Ok(Waited { agents, mail: tree.take_mail(&caller), timed_out })
+        // A turn that has been stopped cannot read mail, so that is left for the next.
+        let mail = if turn.is_cancelled() { Mail::default() } else { tree.take_mail(&caller) };
+        Ok(Waited { agents, mail, timed_out })
     }
 
     /// For a host that can put an agent's mail into its next model request.
@@ -150,12 +153,19 @@ impl Agents {
     /// The user is talking to the root again, so its mail may wake it. `changes` are fields of its profile.
     pub fn resume(self: &Arc<Self>, changes: Map<String, Value>) -> Result<()> {
         let mut tree = self.tree.lock();
+        let old_thread = tree.get(ROOT).profile.thread_id.clone();
         tree.get(ROOT).profile.change(changes)?;
-        if std::mem::take(&mut tree.get(ROOT).is_muted) {
-            tree.get(ROOT).turn = self.closing.child_token();
-            self.dispatch(&mut tree);
+        if tree.get(ROOT).profile.thread_id != old_thread {
+            self.withdraw_wake_up(&mut tree);
         }
+        tree.get(ROOT).is_muted = false;
+        self.dispatch(&mut tree);
         Ok(())
+    }
+
+    /// Cancelled when the root is next aborted, or the tree is closed.
+    pub fn root_stopped(&self) -> CancellationToken {
+        self.tree.lock().get(ROOT).turn.clone()
     }
 
     pub fn config(&self) -> &Config {
@@ -179,7 +189,10 @@ impl Agents {
 
     pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
         self.closing.cancel();
-        self.tree.update(|tree| tree.stop(|_| true, Status::Shutdown));
+        self.tree.update(|tree| {
+            tree.stop(|_| true, Status::Shutdown);
+            self.withdraw_wake_up(tree);
+        });
         let agents = self.clone();
         async move { agents.rested(|_| true).await }
     }

@@ -1,10 +1,15 @@
 //! How the core calls its host: JSON in, one outcome back, on whichever thread has it.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::oneshot;
+
+/// How a call fails when the thread that it was meant for has ended.
+pub const HOST_GONE: &str = "the host has gone";
 
 /// What a callback gave.
 #[derive(Debug)]
@@ -40,13 +45,24 @@ pub async fn call(callback: &dyn Callback, input: String, patience: Duration) ->
         .await
         .map_err(|_| format!("it timed out after {} ms", patience.as_millis()))?;
     open.0 = None;
-    outcome.map_err(|_| "the host has gone")?
+    outcome.map_err(|_| HOST_GONE)?
 }
 
 /// [`call`], with values in place of their JSON.
 pub async fn ask(callback: &dyn Callback, input: &impl Serialize, patience: Duration) -> Result<Value, String> {
     match call(callback, serde_json::to_string(input).map_err(|error| error.to_string())?, patience).await? {
-        Returned::Json(json) => serde_json::from_str(&json).map_err(|error| error.to_string()),
+        Returned::Json(json) => parse(&json).map_err(|error| error.to_string()),
         Returned::Text(text) => Ok(text.into()),
     }
+}
+
+/// Reads what `JSON.stringify` wrote. It escapes only the halves of characters that were cut in two, and they become U+FFFD.
+pub fn parse(json: &str) -> serde_json::Result<Value> {
+    static HALF: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"((?:\\\\)+)|\\ud[89a-f]..").expect("the pattern is valid"));
+    serde_json::from_str(
+        &HALF.replace_all(json, |found: &regex::Captures| {
+            found.get(1).map_or("\u{FFFD}", |kept| kept.as_str()).to_owned()
+        }),
+    )
 }

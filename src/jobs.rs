@@ -18,21 +18,25 @@ mod worker;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 pub use model::{Item, Job, JobRequest};
 pub use reports::Report;
 pub use worker::Worker;
 
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use lease::Leases;
 use runner::Runner;
 use store::Store;
+
+const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 
 pub type Progress = Arc<dyn Fn(&Job) + Send + Sync>;
 /// Ends with the job's run. Dropping it does not stop that.
@@ -49,11 +53,13 @@ pub struct Crew {
 
 pub struct Jobs {
     path: PathBuf,
-    store: Arc<Mutex<Store>>,
+    /// `None` once it is closed.
+    store: Arc<Mutex<Option<Store>>>,
     leases: Arc<Leases>,
     reports: reports::Reports,
     /// The jobs that run in this process.
     runs: Mutex<HashMap<String, (Run, CancellationToken)>>,
+    starting: tokio::sync::Mutex<()>,
     closing: CancellationToken,
 }
 
@@ -65,8 +71,16 @@ impl Jobs {
             let path = path.canonicalize()?;
             let leases = Arc::new(Leases::beside(&path));
             store.discard_broken_imports(&leases)?;
-            let (store, closing) = (Arc::new(Mutex::new(store)), parent.child_token());
-            Ok(Arc::new(Self { path, store, leases, reports: Default::default(), runs: Mutex::default(), closing }))
+            let (store, closing) = (Arc::new(Mutex::new(Some(store))), parent.child_token());
+            Ok(Arc::new(Self {
+                path,
+                store,
+                leases,
+                reports: Default::default(),
+                runs: Mutex::default(),
+                starting: Default::default(),
+                closing,
+            }))
         };
         spawn_blocking(open).await?
     }
@@ -85,6 +99,7 @@ impl Jobs {
     pub async fn resume(self: &Arc<Self>, id: &str, crew: Crew) -> Result<(Job, Run)> {
         self.check_open()?;
         crew.worker.capacity()?;
+        let _starting = self.starting.lock().await;
         if self.runs.lock().contains_key(id) {
             return Err(Code::InvalidArguments
                 .error(format!("The job {id} is running here already. Wait for it, or cancel it first.")));
@@ -94,17 +109,15 @@ impl Jobs {
             self.with_store(move |store| Ok((store.reopen(&owned_id)?, leases.take(&owned_id)?))).await?;
         let job = self.get(id).await?;
 
-        let mut runs = self.runs.lock();
-        let (run, _) = runs.entry(id.into()).or_insert_with(|| {
-            let (jobs, id, cancel) = (self.clone(), id.to_owned(), crew.cancel.clone());
-            let task = tokio::spawn(async move {
-                let outcome = Runner::run(&jobs, definition, lease, crew).await;
-                jobs.runs.lock().remove(&id);
-                outcome
-            });
-            (async { task.await? }.boxed().shared(), cancel)
+        let (jobs, owned_id, cancel, mut runs) = (self.clone(), id.to_owned(), crew.cancel.clone(), self.runs.lock());
+        let task = tokio::spawn(async move {
+            let outcome = Runner::run(&jobs, definition, lease, crew).await;
+            jobs.runs.lock().remove(&owned_id);
+            outcome
         });
-        Ok((job, run.clone()))
+        let run = async { task.await? }.boxed().shared();
+        runs.insert(id.into(), (run.clone(), cancel));
+        Ok((job, run))
     }
 
     /// Waits for this process's run of a job, if it has one.
@@ -121,7 +134,13 @@ impl Jobs {
         let owned_id = id.to_owned();
         self.with_store(move |store| store.cancel(&owned_id)).await?;
         self.runs.lock().get(id).inspect(|(_, cancel)| cancel.cancel());
-        self.wait(id).await
+        let (mut job, deadline) = (self.wait(id).await?, Instant::now() + CANCEL_PATIENCE);
+        // Another process finds out only when it next looks at the database.
+        while job.active && job.status == "cancelled" && Instant::now() < deadline {
+            sleep(Duration::from_millis(20)).await;
+            job = self.get(id).await?;
+        }
+        Ok(job)
     }
 
     pub async fn get(&self, id: &str) -> Result<Job> {
@@ -150,6 +169,7 @@ impl Jobs {
 
     /// Writes the results as they are now, and returns where.
     pub async fn export(&self, id: &str, to: Option<PathBuf>) -> Result<PathBuf> {
+        self.check_open()?;
         let (id, database) = (id.to_owned(), self.path.clone());
         // On a connection of its own, so that a long export holds up no running job.
         spawn_blocking(move || export::write(&Store::reader(&database)?, &id, to, &database)).await?
@@ -158,12 +178,18 @@ impl Jobs {
     /// Stops this process's runs. They stay in the database, to be resumed.
     pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
         self.closing.cancel();
-        let runs: Vec<_> = self.runs.lock().values().map(|(run, _)| run.clone()).collect();
-        futures_util::future::join_all(runs).map(drop)
+        let jobs = self.clone();
+        async move {
+            let _starting = jobs.starting.lock().await;
+            let runs: Vec<_> = jobs.runs.lock().values().map(|(run, _)| run.clone()).collect();
+            futures_util::future::join_all(runs).await;
+            let store = jobs.store.clone();
+            let _ = spawn_blocking(move || drop(store.lock().take())).await;
+        }
     }
 
     fn check_open(&self) -> Result<()> {
-        if self.closing.is_cancelled() { Err(Code::Closed.error("These jobs have been closed.")) } else { Ok(()) }
+        if self.closing.is_cancelled() { Err(closed()) } else { Ok(()) }
     }
 
     async fn with_store<T: Send + 'static>(
@@ -171,8 +197,12 @@ impl Jobs {
         work: impl FnOnce(&mut Store) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let store = self.store.clone();
-        spawn_blocking(move || work(&mut store.lock())).await?
+        spawn_blocking(move || work(store.lock().as_mut().ok_or_else(closed)?)).await?
     }
+}
+
+fn closed() -> Error {
+    Code::Closed.error("These jobs have been closed.")
 }
 
 /// Whether two paths name one file, through whatever links.

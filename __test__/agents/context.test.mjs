@@ -159,3 +159,11 @@ agentsTest("A13: a request that nobody can answer is denied", async ({ open }) =
   await listening.closeAgent({ target: "a" });
   assert.equal(await asked, "deny");
 });
+
+agentsTest("A13: a request ends with its turn", async ({ open, turn }) => {
+  const agents = open({ onEvent() {} });
+  await agents.spawn({ message, taskName: "a" });
+  const asked = agents.requestApproval("a", {});
+  (await turn(0)).fail(new Error("lost"));
+  assert.equal(await asked, "deny");
+});

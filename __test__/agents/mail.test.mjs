@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { PromptGate } from "../../index.js";
 import { agentsTest, reaches } from "../support/agents.mjs";
-import { eventually } from "../support/processes.mjs";
+import { eventually, startHost } from "../support/processes.mjs";
 import { seeded } from "../support/random.mjs";
 
 const task = (taskName, options) => ({ message: "Do it", taskName, ...options });
@@ -11,7 +11,7 @@ const notification = (path, text) => `<subagent_notification>\n${path} completed
 function conversation() {
   const sent = [];
   const send = (sessionId, mail) => void sent.push(sessionId === "top" && mail.text);
-  const gate = new PromptGate({ events: true, postDispatchHoldMs: 0, settleMs: 0, send });
+  const gate = new PromptGate({ events: true, turnStartTimeoutMs: 500, postDispatchHoldMs: 0, settleMs: 0, send });
   return { sent, gate, options: { gate, root: { threadId: "top" } } };
 }
 
@@ -108,4 +108,54 @@ agentsTest("A10: tasks, answers and errors are structured messages", async ({ op
   const waiting = agents.wait();
   (await turn(1)).fail(new Error("stream closed"));
   assert.deepEqual((await waiting).messages, mail("/root/a", "/root", "stream closed", "", { status: "errored" }));
+});
+
+agentsTest("A1: an interrupting message is not taken by the stopped turn's wait", async ({ open, turn }) => {
+  const agents = open();
+  await agents.spawn(task("a"));
+  const waiting = agents.wait({ from: (await turn(0)).threadId });
+  await agents.sendMessage({ target: "a", message: "New", interrupt: true });
+  assert.deepEqual([(await turn(1)).text, (await waiting).messages], ["New", []]);
+});
+
+agentsTest("A11: a task that is interrupted in a hook is not lost", async ({ open, turn }) => {
+  let calls = 0;
+  const context = { hookSpecificOutput: { additionalContext: "Context" } };
+  const agents = open({ hooks: { SubagentStart: () => (++calls === 1 ? new Promise(() => {}) : context) } });
+  await agents.spawn(task("a"));
+  await eventually(() => calls);
+  await agents.sendMessage({ target: "a", message: "Also", interrupt: true });
+  assert.equal((await turn(0)).text, "Context\n\nDo it\n\nAlso");
+});
+
+agentsTest("A9: a wake-up follows the root to another thread", async ({ open, turn }) => {
+  const { sent, gate, options } = conversation();
+  const agents = open({ ...options, root: { threadId: "old" } });
+  gate.notify("old", "busy");
+  await agents.spawn(task("a"));
+  (await turn(0)).answer("ok");
+  await reaches(agents, "/root/a", "completed");
+  agents.resume({ threadId: "top" });
+  assert.equal(await eventually(() => sent[0]), notification("/root/a", "ok"));
+});
+
+agentsTest("A10: half a character costs only itself, and a wrong answer is an error", async ({ open, turn }) => {
+  const agents = open();
+  for (const name of ["a", "b"]) await agents.spawn(task(name));
+  (await turn(0)).answer(`\\ud83d ${"😀😀".slice(0, 3)}`);
+  assert.equal((await agents.wait()).agents[0].text, "\\ud83d 😀\uFFFD");
+  (await turn(1)).answer({ content: "ok" });
+  assert.match((await agents.wait()).agents[1].error, /neither a string/);
+});
+
+agentsTest("a process lives while a child works, and exits once the tree is closed", async () => {
+  const host = startHost(async (tack) => {
+    const gate = new tack.PromptGate({ status: () => "busy", send() {} });
+    const prompt = () => new Promise((resolve) => setTimeout(resolve, 100, "ok").unref());
+    const dispatch = (options) =>
+      gate.dispatch(options).finally(() => agents.close().then(() => console.log("closed")));
+    const agents = new tack.Agents({ gate: { dispatch }, host: { create: () => "thread", prompt } });
+    await agents.spawn({ message: "Do it" });
+  });
+  assert.deepEqual([await host.line(), await host.exited], ["closed", [0, null]]);
 });

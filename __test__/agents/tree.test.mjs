@@ -146,3 +146,15 @@ agentsTest("A14: no order of calls passes the limit or leaks a slot", async ({ o
   await eventually(() => atWork() === 1);
   for (const _ of [1, 2, 3]) await agents.spawn(task());
 });
+
+agentsTest("A14: what is stopped before it starts leaves nothing running", async ({ open, host }) => {
+  const agents = open({
+    host: { ...host, create: (agent) => (agent.path === "/root/a" ? never() : "thread") },
+    hostTimeoutMs: 300,
+  });
+  await assert.rejects(agents.spawn(task("x", { signal: AbortSignal.abort() })), { code: "aborted" });
+  const parent = assert.rejects(agents.spawn(task("a")), { code: "host_failed" });
+  await agents.spawn(task("b", { from: "a" }));
+  await parent;
+  assert.deepEqual(statuses(agents), { "/root": "running", "/root/a/b": "shutdown" });
+});

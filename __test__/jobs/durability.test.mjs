@@ -2,10 +2,11 @@ import assert from "node:assert/strict";
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Worker } from "node:worker_threads";
 import { AgentJobs } from "../../index.js";
 import { never } from "../support/cells.mjs";
 import { counts, exported, jobsTest, numbers } from "../support/jobs.mjs";
-import { eventually, latch, startHost } from "../support/processes.mjs";
+import { entry, eventually, latch, startHost } from "../support/processes.mjs";
 import { seeded } from "../support/random.mjs";
 
 const square = ({ row }) => ({ square: row.n ** 2 });
@@ -126,4 +127,28 @@ jobsTest("a damaged, newer or foreign database is refused and left as it is", as
     await assert.rejects(AgentJobs.open({ path: bad }), { code: "database", message: cause });
     assert.ok(readFileSync(bad).equals(bytes));
   }
+});
+
+jobsTest("J13: the end of a Worker thread fails no item", async ({ jobs, path, csvPath }) => {
+  writeFileSync(csvPath, numbers(100_000));
+  const code = `import(${JSON.stringify(entry)}).then(async ({ AgentJobs }) => {
+    const { workerData: { path, csvPath } } = await import("node:worker_threads");
+    await (await AgentJobs.open({ path })).runCsv({ csvPath, instruction: "Do it", worker: async () => ({}) });
+  })`;
+  const thread = new Worker(code, { eval: true, workerData: { path, csvPath } });
+  await eventually(async () => (await jobs.list())[0]?.completedItems > 0);
+  await thread.terminate();
+  const job = await eventually(async () => (await jobs.list()).find(({ active }) => !active));
+  assert.deepEqual([job.status, job.failedItems], ["running", 0]);
+});
+
+jobsTest("J13: a cancel from elsewhere has stopped the workers when it resolves", async ({ run, jobs, path }) => {
+  const { jobId } = await run(numbers(3), { worker: never, background: true });
+  await eventually(async () => (await jobs.get(jobId)).runningItems === 3);
+  const other = await AgentJobs.open({ path });
+  assert.deepEqual(counts(await other.cancel(jobId)), ["cancelled", 0, 0, 3, 0]);
+  const both = await Promise.allSettled([1, 2].map(() => other.resume(jobId, { worker: never, background: true })));
+  assert.deepEqual(both.map(({ status }) => status).toSorted(), ["fulfilled", "rejected"]);
+  await other.close();
+  await assert.rejects(other.list(), { code: "closed" });
 });

@@ -47,6 +47,9 @@ jobsTest("J1 J2 J14: what is not sound is refused before any worker starts", asy
     ["name,phone\nAda,1\nname,age\nBo,3\n", /\{age\} matches no column/, { instruction: "{name} {age}" }],
     ["a\n1\n", /maxConcurrency must be 0 or more/, { maxConcurrency: NaN }],
     ["File list\n\npath\na\n", /could be a title or the header/],
+    ["prompt\nHello, world\nFoo, bar\n", /could be a title or the header/],
+    ["name,note,\nAl,x,\n,,\nBo,y,z\nCy,p,q\n", /row 4 has 3 values/],
+    ["price\n1\n", /matches no column/, { instruction: "{Price ($)}" }],
     ["Ab,aB\n1,2\n", /could be the column "Ab" or "aB"/, { instruction: "{ab}" }],
     ["a\n1\n", /blank/, { instruction: " " }],
     ["a\n1\n", /blank/, { csvPath: "" }],
@@ -113,6 +116,11 @@ jobsTest("J14: a file of one column is read as one", async ({ run, jobs }) => {
   ]) {
     assert.deepEqual(await column(jobs, await run(content, { instruction }), "row"), [{ path: "a b" }, { path: "c" }]);
   }
+});
+
+jobsTest("J14: a header whose first name is blank is no title", async ({ run, jobs }) => {
+  const rows = await column(jobs, await run(",score\nAl,good\nBo,bad\nCy,fair\n"), "row");
+  assert.deepEqual([rows.length, rows[0]], [3, { column_1: "Al", score: "good" }]);
 });
 
 jobsTest("J14: any quoted values come back exactly", async ({ run, jobs }) => {

@@ -144,3 +144,20 @@ jobsTest("J15: a signal, or an abort of the parent agent, cancels the job", asyn
   await agents.abort();
   assert.deepEqual(counts(await ended), ["cancelled", 0, 0, 20, 0]);
 });
+
+jobsTest("J15: an abort also cancels a job whose workers have not started", async ({ run, jobs, crew, host }) => {
+  const [creating, full] = [crew({ host: { ...host, create: never } }), crew({ maxThreads: 2 })];
+  await full.spawn({ message: "Hold the only slot" });
+  for (const agents of [creating, full]) {
+    const { jobId } = await run(numbers(3), { worker: agents, background: true });
+    await eventually(() => agents.list().length > 1);
+    await agents.abort();
+    assert.deepEqual(counts(await jobs.wait(jobId)), ["cancelled", 0, 0, 3, 0]);
+  }
+});
+
+jobsTest("J7: a worker that fails can stop the job too", async ({ run }) => {
+  const worker = ({ stop }) => (stop(), Promise.reject(new Error("quota")));
+  const job = await run(numbers(3), { worker, maxConcurrency: 1 });
+  assert.deepEqual([counts(job), job.failedItemErrors[0].lastError], [["cancelled", 0, 1, 2, 0], "quota"]);
+});

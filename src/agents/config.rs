@@ -49,6 +49,8 @@ pub struct Callbacks {
     pub host: Host,
     pub hooks: Hooks,
     pub waker: Option<Arc<dyn Waker>>,
+    /// The host does not exit while what this returns is held.
+    pub keep_alive: Box<dyn Fn() -> Box<dyn Send> + Send + Sync>,
     pub on_event: Option<Arc<dyn Callback>>,
 }
 

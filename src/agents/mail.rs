@@ -95,6 +95,9 @@ impl Mail {
 pub trait Waker: Send + Sync {
     /// Called under the tree's lock.
     fn wake(&self, thread_id: &str, delivery: Delivery);
+
+    /// Takes back the wake-ups that have not been sent.
+    fn withdraw(&self);
 }
 
 /// A claim on the root's mail. It takes nothing until the prompt is about to be sent, so a wait can still have it first.
@@ -128,6 +131,11 @@ fn root_needs_waking(tree: &mut Tree) -> bool {
 }
 
 impl Agents {
+    pub(super) fn withdraw_wake_up(&self, tree: &mut Tree) {
+        tree.waking = false;
+        self.callbacks.waker.iter().for_each(|waker| waker.withdraw());
+    }
+
     /// Starts whatever the mail calls for: turns for resting agents, as far as there are slots, and the root's wake-up.
     pub(super) fn dispatch(self: &Arc<Self>, tree: &mut Tree) {
         let is_due = |agent: &&super::tree::Agent| {

@@ -89,11 +89,6 @@ impl Agents {
         Ok(tree.max_threads - 1)
     }
 
-    pub fn is_open(&self, target: &str) -> bool {
-        let tree = self.tree.lock();
-        tree.find(ROOT, target).is_ok_and(|path| tree.open(&path).is_ok())
-    }
-
     /// Runs a child for one turn, and gives its answer to the caller instead of to its parent's mailbox.
     /// `on_thread` is called before the turn starts. An `internal` child fires no hooks.
     pub async fn run_worker(
@@ -172,9 +167,11 @@ impl Agents {
         let agents = self.clone();
         let task = tokio::spawn(async move {
             let turn = agents.tree.lock().get(&path).turn.clone();
-            let created = turn.run_until_cancelled(agents.create_thread(&path, fork)).await;
-            let created = created.filter(|_| !turn.is_cancelled()).unwrap_or(Err("it was stopped".into()));
-            if let Ok((thread_id, _)) = &created {
+            let created =
+                turn.run_until_cancelled(agents.create_thread(&path, fork)).await.unwrap_or(Err(String::new()));
+            if let Ok((thread_id, _)) = &created
+                && !turn.is_cancelled()
+            {
                 on_thread(thread_id);
             }
             agents.tree.update(|tree| match created {
@@ -186,12 +183,13 @@ impl Agents {
                     Ok(agent.info())
                 }
                 failed => {
+                    tree.stop(|other| is_below(other, &path), Status::Shutdown);
                     tree.agents.shift_remove(&path);
                     agents.dispatch(tree);
-                    Err(Code::HostFailed.error(format!(
-                        "The agent could not be started: {}",
-                        failed.err().unwrap_or("it was stopped".into())
-                    )))
+                    Err(match failed.err().filter(|_| !turn.is_cancelled()) {
+                        Some(error) => Code::HostFailed.error(format!("The agent could not be started: {error}")),
+                        None => Code::Aborted.error("The agent was stopped before it started."),
+                    })
                 }
             })
         });
@@ -224,8 +222,11 @@ impl Agents {
                 .collect();
         }
         let created = callback::ask(&*host.create, &spec, patience).await?;
-        let thread_id =
-            created.as_str().or(created["threadId"].as_str()).ok_or("create did not return the id of a thread")?;
+        let thread_id = created
+            .as_str()
+            .or(created["threadId"].as_str())
+            .filter(|id| !id.is_empty())
+            .ok_or("create did not return the id of a thread")?;
         Ok((thread_id.into(), created["transcriptPath"].as_str().map(str::to_owned)))
     }
 }

@@ -46,6 +46,8 @@ pub struct Agent {
     pub is_worker: bool,
     pub is_internal: bool,
     pub has_started: bool,
+    /// The mail of its current turn, until the host has been given it, and whether that is its first.
+    pub unprompted: Option<(Vec<Message>, bool)>,
     /// The last reasoning that it showed, and in which form.
     pub reasoning: Option<(String, String)>,
 }
@@ -85,10 +87,6 @@ pub struct Info {
 impl Info {
     pub fn error(&self) -> Option<&str> {
         if let Status::Errored { error } = &self.status { Some(error) } else { None }
-    }
-
-    pub fn status_name(&self) -> &'static str {
-        (&self.status).into()
     }
 }
 
@@ -201,6 +199,9 @@ impl Tree {
         for agent in self.agents.values_mut().filter(|agent| chosen(&agent.path) && agent.status != Status::Shutdown) {
             agent.is_muted = true;
             agent.turn.cancel();
+            if agent.path == ROOT {
+                agent.turn = CancellationToken::new();
+            }
             if status == Status::Shutdown {
                 agent.mailbox.clear();
             }

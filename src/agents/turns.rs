@@ -34,8 +34,10 @@ impl Agents {
             has_hooks: !agent.is_internal,
             transcript_path: agent.profile.transcript_path.clone(),
         };
-        let (agents, stopped) = (self.clone(), agent.turn.clone());
+        agent.unprompted = Some((turn.mail.messages.clone(), turn.is_first));
+        let (agents, stopped, alive) = (self.clone(), agent.turn.clone(), (self.callbacks.keep_alive)());
         tokio::spawn(async move {
+            let _alive = alive;
             let info = turn.info.clone();
             let answer = stopped.run_until_cancelled(agents.converse(turn)).await;
             // Also after a failure, which may be a timeout.
@@ -69,6 +71,7 @@ impl Agents {
         let mut context: Vec<_> = hooks::added_context(&replies).collect();
 
         let (host, patience) = (&self.callbacks.host, Duration::from_millis(self.config.turn_timeout_ms));
+        self.tree.lock().get(&info.path).unprompted = None;
         let mut blocks = 0;
         loop {
             let mut prompt = json!(info);
@@ -77,6 +80,9 @@ impl Agents {
             prompt["messages"] = json!(mail.messages);
             prompt["context"] = json!(std::mem::take(&mut context));
             let answer = callback::ask(&*host.prompt, &prompt, patience).await?;
+            if !(answer.is_null() || answer.is_string() || answer["text"].is_string()) {
+                return Err("prompt returned neither a string nor { text }".into());
+            }
             let stop = json!({ "last_assistant_message": text_of(&answer), "stop_hook_active": blocks > 0 });
             match hooks::block_reason(&hook("SubagentStop", stop).await) {
                 Some(reason) if blocks < MAX_BLOCKS => {
@@ -92,7 +98,12 @@ impl Agents {
     fn end_turn(self: &Arc<Self>, tree: &mut Tree, path: &str, answer: Option<Result<Value, String>>) {
         let agent = tree.get(path);
         agent.has_slot = false;
+        agent.turn.cancel();
         if agent.status != Status::Shutdown {
+            if let Some((messages, is_first)) = agent.unprompted.take().filter(|_| !self.closing.is_cancelled()) {
+                messages.into_iter().rev().for_each(|message| agent.mailbox.push_front(message));
+                agent.has_started = !is_first;
+            }
             let encrypted =
                 answer.as_ref().and_then(|answer| Some(answer.as_ref().ok()?["encrypted"].as_str()?.to_owned()));
             agent.status = match answer {

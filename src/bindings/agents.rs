@@ -12,10 +12,10 @@ use struct_field_names_as_array::FieldNamesAsSlice;
 use super::callback::register;
 use super::camel::{Json, json};
 use super::options::{self, amount, argument, expect_type, invalid};
-use super::promise::{abortable, now, promise};
+use super::promise::{KeepAlive, abortable, now, promise};
 use super::waker::GateWaker;
 use crate::agents::{self, Callbacks, Config, Hook, Hooks, Host, ROOT, SpawnRequest};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::toolbox;
 
 #[napi(object, object_to_js = false)]
@@ -108,7 +108,9 @@ impl Agents {
             let mut group = options::Group::of(env, options)?;
             let AgentsOptions { host: callbacks, root, gate, hooks: own_hooks, on_event } = group.read()?;
             let config: Config = group.rest(env)?;
+            let mailbox = bridge.mailbox.clone();
             let callbacks = Callbacks {
+                keep_alive: Box::new(move || Box::new(KeepAlive::through(&mailbox))),
                 host: host(env, callbacks)?,
                 hooks: hooks(env, own_hooks)?,
                 waker: gate.map(|gate| GateWaker::on(env, gate)).transpose()?,
@@ -124,7 +126,11 @@ impl Agents {
     pub fn spawn<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |call| {
             let (from, request, signal) = spawn_request(options::read(env, options)?);
-            Ok(abortable(call.token("signal", signal)?, self.tree.spawn(&from, request)?.map(|info| info.map(json))))
+            let signal = call.token("signal", signal)?;
+            if signal.is_cancelled() {
+                return Err(Error::aborted());
+            }
+            Ok(abortable(signal, self.tree.spawn(&from, request)?.map(|info| info.map(json))))
         })
     }
 

@@ -56,6 +56,8 @@
         return typeof value === "string" ? JSON.stringify(value) : String(value);
       if (above.includes(value)) return "cycle";
       const inner = (/** @type {unknown} */ item) => write(item, [...above, value]);
+      if (value instanceof ArrayBuffer) return inner(new Uint8Array(value));
+      if (value instanceof Error || value instanceof RegExp) return inner([String(value), { ...value }]);
       if (Symbol.iterator in value) return `[${Array.from(/** @type {Iterable<unknown>} */ (value), inner)}]`;
       if ("toJSON" in value && typeof value.toJSON === "function") return inner(value.toJSON());
       const fields = Object.keys(value).sort();

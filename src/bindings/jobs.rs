@@ -15,7 +15,6 @@ use super::callback::register;
 use super::camel::{camel, json};
 use super::options::{self, Group, amount, argument, invalid};
 use super::promise::{Call, KeepAlive, abortable, promise};
-use crate::agents::ROOT;
 use crate::error::Result;
 use crate::jobs::{Crew, JobRequest, Jobs, Progress, Report, Worker};
 
@@ -27,7 +26,12 @@ const WORKER_ADAPTER: &str = "{
         let stop = false;
         task.stop = () => void (stop = true);
         Object.defineProperty(task, CONTEXT, { value: context });
-        return { result: await worker(Object.defineProperty(task, 'signal', SIGNAL)), stop };
+        try {
+            return { result: await worker(Object.defineProperty(task, 'signal', SIGNAL)), stop };
+        } catch (error) {
+            if (!stop) throw error;
+            return { error: String(error?.message ?? error), stop };
+        }
     };
 }";
 
@@ -274,7 +278,8 @@ fn crew(call: &Call, mut group: Group) -> Result<(Crew, Option<KeepAlive>)> {
         let adapter: Function<Unknown, Function> = Bridge::of(env)?.module(env, "worker", WORKER_ADAPTER)?;
         Worker::Function(register(env, "worker", adapter.call(worker)?)?)
     } else {
-        Worker::Agents { tree: argument::<Reference<Agents>>("worker", worker)?.tree.clone(), from: ROOT.into() }
+        let tree = argument::<Reference<Agents>>("worker", worker)?.tree.clone();
+        Worker::Agents { root_stopped: tree.root_stopped(), tree }
     };
     let on_progress = on_progress.map(|listener| register(env, "onProgress", listener)).transpose()?;
     let on_progress = on_progress.map(|listener| -> Progress {

@@ -126,7 +126,7 @@ pub fn json(env: &Env, name: &str, value: Unknown) -> Result<Value> {
         env.get_global()?.get_named_property::<Object>("JSON")?.get_named_property_unchecked("stringify")?;
     let not_json = |reason: &str| invalid(format!("{name} is not JSON: {reason}"));
     let text = stringify.call(value).map_err(|error| not_json(&error.reason))?;
-    text.map_or(Ok(Value::Null), |text| serde_json::from_str(&text).map_err(|error| not_json(&error.to_string())))
+    text.map_or(Ok(Value::Null), |text| crate::callback::parse(&text).map_err(|error| not_json(&error.to_string())))
 }
 
 /// `process.env` as it is now, as `NAME=value` entries that each end in a NUL.

@@ -103,6 +103,12 @@ impl KeepAlive {
         bridge.hold_event_loop(env, true)?;
         Ok(Self(bridge.mailbox.clone()))
     }
+
+    /// From any thread. It takes effect before whatever is posted later.
+    pub fn through(mailbox: &Arc<Mailbox>) -> Self {
+        mailbox.post(|env, bridge| bridge.hold_event_loop(env, true));
+        Self(mailbox.clone())
+    }
 }
 
 impl Drop for KeepAlive {

@@ -12,22 +12,13 @@ use super::camel::json;
 use crate::agents::{Delivery, Waker};
 use crate::error::Result;
 
-/// Given a gate, returns the function that dispatches one wake-up through it.
-/// Mail that certainly did not arrive goes back, and is tried three more times.
-const SCRIPT: &str = "(gate) => typeof gate.dispatch === 'function' && function wake(sessionId, take, failed, tries = 0) {
-    const onSettled = ({ status, error }, { mayHaveArrived }) => {
-        if (status === 'dispatched' || mayHaveArrived || error?.code === 'withdrawn') return;
-        failed();
-        if (tries < 3) setTimeout(wake, 250 * 4 ** tries, sessionId, take, failed, tries + 1).unref();
-    };
-    gate.dispatch({ sessionId, source: 'agent-tack:wake', prepare: () => take() ?? undefined, onSettled }).catch(failed);
-}";
-
 pub struct GateWaker(Arc<Registered>);
 
 impl GateWaker {
     pub fn on(env: &Env, gate: Object) -> Result<Arc<dyn Waker>> {
-        let dispatcher = Bridge::of(env)?.module::<Function<Object, Function>>(env, "waker", SCRIPT)?.call(gate)?;
+        let dispatcher = Bridge::of(env)?
+            .module::<Function<Object, Function>>(env, "waker", include_str!("waker.js"))?
+            .call(gate)?;
         Ok(Arc::new(Self(Registered::new(env, "gate", dispatcher)?)))
     }
 }
@@ -47,6 +38,13 @@ impl Waker for GateWaker {
                 .call::<_, Function<_, Unknown>>(env, "registered", (dispatcher.id,))?
                 .call(FnArgs::from((thread_id, take, failed)))
                 .map(drop)
+        });
+    }
+
+    fn withdraw(&self) {
+        let dispatcher = self.0.clone();
+        self.0.mailbox.post(move |env, bridge| {
+            bridge.call::<_, Function<(), Unknown>>(env, "registered", (dispatcher.id,))?.call(()).map(drop)
         });
     }
 }

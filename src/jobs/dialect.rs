@@ -27,7 +27,7 @@ struct Row {
 
 struct Reading {
     dialect: Dialect,
-    /// Its header is a phrase alone on its line, above a gap, and nothing says whether that is a title.
+    /// The first line has one value, and nothing says whether that is a title or the header of one column.
     may_be_a_title: bool,
     /// Compared in this order: it has the columns that the job names, it has several columns, its rows are as wide
     /// as its header, and it skips little.
@@ -59,7 +59,7 @@ pub fn detect(sample: &[u8], names: &[String]) -> Result<Dialect, String> {
             ))
         }
         [Reading { may_be_a_title: true, .. }, ..] => {
-            Err("its first line could be a title or the header. Name the column in the instruction, as {column}".into())
+            Err("its first line could be a title or the header. Name a column in the instruction, as {column}".into())
         }
         [Reading { dialect, .. }, ..] => Ok(Dialect { offset: start + dialect.offset, ..*dialect }),
     }
@@ -81,15 +81,9 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
         let is_marked = rows[at].fields > rows[at].cells.len() || rows[at + 1].is_set_off;
         let is_table = below.iter().filter(|row| row.fields > 1).count() * 2 > below.len();
         let is_header = is_names(next) || is_marked;
-        match filled(&rows[at]) {
+        match rows[at].cells.len() {
             1 => is_header && (is_table || (is_marked && below.is_empty())),
-            _ => {
-                is_marked
-                    && rows[at + 1..]
-                        .iter()
-                        .take(MAX_TITLE_ROWS)
-                        .any(|row| row.is_set_off && is_names(row) && filled(row) > rows[at].cells.len())
-            }
+            cells => rows[at + 1].is_set_off && is_names(&rows[at + 1]) && filled(&rows[at + 1]) > cells,
         }
     };
     let candidates = 0..rows.len().min(MAX_TITLE_ROWS);
@@ -114,7 +108,9 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
     let merit = (has_names(header), header.fields > 1, percent_fitting, std::cmp::Reverse(at));
     let is_phrase = matches!(&header.cells[..], [only] if only.contains(' '));
     let has_one_gap = below.len() > 1 && below.iter().enumerate().all(|(index, row)| row.is_set_off == (index == 0));
-    let may_be_a_title = names.is_empty() && is_phrase && has_one_gap;
+    let is_word = |row: &Row| row.fields == 1 && !row.cells[0].contains([' ', '`']);
+    let is_below_a_word = at == 1 && is_word(&rows[0]) && !header.is_set_off;
+    let may_be_a_title = names.is_empty() && ((is_phrase && has_one_gap) || is_below_a_word);
     Some(Reading { dialect: Dialect { separator, offset: header.offset }, may_be_a_title, merit })
 }
 

@@ -45,7 +45,8 @@ pub fn write(store: &Store, id: &str, to: Option<PathBuf>, database: &Path) -> R
     let failed = |error: &dyn std::fmt::Display| -> Error {
         Code::Io.error(format!("The results could not be written to {}: {error}.", target.display()))
     };
-    let folder = target.parent().unwrap_or(&target);
+    let place = target.canonicalize().unwrap_or(target.clone());
+    let folder = place.parent().unwrap_or(&place);
     std::fs::create_dir_all(folder).map_err(|error| failed(&error))?;
     check_target(&target, &job.csv_path, database)?;
     let temporary = tempfile::Builder::new()
@@ -81,7 +82,7 @@ pub fn write(store: &Store, id: &str, to: Option<PathBuf>, database: &Path) -> R
         let file = writer.into_inner().map_err(|error| error.into_error())?;
         target.metadata().iter().try_for_each(|old| file.as_file().set_permissions(old.permissions()))?;
         file.as_file().sync_all()?;
-        file.persist(&target)?;
+        file.persist(&place)?;
         Ok(())
     };
     put_in_place().map_err(|error| failed(&error)).map(|()| target.clone())

@@ -40,7 +40,7 @@ pub fn import(request: JobRequest, jobs: &Jobs, is_cancelled: impl Fn() -> bool)
     let definition = define(request, &table);
     export::check_target(&definition.output_csv_path, &path, &jobs.path)?;
     let lease = jobs.leases.take(&definition.id)?;
-    let key = jobs.store.lock().begin_import(&definition, &lease.id)?;
+    let key = jobs.store.lock().as_mut().ok_or_else(super::closed)?.begin_import(&definition, &lease.id)?;
     let mut copy_rows = || loop {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         while batch.len() < BATCH_ROWS && bytes < BATCH_BYTES {
@@ -52,13 +52,13 @@ pub fn import(request: JobRequest, jobs: &Jobs, is_cancelled: impl Fn() -> bool)
             });
         }
         match batch.is_empty() {
+            _ if is_cancelled() => return Err(Error::aborted()),
             true => return Ok(()),
-            false if is_cancelled() => return Err(Error::aborted()),
-            false => jobs.store.lock().add_items(key, &batch)?,
+            false => jobs.store.lock().as_mut().ok_or_else(super::closed)?.add_items(key, &batch)?,
         }
     };
     let copied = copy_rows();
-    let ended = jobs.store.lock().end_import(key, copied.is_ok());
+    let ended = jobs.store.lock().as_mut().ok_or_else(super::closed)?.end_import(key, copied.is_ok());
     copied.and(ended).map(|()| definition.id)
 }
 
@@ -112,7 +112,8 @@ impl Table {
             quotes::Checked::new(Box::new(Cursor::new(sample).chain(text)) as Box<dyn Read>, separator, skipped + 1);
         let reader =
             csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(checked);
-        let mut table = Self { reader, record: csv::ByteRecord::new(), headers: Vec::new(), separator, skipped, is_fenced };
+        let mut table =
+            Self { reader, record: csv::ByteRecord::new(), headers: Vec::new(), separator, skipped, is_fenced };
         let (_, mut cells) = table.next_cells()?.ok_or("it has no header row")?;
         while cells.pop_if(|cell| cell.trim().is_empty()).is_some() {}
         let name = |(number, cell): (usize, &String)| {

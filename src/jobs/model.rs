@@ -89,7 +89,10 @@ pub enum Attempt {
         result: String,
         stop: bool,
     },
-    Failed(String),
+    Failed {
+        error: String,
+        stop: bool,
+    },
     /// It was stopped from outside, which is not the item's failure.
     Abandoned,
 }

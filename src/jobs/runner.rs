@@ -39,7 +39,10 @@ impl<'a> Runner<'a> {
             definition,
             worker: crew.worker.clone(),
             reports: jobs.reports.clone(),
-            stopping: jobs.closing.child_token(),
+            stopping: match &crew.worker {
+                Worker::Function(_) => jobs.closing.child_token(),
+                Worker::Agents { root_stopped, .. } => root_stopped.child_token(),
+            },
         });
         let on_progress = crew.on_progress.clone();
         let worked = Self {
@@ -105,6 +108,7 @@ impl<'a> Runner<'a> {
                 Some(_) = self.workers.join_next() => {}
                 () = slot_is_free(&self.context.worker), if lacks_slots => {}
                 () = self.crew.cancel.cancelled(), if !stopping.is_cancelled() => {}
+                () = self.jobs.closing.cancelled(), if !stopping.is_cancelled() => stopping.cancel(),
                 () = stopping.cancelled(), if !stopping.is_cancelled() => {}
                 () = sleep_until(next_tick) => {}
             }

@@ -266,7 +266,7 @@ fn record(db: &Transaction, job: &Definition, lease: &str, row: i64, attempt: &A
             update("status = 'completed', error = NULL, result = ?4, ended_ms = ?5", &[result, &now])?
         }
         Attempt::Abandoned => update("status = 'pending'", &[])?,
-        Attempt::Failed(error) => update(
+        Attempt::Failed { error, .. } => update(
             "error = ?4, failures = failures + 1, not_before_ms = ?5 + (?7 << min(failures, 7)),
              status = iif(failures + 1 < ?6, 'pending', 'failed'), ended_ms = iif(failures + 1 < ?6, NULL, ?5)",
             &[error, &now, &(job.max_attempts as i64), &FIRST_BACKOFF_MS],
@@ -274,7 +274,8 @@ fn record(db: &Transaction, job: &Definition, lease: &str, row: i64, attempt: &A
     };
     let count = "UPDATE jobs SET completed = completed + (?2 IS 'completed'), failed = failed + (?2 IS 'failed') WHERE key = ?1";
     db.prepare_cached(count)?.execute(params![job.key, status])?;
-    if matches!(attempt, Attempt::Completed { stop: true, .. }) && status.is_some() {
+    if matches!(attempt, Attempt::Completed { stop: true, .. } | Attempt::Failed { stop: true, .. }) && status.is_some()
+    {
         let stop = "UPDATE jobs SET status = 'cancelled', error = 'The worker of item ' || (SELECT id FROM items WHERE job = ?1 AND row = ?2) || ' stopped the job.'
                     WHERE key = ?1 AND status = 'running'";
         db.execute(stop, [job.key, row])?;

@@ -59,7 +59,7 @@ impl Template {
 }
 
 fn looks_like_a_name(text: &str) -> bool {
-    text.contains(char::is_alphabetic) && text.chars().all(|c| c.is_alphanumeric() || " _-.".contains(c))
+    text.contains(char::is_alphabetic) && text.chars().all(|c| c.is_alphanumeric() || " _-.()%$€£#/?".contains(c))
 }
 
 fn split(mut rest: &str, mut column: impl FnMut(&str) -> Result<Option<usize>, String>) -> Result<Vec<Part>, String> {

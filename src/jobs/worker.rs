@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::model::{Attempt, Claim, Definition};
 use super::reports::{Assignment, Reports};
 use super::template::Template;
-use crate::agents::{Agents, Slot, SpawnRequest};
+use crate::agents::{Agents, ROOT, Slot, SpawnRequest};
 use crate::callback::{self, Callback};
 use crate::error::{Code, Result};
 
@@ -24,10 +24,10 @@ const MAX_ERROR_BYTES: usize = 4096;
 
 #[derive(Clone)]
 pub enum Worker {
-    /// Returns `{ result, stop }`.
+    /// Returns `{ result, stop }`, or `{ error, stop }`.
     Function(Arc<dyn Callback>),
-    /// Each row gets a child of `from`, which reports its result.
-    Agents { tree: Arc<Agents>, from: String },
+    /// Each row gets a child of the root, which reports its result. Whoever stops the root means its job too.
+    Agents { tree: Arc<Agents>, root_stopped: CancellationToken },
 }
 
 impl Worker {
@@ -35,7 +35,7 @@ impl Worker {
     pub(super) fn capacity(&self) -> Result<usize> {
         match self {
             Self::Function(_) => Ok(usize::MAX),
-            Self::Agents { tree, from } => tree.room_for_workers(from),
+            Self::Agents { tree, .. } => tree.room_for_workers(ROOT),
         }
     }
 }
@@ -71,6 +71,12 @@ impl Outcomes {
     }
 }
 
+impl Attempt {
+    fn failed(error: &str, stop: bool) -> Self {
+        Self::Failed { error: error[..error.floor_char_boundary(MAX_ERROR_BYTES)].into(), stop }
+    }
+}
+
 pub fn validator(schema: &Value) -> Result<jsonschema::Validator> {
     jsonschema::validator_for(schema)
         .map_err(|error| Code::InvalidArguments.error(format!("The output schema is not valid: {error}")))
@@ -97,13 +103,18 @@ impl Context {
         let work = async {
             match &self.worker {
                 Worker::Function(function) => self.call(&**function, &claim).await,
-                Worker::Agents { tree, from } => self.delegate(tree, (from, slot), &claim, &outcomes).await,
+                Worker::Agents { tree, .. } => self.delegate(tree, slot, &claim, &outcomes).await,
             }
         };
         let attempt = match self.stopping.run_until_cancelled(timeout(Duration::from_secs(seconds), work)).await {
             None => Attempt::Abandoned,
-            Some(Err(_)) => Attempt::Failed(format!("The worker ran over its time limit of {seconds} s.")),
-            Some(Ok(Err(error))) => Attempt::Failed(error[..error.floor_char_boundary(MAX_ERROR_BYTES)].into()),
+            // Neither is the item's fault.
+            Some(Ok(Err(error))) if self.stopping.is_cancelled() || error.ends_with(callback::HOST_GONE) => {
+                self.stopping.cancelled().await;
+                Attempt::Abandoned
+            }
+            Some(Err(_)) => Attempt::failed(&format!("The worker ran over its time limit of {seconds} s."), false),
+            Some(Ok(Err(error))) => Attempt::failed(&error, false),
             Some(Ok(Ok(attempt))) => attempt,
         };
         outcomes.end(attempt);
@@ -118,20 +129,25 @@ impl Context {
         struct Answer {
             #[serde(default)]
             result: Value,
+            error: Option<String>,
             stop: bool,
         }
         let instruction = self.template.fill(&claim.values);
         let task = json!({ "jobId": self.definition.id, "itemId": claim.item_id, "rowIndex": claim.row_index, "row": self.row(claim), "instruction": instruction });
-        let Answer { result, stop } = serde_json::from_value(callback::ask(function, &task, Duration::MAX).await?)
-            .map_err(|error| error.to_string())?;
-        self.check(&result).map(|()| Attempt::Completed { result: result.to_string(), stop })
+        let Answer { result, error, stop } =
+            serde_json::from_value(callback::ask(function, &task, Duration::MAX).await?)
+                .map_err(|error| error.to_string())?;
+        Ok(match error.map_or_else(|| self.check(&result), Err) {
+            Ok(()) => Attempt::Completed { result: result.to_string(), stop },
+            Err(error) => Attempt::failed(&error, stop),
+        })
     }
 
     /// What it returns counts only if the agent has not reported.
     async fn delegate(
         self: &Arc<Self>,
         tree: &Arc<Agents>,
-        parent: (&str, Option<Slot>),
+        slot: Option<Slot>,
         claim: &Claim,
         outcomes: &Outcomes,
     ) -> Result<Attempt, String> {
@@ -139,13 +155,8 @@ impl Context {
             Assignment { context: self.clone(), item_id: claim.item_id.clone(), outcomes: outcomes.clone() };
         let (reports, _unassign) = (self.reports.clone(), Unassign(&self.reports, outcomes));
         let assign = move |thread_id: &str| drop(reports.lock().insert(thread_id.into(), assignment));
-        let (from, request) = (parent.0, SpawnRequest { message: self.prompt(claim), ..SpawnRequest::default() });
-        let ended = tree.run_worker(parent, request, false, assign).await;
-        if !tree.is_open(from) || ended.as_ref().is_ok_and(|agent| agent.status_name() == "interrupted") {
-            // Whoever stopped the parent meant its job too.
-            self.stopping.cancel();
-            return Ok(Attempt::Abandoned);
-        }
+        let request = SpawnRequest { message: self.prompt(claim), ..SpawnRequest::default() };
+        let ended = tree.run_worker((ROOT, slot), request, false, assign).await;
         Err(match ended.map_err(|error| error.message)?.error() {
             Some(error) => format!("The worker failed: {error}"),
             None => "The worker ended without calling report_agent_job_result.".into(),
