@@ -18,6 +18,8 @@ export interface ToolContext extends CellContext {
   /** As it was registered, not as the script spells it. */
   name: string;
   namespace?: string;
+  /** The conversation, when the cell runs in a `Toolbox`. */
+  owner?: string;
 }
 
 /**
@@ -137,6 +139,8 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
   kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions";
   environmentId: string;
   callId?: string;
+  /** The conversation, when the call came through a `Toolbox`. */
+  owner?: string;
   /** False only under the policy `always`. For a command, true means that it would run unconfined. */
   beyondSandbox: boolean;
   reason?: string;
@@ -230,6 +234,7 @@ export interface ReleaseOptions {
   reservedByPrefix?: string | readonly string[];
 }
 
+export interface Toolbox extends AsyncDisposable {}
 export interface Agents extends AsyncDisposable {}
 export interface AgentJobs extends AsyncDisposable {}
 
@@ -558,6 +563,22 @@ export declare class PromptGate {
   reset(this: this): void
   /** Like `reset`, and refuses further prompts. */
   close(this: this): Promise<void>
+}
+
+/** The tools that a model is offered, for any number of conversations. */
+export declare class Toolbox {
+  constructor(options: ToolboxOptions & CellRuntimeOptions & ExecSettings)
+  definitions(): Array<ModelTool>
+  /** Answers a model's call. Its mistakes and the user's refusals come back as a reply with `isError`. */
+  call(name: string, input: unknown, options: OwnerOptions & CellCallOptions): Promise<ModelReply>
+  /** Runs a script to its end, for a program instead of a model: it does not yield, and its output is not cut. */
+  run(source: string, options: OwnerOptions & Omit<CellCallOptions, 'interrupt'>): Promise<CellResponse>
+  /** Forgets what was approved for an owner's last turn. */
+  startTurn(owner: string): void
+  /** Ends an owner's cells and commands, and deletes its artifacts. */
+  delete(owner: string): Promise<void>
+  /** Ends every cell and command. Artifacts stay, and a `Workspace` that you gave stays open. */
+  close(): Promise<void>
 }
 
 /**
@@ -930,6 +951,11 @@ export interface OpenToolCall {
   name: string
 }
 
+export interface OwnerOptions {
+  /** The conversation. It has cells, stored values, commands, artifacts and approvals of its own. */
+  owner: string
+}
+
 /** Splits a command line into its simple commands, as permission rules need them. */
 export declare function parseCommand(line: string): ParsedCommand
 
@@ -1068,6 +1094,19 @@ export interface StartOptions {
 export interface TextItem {
   type: 'input_text'
   text: string
+}
+
+export interface ToolboxOptions {
+  /** A folder, or a `Workspace` with its own sandbox and approvals. */
+  workspace: string | Workspace
+  /** For a folder. Default: `workspace-write`. */
+  sandbox?: Sandbox
+  /** For a folder. Without it, whatever the sandbox does not allow is refused. */
+  approve?: Approve
+  /** The tools to offer a model. Default: `exec`, `wait`, `exec_command` and `write_stdin`. Cells reach all of them. */
+  show?: Array<string>
+  /** Where artifacts go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
+  stateDir?: string
 }
 
 /** A tool with what a model needs to know about it. */

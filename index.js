@@ -848,6 +848,7 @@ module.exports.CapturedProcess = nativeBinding.CapturedProcess
 module.exports.CellRuntime = nativeBinding.CellRuntime
 module.exports.ExecSessions = nativeBinding.ExecSessions
 module.exports.PromptGate = nativeBinding.PromptGate
+module.exports.Toolbox = nativeBinding.Toolbox
 module.exports.Workspace = nativeBinding.Workspace
 module.exports.engines = nativeBinding.engines
 module.exports.parseCommand = nativeBinding.parseCommand

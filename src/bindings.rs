@@ -15,6 +15,7 @@ mod gate;
 mod jobs;
 mod options;
 mod promise;
+mod toolbox;
 mod waker;
 mod workspace;
 mod workspace_types;

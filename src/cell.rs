@@ -22,6 +22,7 @@ mod state;
 mod store;
 mod wire;
 
+pub use budget::{DEFAULT_TOKENS, without_middle};
 pub use catalog::{Catalog, Tool};
 pub use limits::Limits;
 pub use observer::{Observation, Until};

@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 
 pub use approval::Approver;
 pub use environment::{Entry, EnvironmentSpec, Metadata};
-pub use permissions::Granted;
+pub use permissions::{Granted, Permissions};
 pub use sandbox::Sandbox;
 pub use search::{Globbed, Grep};
 pub use ssh::SshTarget;
@@ -71,10 +71,21 @@ impl Workspace {
         if specs.is_empty() {
             return Err(Code::InvalidArguments.error("A workspace needs a cwd or some environments."));
         }
-        let environments: Vec<_> = specs.into_iter().map(Environment::new).collect::<Result<_>>()?;
+        Ok(Self::over(specs.into_iter().map(Environment::new).collect::<Result<_>>()?, approver))
+    }
+
+    /// The same environments and connections for another conversation, which starts with nothing approved.
+    pub fn for_owner(&self, owner: &str) -> Self {
+        let forked =
+            Self::over(self.environments.clone(), Approver { owner: Some(owner.into()), ..self.approver.clone() });
+        forked.turn.lock().selected = self.turn.lock().selected.clone();
+        forked
+    }
+
+    fn over(environments: Vec<Arc<Environment>>, approver: Approver) -> Self {
         let grants = vec![Grants::default(); environments.len()];
         let turn = Mutex::new(Turn { number: 0, selected: (0..environments.len()).collect(), grants: grants.clone() });
-        Ok(Self { environments, approver, turn, session_grants: Mutex::new(grants), scratch: OnceLock::new() })
+        Self { environments, approver, turn, session_grants: Mutex::new(grants), scratch: OnceLock::new() }
     }
 
     /// Forgets what was approved for the last turn, and selects the environments of the next (by default, all).
@@ -85,9 +96,16 @@ impl Workspace {
             Some(ids) => ids.iter().map(|id| self.find(&all, id)).collect::<Result<_>>()?,
             None => all,
         };
-        let mut turn = self.turn.lock();
-        *turn = Turn { number: turn.number + 1, selected, grants: vec![Grants::default(); self.environments.len()] };
+        self.forget_turn();
+        self.turn.lock().selected = selected;
         Ok(())
+    }
+
+    /// Starts a turn in the same environments.
+    pub fn forget_turn(&self) {
+        let mut turn = self.turn.lock();
+        turn.number += 1;
+        turn.grants.fill(Grants::default());
     }
 
     /// Tells a model where it can work.

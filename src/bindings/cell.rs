@@ -84,7 +84,7 @@ impl CellRuntime {
     /// The `exec` and `wait` tools to offer a model. The description of `exec` declares this session's tools.
     #[napi(catch_unwind)]
     pub fn definitions(&self) -> Vec<ModelTool> {
-        toolbox::cell::definitions(&self.tools).into_iter().map(Into::into).collect()
+        toolbox::cell::definitions(self.tools.declarations()).into_iter().map(Into::into).collect()
     }
 
     /// Answers a model's call of `exec` or `wait`. Its mistakes come back as a reply with `isError`.
@@ -111,7 +111,11 @@ impl CellRuntime {
                 interrupt: call.token("interrupt", options.interrupt)?,
             };
             let (name, input) = (argument::<String>("name", name)?, options::json(env, "input", input)?);
-            Ok(async move { Ok(ModelReply::from(caller.call(&name, input).await)) })
+            Ok(async move {
+                Ok(ModelReply::from(
+                    caller.call(&name, input).await.map_or_else(toolbox::Reply::from, toolbox::cell::reply),
+                ))
+            })
         })
     }
 
@@ -184,7 +188,7 @@ fn observation(
     })
 }
 
-fn session_config(env: &Env, options: &CellRuntimeOptions) -> Result<SessionConfig> {
+pub(super) fn session_config(env: &Env, options: &CellRuntimeOptions) -> Result<SessionConfig> {
     let wanted = |engine: &&Engine| options.engine.as_deref().is_none_or(|name| name == <&str>::from(*engine));
     let engine = *Engine::BUILT_IN.iter().find(wanted).ok_or_else(|| {
         invalid(format!(
@@ -216,7 +220,11 @@ fn session_config(env: &Env, options: &CellRuntimeOptions) -> Result<SessionConf
     })
 }
 
-fn catalog(env: &Env, tools: Option<Object>) -> Result<Arc<Catalog>> {
+fn catalog(env: &Env, object: Option<Object>) -> Result<Arc<Catalog>> {
+    Catalog::new(tools(env, object)?).map(Arc::new)
+}
+
+pub(super) fn tools(env: &Env, tools: Option<Object>) -> Result<Vec<Tool>> {
     let mut entries = Vec::new();
     if let Some(tools) = tools {
         if expect_type("tools", tools, ValueType::Object)?.is_array()? {
@@ -229,7 +237,7 @@ fn catalog(env: &Env, tools: Option<Object>) -> Result<Arc<Catalog>> {
             );
         }
     }
-    Ok(Arc::new(Catalog::new(entries)?))
+    Ok(entries)
 }
 
 fn tool(env: &Env, key: &str, value: Unknown) -> Result<Tool> {
@@ -253,7 +261,7 @@ fn tool(env: &Env, key: &str, value: Unknown) -> Result<Tool> {
     }
 }
 
-fn locale_env(env: &Env) -> Result<Vec<(String, String)>> {
+pub(super) fn locale_env(env: &Env) -> Result<Vec<(String, String)>> {
     let variables = options::process_env(env)?;
     let read = |name: &&str| Some((name.to_string(), variables.get::<String>(name).ok()??));
     Ok(LOCALE_VARIABLES.iter().filter_map(read).collect())

@@ -48,7 +48,7 @@ impl ExecSessions {
             let mut group = Group::of(env, options)?;
             let (own, settings): (ExecSessionsOptions, _) = (group.read()?, group.read()?);
             group.finish()?;
-            let launcher = workspace_or_folder(own.workspace, Sandbox::FullAccess)?;
+            let launcher = workspace_or_folder(own.workspace, Sandbox::FullAccess, Default::default())?;
             let settings = settings_of(env, settings, own.state_dir)?;
             let owner = own.owner.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
             Ok(Self {
@@ -185,8 +185,13 @@ impl ExecSessions {
             let BackgroundOptions { command, cwd, timeout_seconds, shell, env: extra } = group.read()?;
             let (sessions, invocation, variables) =
                 (self.sessions.clone(), self.invocation(call, group, cwd)?, variables(env, "env", extra)?);
-            let request =
-                BackgroundRequest { command, shell, deadline: seconds(timeout_seconds)?, started: Instant::now() };
+            let request = BackgroundRequest {
+                command,
+                shell,
+                deadline: seconds(timeout_seconds)?,
+                started: Instant::now(),
+                scope: invocation.scope.clone(),
+            };
             Ok(async move { sessions.start_background(request, &invocation, variables).await })
         })
     }
@@ -262,9 +267,10 @@ impl ExecSessions {
             let age = amount("startedAt", started_at)?
                 .and_then(|ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms))?.elapsed().ok());
             let started = age.and_then(|age| Instant::now().checked_sub(age)).unwrap_or_else(Instant::now);
-            Ok(self
-                .sessions
-                .adopt(BackgroundRequest { command, shell, deadline: seconds(timeout_seconds)?, started }, process))
+            Ok(self.sessions.adopt(
+                BackgroundRequest { command, shell, deadline: seconds(timeout_seconds)?, started, scope: None },
+                process,
+            ))
         })
     }
 
@@ -351,6 +357,7 @@ impl ExecSessions {
             yield_time: amount("yieldTimeMs", options.yield_time_ms)?.map(Duration::from_millis),
             wait_for: options.wait_for.map(|pattern| self.pattern(pattern)).transpose()?,
             max_tokens: amount("maxOutputTokens", options.max_output_tokens)?,
+            unbudgeted: false,
             screen: options.screen == Some(true),
         })
     }

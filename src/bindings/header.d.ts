@@ -18,6 +18,8 @@ export interface ToolContext extends CellContext {
   /** As it was registered, not as the script spells it. */
   name: string;
   namespace?: string;
+  /** The conversation, when the cell runs in a `Toolbox`. */
+  owner?: string;
 }
 
 /**
@@ -137,6 +139,8 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
   kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions";
   environmentId: string;
   callId?: string;
+  /** The conversation, when the call came through a `Toolbox`. */
+  owner?: string;
   /** False only under the policy `always`. For a command, true means that it would run unconfined. */
   beyondSandbox: boolean;
   reason?: string;
@@ -230,6 +234,7 @@ export interface ReleaseOptions {
   reservedByPrefix?: string | readonly string[];
 }
 
+export interface Toolbox extends AsyncDisposable {}
 export interface Agents extends AsyncDisposable {}
 export interface AgentJobs extends AsyncDisposable {}
 

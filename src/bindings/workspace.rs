@@ -43,6 +43,7 @@ impl Workspace {
                     .map(|name| options::choice("approvalPolicy", &name))
                     .transpose()?
                     .unwrap_or_default(),
+                owner: None,
             };
             Ok(Self { core: Arc::new(workspace::Workspace::new(specs, approver)?) })
         })
@@ -300,12 +301,12 @@ impl Workspace {
     }
 }
 
-/// A `Workspace`, or a folder with the sandbox that the caller gives to one.
-pub(super) fn workspace_or_folder(value: Unknown, sandbox: Sandbox) -> Result<Core> {
+/// A `Workspace`, or a folder with the sandbox and the approver that the caller gives to one.
+pub(super) fn workspace_or_folder(value: Unknown, sandbox: Sandbox, approver: Approver) -> Result<Core> {
     if value.get_type()? != ValueType::String {
         return Ok(argument::<Reference<Workspace>>("workspace", value)?.core.clone());
     }
-    Ok(Arc::new(workspace::Workspace::new(vec![local(argument("workspace", value)?, sandbox)], Approver::default())?))
+    Ok(Arc::new(workspace::Workspace::new(vec![local(argument("workspace", value)?, sandbox)], approver)?))
 }
 
 fn local(cwd: String, sandbox: Sandbox) -> EnvironmentSpec {
@@ -329,7 +330,7 @@ fn environment(env: &Env, value: Unknown, default: &Sandbox) -> Result<Environme
     Ok(EnvironmentSpec { id, cwd, ssh: ssh.map(target).transpose()?, shell, sandbox })
 }
 
-fn sandbox(env: &Env, value: Unknown) -> Result<Sandbox> {
+pub(super) fn sandbox(env: &Env, value: Unknown) -> Result<Sandbox> {
     if value.get_type()? != ValueType::String {
         let SandboxRoots { readable_roots, writable_roots, network } = options::read(env, Some(value))?;
         return Ok(Sandbox::Limited {

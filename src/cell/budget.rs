@@ -68,7 +68,7 @@ fn charge_in_order(items: Vec<Item>, mut budget: usize) -> Vec<Item> {
     kept
 }
 
-fn without_middle(text: String, budget: usize) -> String {
+pub fn without_middle(text: String, budget: usize) -> String {
     let total = tokens::for_bytes(text.len());
     if total <= budget {
         return text;

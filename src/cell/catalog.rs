@@ -12,6 +12,7 @@ use crate::error::{Code, Result};
 /// The model calls these itself; a cell that could would start cells without end.
 const NEVER_NESTED: [&str; 2] = ["exec", "wait"];
 
+#[derive(Clone)]
 pub struct Tool {
     pub name: String,
     pub namespace: Option<String>,

@@ -25,6 +25,7 @@ use crate::error::{Code, Result};
 
 static LIVE_CELLS: AtomicUsize = AtomicUsize::new(0);
 
+#[derive(Clone)]
 pub struct SessionConfig {
     pub engine: Engine,
     pub limits: Limits,

@@ -138,6 +138,12 @@ impl Artifacts {
         Ok(spawn_blocking(search).await??)
     }
 
+    /// Deletes all of this owner's artifacts.
+    pub async fn purge(&self) {
+        let folder = self.folder();
+        let _ = spawn_blocking(|| fs::remove_dir_all(folder)).await;
+    }
+
     async fn open(&self, path: &str) -> Result<Vec<File>> {
         let missing = || -> Error {
             Code::NotFound

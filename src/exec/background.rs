@@ -12,7 +12,7 @@ use super::artifacts::Artifact;
 use super::budget;
 use super::command::{Command, End, Stop};
 use super::launcher::Program;
-use super::sessions::{Invocation, Sessions, Setup, Shell, new_handle};
+use super::sessions::{Invocation, Scope, Sessions, Setup, Shell, is_in, new_handle};
 use super::wire::Exit;
 use crate::error::{Code, Result};
 use crate::watched::Watched;
@@ -25,6 +25,7 @@ pub struct BackgroundRequest {
     /// Counted from `started`.
     pub deadline: Option<Duration>,
     pub started: Instant,
+    pub scope: Option<Scope>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -103,6 +104,10 @@ struct JobState {
 }
 
 impl Jobs {
+    pub fn running_in(&self, scope: &Scope) -> impl Iterator<Item = String> {
+        self.running().filter(move |job| is_in(&job.request.scope, scope)).map(|job| job.id.clone())
+    }
+
     fn running(&self) -> impl Iterator<Item = &Arc<Job>> {
         self.all.values().filter(|job| job.state.lock().last.is_none())
     }

@@ -133,9 +133,8 @@ impl Command {
 }
 
 impl State {
-    pub fn new(input: Option<File>, terminal: Option<Terminal>) -> Self {
-        let (unread, silence, input) =
-            (Unread::new(super::unread::DEFAULT_CAP), Silence::new(Instant::now()), input.map(Arc::new));
+    pub fn new(unread_cap: usize, input: Option<File>, terminal: Option<Terminal>) -> Self {
+        let (unread, silence, input) = (Unread::new(unread_cap), Silence::new(Instant::now()), input.map(Arc::new));
         Self {
             started: true,
             unread,

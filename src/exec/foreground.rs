@@ -112,8 +112,12 @@ impl Sessions {
             tokio::spawn(feed(command.clone(), stdin));
         }
         let shell = self.config.shell.program.clone();
-        let in_the_background =
-            |deadline| self.adopt(BackgroundRequest { command: line, shell, deadline, started }, command.clone());
+        let in_the_background = |deadline| {
+            self.adopt(
+                BackgroundRequest { command: line, shell, deadline, started, scope: invocation.scope.clone() },
+                command.clone(),
+            )
+        };
 
         if in_background {
             let id = in_the_background(

@@ -14,13 +14,15 @@ use super::artifacts::Artifact;
 use super::command::{Command, End, Stop};
 use super::launcher::Program;
 use super::polling::Polling;
-use super::sessions::{Invocation, MAX_TEXT_BYTES, Sessions, Setup, new_handle};
+use super::sessions::{Invocation, MAX_TEXT_BYTES, Scope, Sessions, Setup, is_in, new_handle};
 use super::wire::{Exit, Streams};
-use super::{budget, input, transcript};
+use super::{budget, input, transcript, unread};
 use crate::error::{Code, Error, Result};
 
 const DEFAULT_TOKENS: usize = 2000;
 const MAX_TOKENS: usize = 8192;
+/// How much unread output a command keeps for a caller that has no budget.
+const UNBUDGETED_CAP: usize = 16 << 20;
 const DEFAULT_YIELD: Duration = Duration::from_secs(10);
 const YIELD_AFTER_INPUT: Duration = Duration::from_millis(250);
 const WRITE_PATIENCE: Duration = Duration::from_secs(30);
@@ -40,6 +42,8 @@ pub struct Poll {
     pub yield_time: Option<Duration>,
     pub wait_for: Option<Arc<Regex>>,
     pub max_tokens: Option<u64>,
+    /// The caller is a program, not a model, and `max_tokens` has no default and no ceiling.
+    pub unbudgeted: bool,
     pub screen: bool,
 }
 
@@ -93,6 +97,7 @@ pub struct Handles {
 struct Handle {
     id: String,
     command: Arc<Command>,
+    scope: Option<Scope>,
     /// Calls on one handle run in turn.
     turn: tokio::sync::Mutex<()>,
 }
@@ -116,15 +121,26 @@ impl Sessions {
             }
         }
         let reservation = self.reserve()?;
-        let setup =
-            Setup { streams, defaults: quiet_variables(streams, &invocation.host_env), raw, ..Setup::default() };
+        let unread_cap = if poll.unbudgeted { UNBUDGETED_CAP } else { unread::DEFAULT_CAP };
+        let setup = Setup {
+            streams,
+            defaults: quiet_variables(streams, &invocation.host_env),
+            unread_cap,
+            raw,
+            ..Setup::default()
+        };
         let command = self.start(Program::Line { text: &cmd, shell: &self.config.shell }, &invocation, setup).await;
         // These are mistakes in the call, on this face.
         let command = command.map_err(|error| match error.code {
             Code::PathEscapesWorkspace | Code::InvalidExecDir => Code::InvalidArguments.error(error.message),
             _ => error,
         })?;
-        let handle = Arc::new(Handle { id: new_handle("sh"), command, turn: Default::default() });
+        let handle = Arc::new(Handle {
+            id: new_handle("sh"),
+            command,
+            scope: invocation.scope.clone(),
+            turn: Default::default(),
+        });
         self.polled.lock().open.insert(handle.id.clone(), handle.clone());
         drop(reservation);
 
@@ -179,12 +195,25 @@ impl Sessions {
         Ok(())
     }
 
+    /// The handles that were started in `scope` and are still running.
+    pub fn running_in(&self, scope: &Scope) -> Vec<String> {
+        let is_running =
+            |handle: &&Arc<Handle>| is_in(&handle.scope, scope) && handle.command.state.lock().end.is_none();
+        let mut ids: Vec<_> =
+            self.polled.lock().open.values().filter(is_running).map(|handle| handle.id.clone()).collect();
+        ids.extend(self.background.lock().running_in(scope));
+        ids
+    }
+
     pub fn forget(&self, id: &str) {
         self.polled.lock().open.remove(id);
     }
 
     async fn read(&self, handle: &Handle, poll: &Poll) -> Readout {
-        let tokens = poll.max_tokens.map_or(DEFAULT_TOKENS, |tokens| tokens as usize).clamp(1, MAX_TOKENS);
+        let tokens = match poll.max_tokens.map(|tokens| tokens as usize) {
+            tokens if poll.unbudgeted => tokens.unwrap_or(usize::MAX).max(1),
+            tokens => tokens.unwrap_or(DEFAULT_TOKENS).clamp(1, MAX_TOKENS),
+        };
         let (excerpt, mut readout, incomplete) = {
             let state = &mut *handle.command.state.lock();
             let mut readout = state.end.as_ref().map_or_else(

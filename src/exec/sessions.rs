@@ -19,7 +19,7 @@ use super::screen::Screen;
 use super::transcript::Transcript;
 use super::tree::{self, Tree};
 use super::wire::{Exit, Start, Streams};
-use super::{background, polled};
+use super::{background, polled, unread};
 use crate::callback::{self, Callback};
 use crate::error::{Code, Error, Result};
 use crate::shell;
@@ -94,12 +94,19 @@ pub(super) struct Setup {
     /// The owner's own variables override the first of these, and the second override those.
     pub defaults: Vec<(String, String)>,
     pub overrides: Vec<(String, String)>,
+    pub unread_cap: usize,
     pub raw: bool,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { streams: Streams::Output, defaults: Vec::new(), overrides: Vec::new(), raw: false }
+        Self {
+            streams: Streams::Output,
+            defaults: Vec::new(),
+            overrides: Vec::new(),
+            unread_cap: unread::DEFAULT_CAP,
+            raw: false,
+        }
     }
 }
 
@@ -192,7 +199,7 @@ impl Sessions {
             match prepared {
                 Prepared::Launch(launch) => self.launch(launch, invocation, &setup, transcript).await,
                 Prepared::Done { output, exit_code, shown_cwd } => {
-                    let mut state = State::new(None, None);
+                    let mut state = State::new(setup.unread_cap, None, None);
                     state.capture(output.as_bytes());
                     (state.end, state.gone) = (Some(End::exited(Exit::Code(exit_code))), true);
                     transcript.lock().await.pending = output.into();
@@ -298,7 +305,7 @@ impl Sessions {
             }
             _ => None,
         };
-        let state = Watched::new(State { started: relay.is_none(), ..State::new(input, terminal) });
+        let state = Watched::new(State { started: relay.is_none(), ..State::new(setup.unread_cap, input, terminal) });
         let (stops, stop_requests) = mpsc::unbounded_channel::<Stop>();
         let command = Arc::new(Command { pid: Some(tree.pid), shown_cwd, state, transcript, stops });
 
@@ -329,6 +336,6 @@ pub(super) fn new_handle(prefix: &str) -> String {
     format!("{prefix}_{}", &uuid::Uuid::new_v4().simple().to_string()[..10])
 }
 
-fn is_in(own: &Option<Scope>, scope: &Scope) -> bool {
+pub(super) fn is_in(own: &Option<Scope>, scope: &Scope) -> bool {
     own.as_ref().is_some_and(|own| Arc::ptr_eq(own, scope))
 }

@@ -28,10 +28,11 @@ struct WaitInput {
     terminate: Option<bool>,
 }
 
-pub fn definitions(tools: &Catalog) -> Vec<Definition> {
+/// `more` are paragraphs about the tools that a script can call.
+pub fn definitions(more: impl Iterator<Item = String>) -> Vec<Definition> {
     let exec = Definition {
         name: "exec",
-        description: tools.declarations().fold(include_str!("exec.md").into(), |text, tool| text + "\n" + &tool + "\n"),
+        description: more.fold(include_str!("exec.md").into(), |text, tool| text + "\n" + &tool + "\n"),
         input_schema: json!({
             "type": "object",
             "properties": { "source": { "type": "string" } },
@@ -68,13 +69,12 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub async fn call(self, name: &str, input: Value) -> Reply {
-        let response = match name {
+    pub async fn call(self, name: &str, input: Value) -> Result<Response> {
+        match name {
             "exec" => self.exec(input).await,
             "wait" => self.wait(input).await,
             _ => Err(Code::InvalidArguments.error(format!("There is no tool named {name:?}. Use exec or wait."))),
-        };
-        response.map_or_else(Reply::from, reply)
+        }
     }
 
     async fn exec(self, input: Value) -> Result<Response> {
@@ -83,10 +83,25 @@ impl Caller {
             Value::String(source) => source,
             other => parse_input::<ExecInput>("exec", other)?.source,
         };
-        let observation = self.observation(None, None);
-        let Self { session, tools, env, call_id, .. } = self;
-        let request = CellRequest { source, tool_call_id: call_id, tools, env, on_notify: None, on_closed: None };
-        Ok(session.execute(request, observation)?.await)
+        Ok(self.session.execute(self.request(source), self.observation(None, None))?.await)
+    }
+
+    /// Runs a script to its end for a program, which has no budget and no use for yields.
+    pub async fn run(self, source: String) -> Result<Response> {
+        let unlimited = || self.observation(Some(u64::MAX), Some(u32::MAX.into()));
+        let mut response = self.session.execute(self.request(source), unlimited())?.await;
+        while matches!(response.status, Status::Yielded) {
+            let mut items = response.items;
+            response = self.session.wait(response.cell_id, unlimited())?.await;
+            items.append(&mut response.items);
+            response.items = items;
+        }
+        Ok(response)
+    }
+
+    fn request(&self, source: String) -> CellRequest {
+        let (tool_call_id, tools, env) = (self.call_id.clone(), self.tools.clone(), self.env.clone());
+        CellRequest { source, tool_call_id, tools, env, on_notify: None, on_closed: None }
     }
 
     async fn wait(self, input: Value) -> Result<Response> {
@@ -103,7 +118,7 @@ impl Caller {
     }
 }
 
-fn reply(Response { cell_id, status, items, error, wall_time }: Response) -> Reply {
+pub fn reply(Response { cell_id, status, items, error, wall_time }: Response) -> Reply {
     let headline = match status {
         Status::Yielded | Status::Pending { .. } => {
             format!("Script still running as cell {cell_id}; call wait for more")

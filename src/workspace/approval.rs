@@ -27,6 +27,7 @@ pub enum ApprovalPolicy {
 pub struct Approver {
     pub callback: Option<Arc<dyn Callback>>,
     pub policy: ApprovalPolicy,
+    pub owner: Option<String>,
 }
 
 /// The callback's argument. `header.d.ts` documents it.
@@ -37,6 +38,7 @@ pub struct Request<'a> {
     pub kind: &'static str,
     pub environment_id: &'a str,
     pub call_id: Option<&'a str>,
+    pub owner: Option<&'a str>,
     pub beyond_sandbox: bool,
     pub reason: Option<&'a str>,
     pub cwd: String,
@@ -64,11 +66,11 @@ impl Workspace {
 
     /// `Ok(None)` is a plain no, and `Err` says why there was no answer. The user may take any time.
     pub(super) async fn ask(&self, request: Request<'_>) -> Result<Option<(Scope, Value)>, String> {
-        let Approver { callback, policy } = &self.approver;
+        let Approver { callback, policy, owner } = &self.approver;
         let callback = callback.as_ref().filter(|_| *policy != ApprovalPolicy::Never).ok_or("approvals are off")?;
         let turn = self.turn.lock().number;
         let is_for_permissions = request.permissions.is_some();
-        let answer = callback::ask(&**callback, &request, Duration::MAX).await?;
+        let answer = callback::ask(&**callback, &Request { owner: owner.as_deref(), ..request }, Duration::MAX).await?;
         let scope = match &answer {
             Value::Bool(true) => Some(Scope::Once),
             Value::String(scope) => scope.parse().ok(),

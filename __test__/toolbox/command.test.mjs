@@ -1,0 +1,118 @@
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+import { allGone } from "../support/exec.mjs";
+import { jobsTest, numbers } from "../support/jobs.mjs";
+import { temporaryFolder } from "../support/processes.mjs";
+
+const CLI = fileURLToPath(new URL("../../dist/cli.mjs", import.meta.url));
+const env = { ...process.env, XDG_STATE_HOME: temporaryFolder() };
+const command = (cwd, ...args) => spawnSync(process.execPath, [CLI, ...args], { cwd, env, encoding: "utf8" });
+
+/** `connect(flags, answer)` starts the server for the official client. With `answer`, that client can ask its user. */
+function mcpTest(name, body) {
+  test(name, { timeout: 60_000 }, async () => {
+    const [folder, clients] = [temporaryFolder(), []];
+    async function connect(flags = [], answer) {
+      const client = new Client({ name: "test", version: "1" }, { capabilities: answer ? { elicitation: {} } : {} });
+      if (answer) client.setRequestHandler(ElicitRequestSchema, ({ params }) => ({ action: answer(params.message) }));
+      clients.push(client);
+      const args = [CLI, "mcp", ...flags];
+      await client.connect(new StdioClientTransport({ command: process.execPath, args, cwd: folder, env }));
+      return client;
+    }
+    try {
+      await body({ folder, connect });
+    } finally {
+      await Promise.all(clients.map((client) => client.close()));
+    }
+  });
+}
+
+mcpTest("mcp lists its tools, runs a cell, and returns images and errors", async ({ connect }) => {
+  const client = await connect();
+  assert.equal((await client.listTools()).tools.map(({ name }) => name).join(), "exec,wait,exec_command,write_stdin");
+  const source = `text((await tools.exec_command({ cmd: "echo hi" })).output); image("data:image/png;base64,AAAA");`;
+  const { content, isError } = await client.callTool({ name: "exec", arguments: { source } });
+  const image = { type: "image", mimeType: "image/png", data: "AAAA" };
+  assert.deepEqual([content.slice(1), isError], [[{ type: "text", text: "hi\n" }, image], false]);
+  assert.equal((await client.callTool({ name: "exec", arguments: { source: "throw 1" } })).isError, true);
+});
+
+mcpTest("mcp writes outside the workspace only with the user's word or a flag", async ({ connect }) => {
+  const questions = [];
+  const user = (action) => (question) => (questions.push(question), action);
+  for (const [flags, answer, expected] of [
+    [[], undefined, false],
+    [[], user("decline"), false],
+    [[], user("accept"), true],
+    [["--yes"], undefined, true],
+  ]) {
+    const [client, file] = [await connect(flags, answer), join(temporaryFolder(), "f")];
+    const reply = await client.callTool({ name: "exec_command", arguments: { cmd: `touch ${file}`, escalate: "Why" } });
+    assert.deepEqual([existsSync(file), reply.isError], [expected, !expected]);
+  }
+  assert.equal(questions.length, 2);
+  assert.match(questions[0], /outside the sandbox.*\n"touch .*"\nReason: "Why"/);
+});
+
+mcpTest("mcp leaves no command behind when its client goes, or it is killed", async ({ connect }) => {
+  for (const end of [(client) => client.close(), (client) => process.kill(client.transport.pid, "SIGKILL")]) {
+    const client = await connect();
+    const input = { cmd: "echo $$; exec sleep 30", wait_for: "\\n" };
+    const { content } = await client.callTool({ name: "exec_command", arguments: input });
+    const server = client.transport.pid;
+    await end(client);
+    await allGone([server, Number(JSON.parse(content[0].text).output)]);
+  }
+});
+
+test("run prints a script's whole output, and its exit code tells how it went", { timeout: 60_000 }, () => {
+  const folder = temporaryFolder();
+  writeFileSync(
+    join(folder, "good.js"),
+    `text((await tools.glob({ pattern: "g*" })).paths); yield_control(); text("x".repeat(99999))`,
+  );
+  writeFileSync(join(folder, "bad.js"), `text("before"); await tools.read_file({ path: "absent" })`);
+  const [good, bad] = [command(folder, "run", "good.js"), command(folder, "run", "bad.js")];
+  assert.deepEqual([good.status, good.stdout], [0, `["good.js"]\n${"x".repeat(99_999)}\n`]);
+  assert.deepEqual([bad.status, bad.stdout], [1, "before\n"]);
+  assert.match(bad.stderr, /absent/);
+});
+
+test("each command has help, and a wrong command line exits with 2", { timeout: 60_000 }, () => {
+  const folder = temporaryFolder();
+  for (const name of [[], ["mcp"], ["run"], ["jobs"]]) {
+    const { status, stdout } = command(folder, ...name, "--help");
+    assert.deepEqual([status, stdout.startsWith(`Usage: agent-tack ${name}`)], [0, true]);
+  }
+  for (const [cause, ...args] of [
+    [/Name a command/],
+    [/no command "serve"/, "serve"],
+    [/Name one file/, "run"],
+    [/--fast/, "mcp", "--fast"],
+    [/no sandbox "off"/, "mcp", "--sandbox", "off"],
+    [/absent is not a folder/, "mcp", "--workspace", "absent"],
+    [/is no action/, "jobs", "export"],
+  ]) {
+    const { status, stderr } = command(folder, ...args);
+    assert.equal(status, 2);
+    assert.match(stderr, cause);
+  }
+});
+
+jobsTest("jobs lists and exports", async ({ run, folder, path }) => {
+  const { jobId, outputCsvPath } = await run(numbers(3));
+  const jobs = (...args) => command(folder, "jobs", "--database", path, ...args);
+  assert.match(jobs().stdout, new RegExp(`^${jobId} +completed +3 of 3 done, 0 failed .*in\\.csv\n$`));
+  assert.equal(JSON.parse(jobs("--json").stdout)[0].jobId, jobId);
+  assert.equal(jobs("export", jobId, "copy.csv").stdout, `${join(folder, "copy.csv")}\n`);
+  assert.equal(readFileSync(join(folder, "copy.csv"), "utf8"), readFileSync(outputCsvPath, "utf8"));
+  assert.equal(jobs("export", "other").status, 1);
+});

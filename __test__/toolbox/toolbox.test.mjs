@@ -1,0 +1,169 @@
+import assert from "node:assert/strict";
+import { existsSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { Toolbox, Workspace } from "../../index.js";
+import { texts } from "../support/cells.mjs";
+import { allGone } from "../support/exec.mjs";
+import { eventually, isAlive, temporaryFolder } from "../support/processes.mjs";
+
+/** `open(options)` gives a toolbox on `folder`, with `ask(name, input)` for a reply's text and `script(source)` for a cell's. */
+function toolboxTest(name, body) {
+  test(name, { timeout: 60_000 }, async () => {
+    const [folder, stateDir, all] = [temporaryFolder(), temporaryFolder(), []];
+    function open(options) {
+      const box = all[all.push(new Toolbox({ workspace: folder, stateDir, ...options })) - 1];
+      async function ask(tool, input, more) {
+        const reply = await box.call(tool, input, { owner: "one", ...more });
+        return (reply.isError ? "ERROR " : "") + texts(reply).join("\n");
+      }
+      const script = async (source, more) =>
+        (await ask("exec", { source }, more)).replace(/^Script completed.*\n?/, "");
+      return { box, ask, script };
+    }
+    try {
+      await body({ folder, stateDir, open });
+    } finally {
+      await Promise.all(all.map((box) => box.close()));
+    }
+  });
+}
+
+const patchTo = (path) => `*** Begin Patch\n*** Add File: ${path}\n+hello\n*** End Patch`;
+
+toolboxTest("the default tools are few and short, however many a cell can reach", async ({ open }) => {
+  const tools = Object.fromEntries(
+    Array.from({ length: 200 }, (_, index) => [`t${index}`, (_input, { owner }) => owner]),
+  );
+  const { box, ask, script } = open({ tools });
+  assert.deepEqual(box.definitions(), open().box.definitions());
+  assert.equal(
+    box
+      .definitions()
+      .map(({ name }) => name)
+      .join(),
+    "exec,wait,exec_command,write_stdin",
+  );
+  assert.ok(JSON.stringify(box.definitions()).length / 4 < 1500);
+  assert.equal(await script("text(ALL_TOOLS.length + await tools.t7({}))"), "212one");
+  assert.match(await ask("read_file", { path: "a" }), /^ERROR There is no tool named "read_file". Use one of: exec,/);
+});
+
+toolboxTest("a wrong option or input is named", async ({ open, folder }) => {
+  assert.throws(() => open({ show: ["shell"] }), /no tool named "shell".*apply_patch/);
+  assert.throws(() => open({ shows: [] }), /Unknown option "shows"/);
+  assert.throws(() => open({ tools: { grep() {} } }), /would both be tools.grep/);
+  assert.throws(() => open({ workspace: new Workspace({ cwd: folder }), approve() {} }), /Give them to the Workspace/);
+  const { box, ask, script } = open();
+  await assert.rejects(box.call("exec", {}), /owner/);
+  assert.match(await ask("exec_command", { command: "ls" }), /^ERROR .*unknown field `command`, expected one of `cmd`/);
+  assert.match(await ask("exec_command", { cmd: 1 }), /^ERROR .*cmd: invalid type/);
+  assert.match(await script("await tools.grep({})"), /^ERROR [^]*missing field `pattern`/);
+});
+
+toolboxTest("a cell gets whole values, and a model gets them cut", async ({ open, folder }) => {
+  const { ask, script } = open({ show: ["exec", "exec_command", "read_file", "grep", "read_artifact"] });
+  const source = `const { output, exit_code } = await tools.exec_command({ cmd: "seq 200000 | tee n.txt" });
+    const { matches } = await tools.grep({ pattern: "7$" });
+    text([output.length, exit_code, (await tools.read_file({ path: "n.txt" })) === output, matches.length]);`;
+  assert.equal(await script(source), JSON.stringify([readFileSync(join(folder, "n.txt")).length, 0, true, 20_000]));
+
+  const { output, artifact } = JSON.parse(await ask("exec_command", { cmd: "cat n.txt" }));
+  assert.ok(output.length < 40_000 && output.endsWith("200000\n"));
+  assert.equal(JSON.parse(await ask("read_artifact", { path: artifact.path, offset: -7 })).text, "200000\n");
+  const [, last, next] = (await ask("read_file", { path: "n.txt" })).match(/(\d+)\n\[There is more.*offset (\d+)/);
+  assert.equal(await ask("read_file", { path: "n.txt", offset: +next, limit: 1 }), `${+last + 1}\n`);
+  const found = JSON.parse(await ask("grep", { pattern: "7$" }));
+  assert.deepEqual([found.matches.length, found.truncated], [100, true]);
+});
+
+toolboxTest("a model drives a REPL, and only its own", async ({ open }) => {
+  const { ask } = open();
+  const { session_id } = JSON.parse(await ask("exec_command", { cmd: "python3 -q", tty: true, wait_for: ">>> " }));
+  const typed = { session_id, chars: "6 * 7\n", wait_for: "42" };
+  assert.match(await ask("write_stdin", typed, { owner: "two" }), /^ERROR There is no session/);
+  assert.match(JSON.parse(await ask("write_stdin", typed)).output, /42/);
+});
+
+toolboxTest("bash reports failures, and runs in the background", async ({ open }) => {
+  const { ask } = open({ show: ["bash", "check_background_command", "stop_background_command"] });
+  assert.match(await ask("bash", { command: "cat; exit 3", stdin: "typed" }), /^ERROR typed\n\[Exit code 3\]$/);
+  const { session_id } = JSON.parse(await ask("bash", { command: "echo pid $$; sleep 30", run_in_background: true }));
+  const [, pid] = await eventually(async () =>
+    (await ask("check_background_command", { session_id })).match(/pid (\d+)/),
+  );
+  await ask("stop_background_command", { session_id });
+  await allGone([+pid]);
+});
+
+const START = `text((await tools.exec_command({ cmd: "echo pid $$; exec sleep 30", wait_for: "\\\\n" })).output);`;
+const pidIn = (text) => Number(text.match(/pid (\d+)/)[1]);
+
+toolboxTest("C46: a terminated cell's commands end, and a finished cell's are named", async ({ open }) => {
+  const { ask, script } = open();
+  const finished = await script(START);
+  assert.match(finished, /\[Commands that are still running: sh\S+\.\]/);
+  const yielded = await script(`${START} yield_control(); await new Promise(() => {});`);
+  await ask("wait", { cell_id: yielded.match(/as cell (\d+)/)[1], terminate: true });
+  assert.deepEqual([isAlive(pidIn(yielded)), isAlive(pidIn(finished))], [false, true]);
+});
+
+toolboxTest("C46: an abort ends the command that a cell is waiting for", async ({ open, folder }) => {
+  const [controller, file] = [new AbortController(), join(folder, "pid")];
+  const source = `await tools.exec_command({ cmd: "echo pid $$ > p; mv p pid; exec sleep 30" })`;
+  const reply = open().script(source, { signal: controller.signal });
+  await eventually(() => existsSync(file));
+  controller.abort();
+  assert.match(await reply, /^Script terminated/);
+  await allGone([pidIn(readFileSync(file, "utf8"))]);
+});
+
+toolboxTest("deleting a conversation frees all that it owned, and nothing else", async ({ open, stateDir }) => {
+  const { box, ask, script } = open();
+  const artifacts = () => readdirSync(stateDir, { recursive: true }).filter((name) => name.endsWith(".txt")).length;
+  const pids = [];
+  for (const owner of ["one", "two"]) {
+    pids.push(pidIn(await script(`store("k", "${owner}"); ${START}`, { owner })));
+    await ask("exec_command", { cmd: "seq 100000" }, { owner });
+  }
+  assert.equal(artifacts(), 2);
+  await box.delete("one");
+  assert.deepEqual([pids.map(isAlive), artifacts()], [[false, true], 1]);
+  const stored = (owner) => script(`text(load("k") ?? "none")`, { owner });
+  assert.deepEqual([await stored("one"), await stored("two")], ["none", "two"]);
+  await box.close();
+  assert.equal(isAlive(pids[1]), false);
+  await assert.rejects(stored("two"), { code: "closed" });
+});
+
+toolboxTest("by default nothing outside the workspace is written, on any path", async ({ open, folder }) => {
+  const [{ ask, script }, outside] = [open({ show: ["exec", "exec_command", "apply_patch"] }), temporaryFolder()];
+  const file = join(outside, "f");
+  for (const [tool, input] of [
+    ["exec_command", { cmd: `touch ${file}` }],
+    ["exec_command", { cmd: `touch ${file}`, escalate: "Please" }],
+    ["apply_patch", { patch: patchTo(file) }],
+  ]) {
+    assert.match(await ask(tool, input), /denied|approv/);
+    assert.match(await script(`text(await tools.${tool}(${JSON.stringify(input)}))`), /denied|approv/);
+  }
+  assert.deepEqual(readdirSync(outside), []);
+  assert.match(await ask("apply_patch", { patch: patchTo("a.txt") }), /A a\.txt/);
+  assert.equal(readFileSync(join(folder, "a.txt"), "utf8"), "hello\n");
+});
+
+toolboxTest("an approval names its conversation, and holds only there and for its turn", async ({ open }) => {
+  const [asked, path] = [[], join(temporaryFolder(), "secret")];
+  writeFileSync(path, "42");
+  const approve = ({ owner, callId, kind }) => (asked.push(`${owner} ${callId} ${kind}`), owner === "one" && "turn");
+  const { box, script } = open({ approve });
+  const read = (more) => script(`text(await tools.read_file({ path: ${JSON.stringify(path)} }))`, more);
+  assert.deepEqual([await read({ callId: "a" }), await read({ callId: "b" })], ["42", "42"]);
+  assert.match(await read({ owner: "two", callId: "c" }), /^ERROR/);
+  box.startTurn("one");
+  const request = JSON.stringify({ permissions: { file_system: { read: [path] } } });
+  assert.match(await script(`text(await tools.request_permissions(${request}))`, { callId: "d" }), /secret.*"turn"/);
+  box.startTurn("one");
+  await read({ callId: "e" });
+  assert.deepEqual(asked, ["one a read", "two c read", "one d permissions", "one e read"]);
+});

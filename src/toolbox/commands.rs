@@ -1,0 +1,213 @@
+//! The tools that run commands and read their saved output. A field's comment is what the model is told.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::native::{Call, Native};
+use crate::error::{Code, Result};
+use crate::exec::{self, BashRequest, BashResult, ExecRequest, Invocation, Poll, Stdin, Streams, Typed};
+
+/// Each call costs a model a turn, so it may not ask for an answer before there can be one.
+const MIN_YIELD_MS: u64 = 250;
+const MAX_YIELD_MS: u64 = 30_000;
+const MAX_POLL_MS: u64 = 300_000;
+const PAGE_BYTES: u64 = 16_000;
+
+pub fn tools() -> Vec<Native> {
+    vec![
+        Native::new(
+            "exec_command",
+            "Runs a shell command, and returns {status, output, exit_code}. One that is still running when the yield time is up \
+             returns a session_id for write_stdin.",
+            exec_command,
+        ),
+        Native::new(
+            "write_stdin",
+            "Types into a running command, or only waits for it, and returns its new output. \"\\u0003\" interrupts it.",
+            write_stdin,
+        ),
+        Native::new("bash", "Runs a shell command. One that outlasts its timeout goes on in the background.", bash),
+        Native::new("check_background_command", "Gives the status and output of a background command of bash.", check),
+        Native::new("stop_background_command", "Kills a background command of bash, and all that it started.", stop),
+        Native::new(
+            "read_artifact",
+            "Reads a page of a command's saved output: {text, next_offset, size_bytes}.",
+            read_artifact,
+        ),
+        Native::new(
+            "search_artifact",
+            "Finds lines in a command's saved output: {matches, truncated}.",
+            search_artifact,
+        ),
+    ]
+}
+
+impl Call {
+    fn invocation(
+        &self,
+        workdir: Option<String>,
+        environment_id: Option<String>,
+        escalation: Option<String>,
+    ) -> Invocation {
+        Invocation {
+            workdir,
+            environment_id,
+            escalation,
+            host_env: self.conversation.host_env.lock().clone(),
+            call_id: self.id.clone(),
+            scope: self.cell_id.as_ref().map(|cell| self.conversation.exec.scope(cell)),
+            detach: false,
+            cancel: self.cancel.clone(),
+        }
+    }
+
+    fn poll(
+        &self,
+        (yield_ms, longest): (Option<u64>, u64),
+        wait_for: Option<String>,
+        max_tokens: Option<u64>,
+    ) -> Result<Poll> {
+        let unbudgeted = self.cell_id.is_some();
+        let yield_ms = yield_ms.map(|ms| if unbudgeted { ms } else { ms.clamp(MIN_YIELD_MS, longest) });
+        let wait_for = wait_for.as_deref().map(exec::wait_pattern).transpose()?;
+        Ok(Poll { yield_time: yield_ms.map(Duration::from_millis), wait_for, max_tokens, unbudgeted, screen: false })
+    }
+
+    fn answer(&self, result: BashResult) -> Result<Value> {
+        if self.cell_id.is_some() {
+            return Ok(json!(result));
+        }
+        let BashResult { status, mut content, metadata, .. } = result;
+        content.extend(metadata.exit_code.filter(|code| *code != 0).map(|code| format!("\n[Exit code {code}]")));
+        content.extend(metadata.note.map(|note| format!("\n[{note}]")));
+        if status == "error" { Err(Code::CommandFailed.error(content)) } else { Ok(content.into()) }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ExecCommand {
+    cmd: String,
+    workdir: Option<String>,
+    /// Keep its input open.
+    interactive: Option<bool>,
+    /// Give it a terminal, as a REPL needs.
+    tty: Option<bool>,
+    /// Default 10000
+    yield_time_ms: Option<u64>,
+    /// Return once the output matches this regex.
+    wait_for: Option<String>,
+    max_output_tokens: Option<u64>,
+    environment_id: Option<String>,
+    /// Why it must run outside the sandbox. The user is asked.
+    escalate: Option<String>,
+}
+
+async fn exec_command(call: Call, input: ExecCommand) -> Result<Value> {
+    let poll = call.poll((input.yield_time_ms, MAX_YIELD_MS), input.wait_for, input.max_output_tokens)?;
+    let request = ExecRequest {
+        cmd: input.cmd,
+        streams: Streams::new(input.interactive == Some(true), input.tty == Some(true)),
+        raw: false,
+        invocation: call.invocation(input.workdir, input.environment_id, input.escalate),
+    };
+    call.conversation.exec.exec_command(request, poll).await.map(|(readout, _)| json!(readout))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WriteStdin {
+    session_id: String,
+    chars: Option<String>,
+    /// Then close its input.
+    eof: Option<bool>,
+    /// Default 250 after input, else 10000; up to 300000 with no input
+    yield_time_ms: Option<u64>,
+    /// Return once the output matches this regex.
+    wait_for: Option<String>,
+    max_output_tokens: Option<u64>,
+    /// Also return its terminal's screen.
+    screen: Option<bool>,
+}
+
+async fn write_stdin(call: Call, input: WriteStdin) -> Result<Value> {
+    let typed = Typed { chars: input.chars.unwrap_or_default(), eof: input.eof == Some(true) };
+    let longest = if typed.chars.is_empty() && !typed.eof { MAX_POLL_MS } else { MAX_YIELD_MS };
+    let poll = call.poll((input.yield_time_ms, longest), input.wait_for, input.max_output_tokens)?;
+    let poll = Poll { screen: input.screen == Some(true), ..poll };
+    call.conversation.exec.write_stdin(&input.session_id, typed, poll, &call.cancel).await.map(|readout| json!(readout))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Bash {
+    command: String,
+    exec_dir: Option<String>,
+    /// Seconds. Default 300
+    timeout: Option<u64>,
+    stdin: Option<String>,
+    /// Answer y to every prompt.
+    auto_confirm: Option<bool>,
+    run_in_background: Option<bool>,
+    environment_id: Option<String>,
+    /// Why it must run outside the sandbox. The user is asked.
+    escalate: Option<String>,
+}
+
+async fn bash(call: Call, input: Bash) -> Result<Value> {
+    let request = BashRequest {
+        command: input.command,
+        timeout_seconds: input.timeout,
+        stdin: Stdin { text: input.stdin, auto_confirm: input.auto_confirm == Some(true) },
+        in_background: input.run_in_background == Some(true),
+        invocation: call.invocation(input.exec_dir, input.environment_id, input.escalate),
+    };
+    call.answer(call.conversation.exec.bash(request).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Background {
+    session_id: String,
+}
+
+async fn check(call: Call, input: Background) -> Result<Value> {
+    call.answer(call.conversation.exec.check_background_command(&input.session_id).await)
+}
+
+async fn stop(call: Call, input: Background) -> Result<Value> {
+    call.answer(call.conversation.exec.stop_background_command(&input.session_id).await)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ReadArtifact {
+    path: String,
+    /// In bytes. A negative one counts from the end.
+    offset: Option<i64>,
+    length: Option<u64>,
+}
+
+async fn read_artifact(call: Call, ReadArtifact { path, offset, length }: ReadArtifact) -> Result<Value> {
+    let length =
+        if call.cell_id.is_some() { length.unwrap_or(1 << 20) } else { length.unwrap_or(PAGE_BYTES).min(PAGE_BYTES) };
+    let page = call.conversation.exec.artifacts.read(&path, offset.unwrap_or(0), length);
+    call.unless_stopped(page).await.map(|page| json!(page))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SearchArtifact {
+    path: String,
+    /// A regex.
+    pattern: String,
+    limit: Option<usize>,
+}
+
+async fn search_artifact(call: Call, SearchArtifact { path, pattern, limit }: SearchArtifact) -> Result<Value> {
+    let found = call.conversation.exec.artifacts.search(&path, &pattern, call.limit(limit));
+    call.unless_stopped(found).await.map(|found| json!(found))
+}
