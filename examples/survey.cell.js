@@ -24,6 +24,13 @@ for (const { path, lines } of files.sort((a, b) => b.lines - a.lines).slice(0, 3
 if (unreadable > 0) text(`${unreadable} could not be read`);
 
 const commands = ["git rev-list --count HEAD", "git log -1 --format=%s"];
-const [commits, latest] = await Promise.all(commands.map((cmd) => tools.exec_command({ cmd }).catch(() => ({}))));
-text(commits.exitCode === 0 ? `${commits.output.trim()} commits, the latest: ${latest.output.trim()}` : "No commits");
+// Where the system cannot confine a command, it is refused.
+const git = (cmd) => tools.exec_command({ cmd }).catch((refusal) => ({ output: refusal }));
+const [commits, latest] = await Promise.all(commands.map(git));
+text(
+  commits.exit_code === 0
+    ? `${commits.output.trim()} commits, the latest: ${latest.output.trim()}`
+    : `git: ${commits.output.trim().split("\n")[0]}`,
+);
+// For survey.mjs, which shows it beside the size of this report.
 text(bytes);

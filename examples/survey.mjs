@@ -9,17 +9,21 @@ const folder = argument
   ? resolve(process.env.INIT_CWD ?? ".", argument)
   : fileURLToPath(new URL("..", import.meta.url));
 const source = await readFile(new URL("survey.cell.js", import.meta.url), "utf8");
-const toolbox = new Toolbox({ workspace: folder, sandbox: "read-only" });
+
+async function survey() {
+  const toolbox = new Toolbox({ workspace: folder, sandbox: "read-only" });
+  const { items, errorText } = await toolbox.run(source, { owner: "survey" }).finally(() => toolbox.close());
+  if (errorText) throw new Error(errorText);
+  return items;
+}
 
 const started = performance.now();
-const { items, errorText } = await toolbox.run(source, { owner: "survey" });
-const elapsed = Math.round(performance.now() - started);
-await toolbox.close();
-
-if (errorText) {
-  console.error(`Cannot survey ${folder}: ${errorText}`);
+const items = await survey().catch((error) => {
+  console.error(`Cannot survey ${folder}: ${error.message}`);
   process.exit(1);
-}
+});
+const elapsed = Math.round(performance.now() - started);
+
 const lines = items.map((item) => (item.type === "input_text" ? item.text : ""));
 const [bytesRead, report] = [Number(lines.pop()), lines.join("\n")];
 const count = (/** @type {number} */ number) => number.toLocaleString("en");
