@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 // The `agent-tack` command. It exits with 0 on success, 1 on a failure and 2 on a wrong command line.
-import { UsageError } from "./commands/arguments.mjs";
+import { UsageError } from "./commands/common.mjs";
 
 const HELP = `Usage: agent-tack COMMAND [--help]
 

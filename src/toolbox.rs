@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use conversation::{Conversation, Origin};
 
-use crate::cell::{Catalog, Item, SessionConfig, Tool};
+use crate::cell::{Catalog, DEFAULT_TOKENS, Item, SessionConfig, Tool, without_middle};
 use crate::error::{Code, Error, Result};
 use crate::exec;
 use crate::workspace::Workspace;
@@ -54,7 +54,8 @@ impl Toolbox {
         all.extend(native::ALL.iter().map(|tool| tool.definition.clone()));
         let find =
             |name: &String| all.iter().find(|tool| tool.name == name).cloned().ok_or_else(|| unknown_tool(name, &all));
-        let shown = shown.unwrap_or_else(|| SHOWN_BY_DEFAULT.map(String::from).into());
+        let shown: indexmap::IndexSet<_> =
+            shown.unwrap_or_else(|| SHOWN_BY_DEFAULT.map(String::from).into()).into_iter().collect();
         let definitions = shown.iter().map(find).collect::<Result<_>>()?;
         Ok(Self { setup, definitions, conversations: Mutex::default(), closing: parent.child_token() })
     }
@@ -62,6 +63,11 @@ impl Toolbox {
     /// A model can call directly only what it was offered.
     pub fn check_offered(&self, name: &str) -> Result<()> {
         let is_offered = self.definitions.iter().any(|tool| tool.name == name);
+        if !is_offered && native::ALL.iter().any(|tool| tool.definition.name == name) {
+            return Err(
+                Code::InvalidArguments.error(format!("{name} is only for scripts. Call tools.{name} inside exec."))
+            );
+        }
         is_offered.then_some(()).ok_or_else(|| unknown_tool(name, &self.definitions))
     }
 
@@ -110,11 +116,16 @@ pub struct Reply {
 
 impl From<Error> for Reply {
     fn from(error: Error) -> Self {
-        Self { items: vec![Item::Text(error.message)], is_error: true }
+        Self { items: vec![Item::Text(without_middle(error.message, DEFAULT_TOKENS))], is_error: true }
     }
 }
 
 fn parse_input<T: DeserializeOwned>(tool: &str, input: Value) -> Result<T> {
+    if !input.is_object() {
+        return Err(
+            Code::InvalidArguments.error(format!("The input of {tool} must be an object with its named arguments."))
+        );
+    }
     serde_path_to_error::deserialize(input).map_err(|error| {
         Code::InvalidArguments.error(format!("Invalid input for {tool}: {error}. Fix it and call again."))
     })

@@ -63,7 +63,8 @@ mcpTest("mcp writes outside the workspace only with the user's word or a flag", 
 });
 
 mcpTest("mcp leaves no command behind when its client goes, or it is killed", async ({ connect }) => {
-  for (const end of [(client) => client.close(), (client) => process.kill(client.transport.pid, "SIGKILL")]) {
+  const kill = (signal) => (client) => process.kill(client.transport.pid, signal);
+  for (const end of [(client) => client.close(), kill("SIGTERM"), kill("SIGKILL")]) {
     const client = await connect();
     const input = { cmd: "echo $$; exec sleep 30", wait_for: "\\n" };
     const { content } = await client.callTool({ name: "exec_command", arguments: input });
@@ -99,6 +100,7 @@ test("each command has help, and a wrong command line exits with 2", { timeout: 
     [/--fast/, "mcp", "--fast"],
     [/no sandbox "off"/, "mcp", "--sandbox", "off"],
     [/absent is not a folder/, "mcp", "--workspace", "absent"],
+    [/no tool named "nope"/, "mcp", "--show", "nope"],
     [/is no action/, "jobs", "export"],
   ]) {
     const { status, stderr } = command(folder, ...args);

@@ -46,7 +46,8 @@ toolboxTest("the default tools are few and short, however many a cell can reach"
   );
   assert.ok(JSON.stringify(box.definitions()).length / 4 < 1500);
   assert.equal(await script("text(ALL_TOOLS.length + await tools.t7({}))"), "212one");
-  assert.match(await ask("read_file", { path: "a" }), /^ERROR There is no tool named "read_file". Use one of: exec,/);
+  assert.match(await ask("read_file", { path: "a" }), /^ERROR .*Call tools.read_file inside exec/);
+  assert.match(await ask("cat", {}), /^ERROR There is no tool named "cat". Use one of: exec,/);
 });
 
 toolboxTest("a wrong option or input is named", async ({ open, folder }) => {
@@ -70,11 +71,25 @@ toolboxTest("a cell gets whole values, and a model gets them cut", async ({ open
 
   const { output, artifact } = JSON.parse(await ask("exec_command", { cmd: "cat n.txt" }));
   assert.ok(output.length < 40_000 && output.endsWith("200000\n"));
-  assert.equal(JSON.parse(await ask("read_artifact", { path: artifact.path, offset: -7 })).text, "200000\n");
+  assert.equal(
+    await ask("read_artifact", { path: artifact.path, offset: -7 }),
+    "200000\n\n[Bytes 1288888 to 1288895 of 1288895]",
+  );
   const [, last, next] = (await ask("read_file", { path: "n.txt" })).match(/(\d+)\n\[There is more.*offset (\d+)/);
   assert.equal(await ask("read_file", { path: "n.txt", offset: +next, limit: 1 }), `${+last + 1}\n`);
   const found = JSON.parse(await ask("grep", { pattern: "7$" }));
   assert.deepEqual([found.matches.length, found.truncated], [100, true]);
+});
+
+toolboxTest("a reply that does not fit says where the rest is", async ({ open, folder }) => {
+  const { ask } = open({ show: ["bash", "read_file", "grep", "read_artifact"] });
+  const [, path] = (await ask("bash", { command: "seq 100000" })).match(/For read_artifact: (.*)\]/);
+  assert.match(await ask("read_artifact", { path }), /^1\n2\n[^]*Bytes 0 to 32000 of/);
+  writeFileSync(join(folder, "wide"), `${"x".repeat(60_000)}\n${`needle${"x".repeat(900)}\n`.repeat(100)}`);
+  assert.match(await ask("read_file", { path: "wide" }), /^x{32000}\n\[Line 1 is cut/);
+  const { matches, truncated } = JSON.parse(await ask("grep", { pattern: "needle", include: "", path: "" }));
+  assert.deepEqual([matches[0].line, truncated], [2, true]);
+  assert.match(await ask("bash", "ls"), /^ERROR The input of bash must be an object/);
 });
 
 toolboxTest("a model drives a REPL, and only its own", async ({ open }) => {

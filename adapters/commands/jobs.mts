@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { AgentJobs, type Job } from "../../index.js";
-import { UsageError } from "./arguments.mjs";
+import { UsageError } from "./common.mjs";
 
 export const help = `Usage: agent-tack jobs [options]                    list the jobs, newest first
        agent-tack jobs export ID [FILE] [options]   write a job's results, and print where

@@ -5,8 +5,8 @@ import { parseArgs } from "node:util";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { CallToolRequestSchema, type ContentBlock, ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
-import { type Approve, type ApprovalRequest, type ModelReply, Toolbox } from "../../index.js";
-import { WORKSPACE_FLAGS, WORKSPACE_HELP, workspaceOptions } from "./arguments.mjs";
+import { type Approve, type ApprovalRequest, type ModelReply } from "../../index.js";
+import { WORKSPACE_FLAGS, WORKSPACE_HELP, openToolbox, stopSignal, workspaceOptions } from "./common.mjs";
 
 export const help = `Usage: agent-tack mcp [options]
 
@@ -51,7 +51,7 @@ export async function main(args: string[]): Promise<void> {
   const { name, version } = createRequire(import.meta.url)("../../package.json");
   const server = new Server({ name, version }, { capabilities: { tools: {} } });
   const show = values.show?.split(",").map((tool) => tool.trim());
-  await using toolbox = new Toolbox({ approve: askThrough(server), show, ...workspaceOptions(values) });
+  await using toolbox = openToolbox({ approve: askThrough(server), show, ...workspaceOptions(values) });
   const owner = randomUUID();
 
   server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: toolbox.definitions() }));
@@ -60,7 +60,8 @@ export async function main(args: string[]): Promise<void> {
     return { content: reply.items.map(toBlock), isError: reply.isError };
   });
   await server.connect(new StdioServerTransport());
-  await finished(process.stdin);
+  // However the input ends, the client is gone.
+  await finished(process.stdin, { signal: stopSignal() }).catch(() => {});
   await server.close();
   await toolbox.delete(owner);
 }

@@ -1,7 +1,7 @@
+import { randomUUID } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { parseArgs } from "node:util";
-import { Toolbox } from "../../index.js";
-import { UsageError, WORKSPACE_FLAGS, WORKSPACE_HELP, workspaceOptions } from "./arguments.mjs";
+import { UsageError, WORKSPACE_FLAGS, WORKSPACE_HELP, openToolbox, stopSignal, workspaceOptions } from "./common.mjs";
 
 export const help = `Usage: agent-tack run FILE [options]
 
@@ -13,10 +13,12 @@ export async function main(args: string[]): Promise<void> {
   const { values, positionals } = parseArgs({ args, options: WORKSPACE_FLAGS, allowPositionals: true });
   if (positionals.length !== 1) throw new UsageError("Name one file.");
   const source = await readFile(positionals[0], "utf8");
-  await using toolbox = new Toolbox(workspaceOptions(values));
-  const { items, errorText } = await toolbox.run(source, { owner: "run" });
+  await using toolbox = openToolbox(workspaceOptions(values));
+  const [owner, signal] = [randomUUID(), stopSignal()];
+  const { status, items, errorText } = await toolbox.run(source, { owner, signal });
+  await toolbox.delete(owner);
   for (const item of items) {
     console.log(item.type === "input_text" ? item.text : item.type === "input_image" ? item.imageUrl : item.audioUrl);
   }
-  if (errorText !== undefined) throw new Error(errorText);
+  if (errorText !== undefined || status !== "result") throw new Error(errorText ?? "The script was stopped.");
 }

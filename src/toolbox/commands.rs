@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::native::{Call, Native};
+use super::native::{Call, Native, PAGE_BYTES};
 use crate::error::{Code, Result};
 use crate::exec::{self, BashRequest, BashResult, ExecRequest, Invocation, Poll, Stdin, Streams, Typed};
 
@@ -14,14 +14,14 @@ use crate::exec::{self, BashRequest, BashResult, ExecRequest, Invocation, Poll, 
 const MIN_YIELD_MS: u64 = 250;
 const MAX_YIELD_MS: u64 = 30_000;
 const MAX_POLL_MS: u64 = 300_000;
-const PAGE_BYTES: u64 = 16_000;
 
 pub fn tools() -> Vec<Native> {
     vec![
         Native::new(
             "exec_command",
             "Runs a shell command, and returns {status, output, exit_code}. One that is still running when the yield time is up \
-             returns a session_id for write_stdin.",
+             returns a session_id for write_stdin. Long output is saved as an artifact, which is no file: use tools.read_artifact or \
+             tools.search_artifact inside exec.",
             exec_command,
         ),
         Native::new(
@@ -80,7 +80,8 @@ impl Call {
         if self.cell_id.is_some() {
             return Ok(json!(result));
         }
-        let BashResult { status, mut content, metadata, .. } = result;
+        let BashResult { status, mut content, metadata, artifact, .. } = result;
+        content.extend(artifact.map(|artifact| format!("\n[For read_artifact: {}]", artifact.path)));
         content.extend(metadata.exit_code.filter(|code| *code != 0).map(|code| format!("\n[Exit code {code}]")));
         content.extend(metadata.note.map(|note| format!("\n[{note}]")));
         if status == "error" { Err(Code::CommandFailed.error(content)) } else { Ok(content.into()) }
@@ -192,10 +193,17 @@ struct ReadArtifact {
 }
 
 async fn read_artifact(call: Call, ReadArtifact { path, offset, length }: ReadArtifact) -> Result<Value> {
-    let length =
-        if call.cell_id.is_some() { length.unwrap_or(1 << 20) } else { length.unwrap_or(PAGE_BYTES).min(PAGE_BYTES) };
+    let length = if call.cell_id.is_some() {
+        length.unwrap_or(1 << 20)
+    } else {
+        length.unwrap_or(u64::MAX).min(PAGE_BYTES as u64)
+    };
     let page = call.conversation.exec.artifacts.read(&path, offset.unwrap_or(0), length);
-    call.unless_stopped(page).await.map(|page| json!(page))
+    let page = call.unless_stopped(page).await?;
+    Ok(match call.cell_id {
+        Some(_) => json!(page),
+        None => format!("{}\n[Bytes {} to {} of {}]", page.text, page.offset, page.next_offset, page.size_bytes).into(),
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -209,5 +217,6 @@ struct SearchArtifact {
 
 async fn search_artifact(call: Call, SearchArtifact { path, pattern, limit }: SearchArtifact) -> Result<Value> {
     let found = call.conversation.exec.artifacts.search(&path, &pattern, call.limit(limit));
-    call.unless_stopped(found).await.map(|found| json!(found))
+    let found = call.unless_stopped(found).await?;
+    call.listing("matches", found.matches, found.truncated).await
 }

@@ -5,13 +5,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
-use super::native::{Call, Native};
+use super::native::{Call, Native, PAGE_BYTES};
 use crate::error::{Code, Result};
 use crate::workspace::{self, Access, Permissions};
 
 const MODEL_RESULTS: usize = 100;
 const MAX_RESULTS: usize = 1_000_000;
-const PAGE_BYTES: usize = 32_000;
 
 pub fn tools() -> Vec<Native> {
     vec![
@@ -75,7 +74,13 @@ async fn read_file(call: Call, ReadFile { path, offset, limit, environment_id }:
 fn page<'a>(lines: impl Iterator<Item = &'a str>, first: usize) -> String {
     let mut page = String::new();
     for (index, line) in lines.enumerate() {
-        if index > 0 && page.len() + line.len() > PAGE_BYTES {
+        if index == 0 && line.len() > PAGE_BYTES {
+            let (start, next) = (&line[..line.floor_char_boundary(PAGE_BYTES)], first + 1);
+            return format!(
+                "{start}\n[Line {first} is cut here; tools.read_file inside exec returns all of it. The next has offset {next}.]"
+            );
+        }
+        if page.len() + line.len() > PAGE_BYTES {
             return format!("{page}[There is more. Call again with offset {}.]", first + index);
         }
         page += line;
@@ -95,7 +100,8 @@ struct Glob {
 async fn glob(call: Call, Glob { pattern, path, limit, environment_id }: Glob) -> Result<Value> {
     let access = call.access(environment_id);
     let found = call.conversation.workspace.glob(&pattern, path.as_deref(), call.limit(limit), &access);
-    call.unless_stopped(found).await.map(|found| json!(found))
+    let found = call.unless_stopped(found).await?;
+    call.listing("paths", found.paths, found.truncated).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -119,7 +125,7 @@ async fn grep(call: Call, Grep { pattern, path, include, ignore_case, limit, env
         max_matches: call.limit(limit),
     };
     let found = call.unless_stopped(call.conversation.workspace.grep(grep, &call.access(environment_id))).await?;
-    Ok(spawn_blocking(move || json!(found)).await?)
+    call.listing("matches", found.matches, found.truncated).await
 }
 
 #[derive(Deserialize, JsonSchema)]

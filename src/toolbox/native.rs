@@ -7,9 +7,9 @@ use futures_util::future::BoxFuture;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Conversation, Definition, Reply, commands, files, parse_input};
@@ -18,6 +18,9 @@ use crate::cell::{DEFAULT_TOKENS, Item, Tool, without_middle};
 use crate::error::{Code, Error, Result};
 
 pub static ALL: LazyLock<Vec<Native>> = LazyLock::new(|| commands::tools().into_iter().chain(files::tools()).collect());
+
+/// Well within the budget of one reply.
+pub const PAGE_BYTES: usize = 32_000;
 
 type Run = dyn Fn(Call, Value) -> BoxFuture<'static, Result<Value>> + Send + Sync;
 
@@ -36,6 +39,27 @@ pub struct Call {
 }
 
 impl Call {
+    /// A list of results, which for a model ends where its budget does.
+    pub async fn listing<T: Serialize + Send + 'static>(
+        &self,
+        key: &'static str,
+        mut items: Vec<T>,
+        mut truncated: bool,
+    ) -> Result<Value> {
+        if self.cell_id.is_none() {
+            let mut bytes = 0;
+            let is_over = |item: &T| {
+                bytes += json!(item).to_string().len() + 1;
+                bytes > PAGE_BYTES
+            };
+            if let Some(count) = items.iter().position(is_over) {
+                items.truncate(count);
+                truncated = true;
+            }
+        }
+        Ok(tokio::task::spawn_blocking(move || json!({ key: items, "truncated": truncated })).await?)
+    }
+
     /// For work that can be dropped at any moment.
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let work = self.conversation.closing.run_until_cancelled(work);
@@ -58,7 +82,14 @@ impl Native {
         }
     }
 
-    pub async fn run(&self, call: Call, input: Value) -> Result<Value> {
+    pub async fn run(&self, call: Call, mut input: Value) -> Result<Value> {
+        // Models fill in optional arguments that they have no use for.
+        let is_required = |name: &String| {
+            self.definition.input_schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == name))
+        };
+        if let Some(fields) = input.as_object_mut() {
+            fields.retain(|name, value| value != "" || is_required(name));
+        }
         (self.run)(call, input).await
     }
 }

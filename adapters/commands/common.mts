@@ -1,7 +1,7 @@
-// What the commands' command lines have in common.
+// What the commands have in common.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import type { ToolboxOptions } from "../../index.js";
+import { Toolbox, type ToolboxOptions } from "../../index.js";
 
 export class UsageError extends Error {}
 
@@ -24,4 +24,19 @@ export function workspaceOptions(flags: { workspace?: string; sandbox?: string; 
   const sandbox = SANDBOXES.find((name) => name === (flags.sandbox ?? "workspace-write"));
   if (!sandbox) throw new UsageError(`There is no sandbox "${flags.sandbox}".`);
   return { workspace, sandbox, ...(flags.yes && { approve: () => true }) };
+}
+
+export function openToolbox(options: ToolboxOptions): Toolbox {
+  try {
+    return new Toolbox(options);
+  } catch (error) {
+    throw Object(error).code === "invalid_arguments" ? new UsageError(Object(error).message) : error;
+  }
+}
+
+/** Aborted by the first SIGINT or SIGTERM, so that a command can clean up. */
+export function stopSignal(): AbortSignal {
+  const controller = new AbortController();
+  for (const name of ["SIGINT", "SIGTERM"]) process.once(name, () => controller.abort());
+  return controller.signal;
 }
