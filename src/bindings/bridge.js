@@ -21,7 +21,7 @@
   /** @type {Map<number, (input: unknown, context: object) => unknown>} */
   const callbacks = new Map();
   /** A controller is made only if the callback reads its signal. @type {Map<number, { controller?: AbortController }>} */
-  const calls = new Map();
+  let calls = new Map();
 
   // One getter for all calls: V8 would give each object with a getter of its own a shape that outlives it.
   const CALL = Symbol("call");
@@ -137,6 +137,8 @@
         finishCall(call, ERROR_OUTCOME, messageOf(thrown));
       }
       calls.delete(call);
+      // An old Map's discarded tables keep its new ones alive, which makes V8 grow its young generation to the limit.
+      if (calls.size === 0) calls = new Map();
     },
 
     /** @type {(call: number) => void} */
