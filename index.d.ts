@@ -121,8 +121,13 @@ export interface BackgroundSnapshot {
 }
 
 export interface ParsedCommand {
-  /** A wrapper, such as `env` or `bash -c`, comes before what it runs. Quoting is removed; expansions stay as written. */
-  commands: { argv: string[] }[];
+  /** A wrapper, such as `env` or `bash -c`, comes before what it runs. */
+  commands: {
+    /** Quoting is removed; expansions stay as written. */
+    argv: string[];
+    /** As it was written, with its assignments and redirections. Of a wrapped command, its words. */
+    source: string;
+  }[];
   /** The line does not parse, or runs something that is only known at run time. Judge it as a whole. */
   opaque: boolean;
 }
@@ -144,18 +149,36 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
   /** False only under the policy `always`. For a command, true means that it would run unconfined. */
   beyondSandbox: boolean;
   reason?: string;
+  /** The environment's folder. */
+  root: string;
   cwd: string;
   /** Absolute, with links resolved. For a command: those that it visibly names. */
   paths: string[];
+  /** Those of `paths` that the caller wrote otherwise, such as through a link. */
+  spellings: { written: string; path: string }[];
+  /** Of a command's `paths`: those after `cat` or `<`. */
+  reads?: string[];
+  /** Of a command's `paths`: those after `>`. */
+  writes?: string[];
+  /** The command can be sent text that this request does not show. */
+  openInput?: boolean;
   command?: string;
   patch?: string;
   pattern?: string;
   permissions?: Permissions;
 }
 
-/** `true` is `once`. Anything else that is not listed denies, and so does a throw. An object grants part of a `permissions` request. */
+/** `true` is `once`. Anything else that is not listed denies, and so does a throw. */
 export type Approval =
-  boolean | "deny" | "once" | "turn" | "session" | { permissions: Permissions; scope?: "turn" | "session" };
+  | boolean
+  | "deny"
+  | "once"
+  | "turn"
+  | "session"
+  /** Grants part of a `permissions` request. */
+  | { permissions: Permissions; scope?: "turn" | "session" }
+  /** Allows a `grep`, but not in these absolute paths. `*` is any text, `?` any character, and a leading `!` undoes earlier patterns. */
+  | { hide: string[] };
 
 export type Approve = (request: ApprovalRequest, context: { readonly signal: AbortSignal }) => MaybePromise<Approval>;
 
@@ -234,6 +257,14 @@ export interface ReleaseOptions {
   reservedByPrefix?: string | readonly string[];
 }
 
+export interface ToolUse {
+  tool: string;
+  owner: string;
+  callId?: string;
+  /** A tool that starts agents asks a second time, with what they will be. */
+  child?: { agentType: string; readOnly: boolean };
+}
+
 export interface Toolbox extends AsyncDisposable {}
 export interface Agents extends AsyncDisposable {}
 export interface AgentJobs extends AsyncDisposable {}
@@ -244,6 +275,8 @@ export interface AgentHost {
   create(
     agent: AgentInfo & {
       parentThreadId: string;
+      /** It works on a row of a CSV job, and needs the tool to report with. */
+      worker: boolean;
       instructions: string;
       settings: Record<string, unknown>;
       history?: HistoryItem[];
@@ -325,6 +358,8 @@ export interface AgentMessage {
   content: ({ type: "text"; text: string } | { type: "encrypted"; payload: string })[];
   /** In the outcome of a child's turn. */
   status?: "completed" | "errored";
+  /** In a toolbox's notice, whose author is `runtime`: the id of the command or job that has finished. */
+  subject?: string;
 }
 
 export interface AgentMail {
@@ -568,16 +603,26 @@ export declare class PromptGate {
 /** The tools that a model is offered, for any number of conversations. */
 export declare class Toolbox {
   constructor(options: ToolboxOptions & CellRuntimeOptions & ExecSettings)
-  definitions(): Array<ModelTool>
+  /** The tools to offer a model. A job's `worker` also gets the one to report with. `all` includes those that are not shown. */
+  definitions(audience?: 'agent' | 'worker' | 'all'): Array<ModelTool>
+  /** Replaces the option `tools`, for the scripts that start from now on. */
+  setTools(tools: Tools): void
   /** Answers a model's call. Its mistakes and the user's refusals come back as a reply with `isError`. */
   call(name: string, input: unknown, options: OwnerOptions & CellCallOptions): Promise<ModelReply>
   /** Runs a script to its end, for a program instead of a model: it does not yield, and its output is not cut. */
-  run(source: string, options: OwnerOptions & Omit<CellCallOptions, 'interrupt'>): Promise<CellResponse>
-  /** Forgets what was approved for an owner's last turn. */
-  startTurn(owner: string): void
-  /** Ends an owner's cells and commands, and deletes its artifacts. */
+  run(source: string, options: Pick<OwnerOptions, 'owner'> & Omit<CellCallOptions, 'interrupt'>): Promise<CellResponse>
+  /**
+   * The user has spoken. This forgets what was approved for the last turn, and undoes an `abort`.
+   * The fields in `profile` change what the owner's later children inherit.
+   */
+  startTurn(owner: string, profile?: Omit<AgentProfile, 'threadId'>): void
+  /** The user has stopped an owner. This stops its cells, subagents and jobs, and nothing wakes it until `startTurn`. */
+  abort(owner: string): Promise<void>
+  /** An owner's cells that are running, or whose result has not been collected. */
+  cells(owner: string): Array<CellInfo>
+  /** Ends an owner's cells, commands, subagents and jobs, and deletes its artifacts and the records of its jobs. */
   delete(owner: string): Promise<void>
-  /** Ends every cell and command. Artifacts stay, and a `Workspace` that you gave stays open. */
+  /** Ends every cell, command and subagent. Artifacts stay, jobs can be resumed, and a `Workspace` that you gave stays open. */
   close(): Promise<void>
 }
 
@@ -954,6 +999,12 @@ export interface OpenToolCall {
 export interface OwnerOptions {
   /** The conversation. It has cells, stored values, commands, artifacts and approvals of its own. */
   owner: string
+  /** With a `callId`: gets the latest output, count of rows or `notify()`, at most twice a second. */
+  onProgress?: (text: string) => unknown
+  /** For a host that cuts long replies itself. At least 1,024. */
+  maxReplyBytes?: number
+  /** At least 10. */
+  maxReplyLines?: number
 }
 
 /** Splits a command line into its simple commands, as permission rules need them. */
@@ -1103,10 +1154,22 @@ export interface ToolboxOptions {
   sandbox?: Sandbox
   /** For a folder. Without it, whatever the sandbox does not allow is refused. */
   approve?: Approve
-  /** The tools to offer a model. Default: `exec`, `wait`, `exec_command` and `write_stdin`. Cells reach all of them. */
+  /**
+   * The tools to offer a model. Default: `exec`, `wait`, `exec_command`, `write_stdin` and, with an `agentHost`,
+   * `spawn_agent`, `wait_agent` and `spawn_agents_on_csv`. Cells reach all of them.
+   */
   show?: Array<string>
-  /** Where artifacts go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
+  /** Where artifacts and jobs go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
   stateDir?: string
+  /** Is asked before each of the toolbox's own tools runs, except `exec` and `wait`. Only `true` allows it. */
+  permit?: (use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>
+  /** Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`. */
+  agentHost?: AgentHost
+  /** For each conversation's tree. */
+  agents?: AgentSettings
+  agentHooks?: AgentHooks
+  /** Wakes an idle owner when a command, subagent or job has finished: the gate's `send` gets an `AgentMail`. */
+  gate?: PromptGate
 }
 
 /** A tool with what a model needs to know about it. */

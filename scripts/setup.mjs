@@ -5,6 +5,7 @@ import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const root = fileURLToPath(new URL("..", import.meta.url));
+const QUIET = ["--no-audit", "--no-fund", "--loglevel=error"];
 process.env.PATH = join(root, "node_modules", ".bin") + delimiter + process.env.PATH;
 
 /**
@@ -27,7 +28,13 @@ export function install(folder) {
   const installed = join(folder, "node_modules", ".package-lock.json");
   if (existsSync(installed) && statSync(installed).mtimeMs >= statSync(join(folder, "package-lock.json")).mtimeMs)
     return;
-  run("npm", ["ci", "--include=dev", "--no-audit", "--no-fund", "--loglevel=error"], folder);
+  run("npm", ["ci", "--include=dev", ...QUIET], folder);
+}
+
+/** Both versions are pinned. There is no lock file, because `npm ci` refuses one for opencode 2's optional packages. */
+export function installOpencode() {
+  const flags = ["--no-package-lock", "--ignore-scripts", "--no-bin-links", "--include=dev", "--prefer-offline"];
+  run("npm", ["install", ...flags, ...QUIET], join(root, "__test__", "opencode"));
 }
 
 /** The target that `napi build` passes to cargo. Passing the same one shares its compiled dependencies. */

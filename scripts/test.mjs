@@ -2,7 +2,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { engines } from "../index.js";
-import { hostTarget, root, run } from "./setup.mjs";
+import { hostTarget, installOpencode, root, run } from "./setup.mjs";
 
 // With the build's own settings, nothing but the tests has to be compiled.
 const features = engines().includes("v8") ? ["--features", "v8"] : [];
@@ -11,5 +11,7 @@ run("cargo", ["test", "--quiet", "--locked", "--release", "--target", hostTarget
 const files = readdirSync(join(root, "__test__"), { recursive: true, encoding: "utf8" })
   .filter((file) => file.endsWith(".test.mjs") && !file.includes("node_modules"))
   .map((file) => `./__test__/${file}`);
+installOpencode();
 run(process.execPath, ["--test", "--test-reporter=spec", ...files]);
-run("bun", ["test", "--timeout=60000", ...files]);
+// opencode brings its own Bun.
+run("bun", ["test", "--timeout=60000", ...files.filter((file) => !file.includes("/opencode/"))]);

@@ -20,16 +20,16 @@ use serde_json::{Map, Value};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-pub use config::{Callbacks, Config, Host, Profile};
+pub use config::{Callbacks, Config, Host, OnThread, Profile};
 pub use hooks::{Hook, Hooks};
 pub use mail::{Delivery, Mail, Waker};
 pub use spawn::{Slot, SpawnRequest};
-pub use tree::{Info, ROOT};
+pub use tree::{Info, ROOT, Status};
 
 use crate::error::{Code, Result};
 use crate::watched::Watched;
 use mail::Message;
-use tree::{Status, Tree};
+use tree::Tree;
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 const MAX_WAIT: Duration = Duration::from_secs(3600);
@@ -37,7 +37,7 @@ const MAX_WAIT: Duration = Duration::from_secs(3600);
 /// Agents are named by id, by path, or by the host's id for their thread.
 pub struct Agents {
     config: Config,
-    callbacks: Callbacks,
+    callbacks: Arc<Callbacks>,
     tree: Watched<Tree>,
     closing: CancellationToken,
 }
@@ -53,7 +53,7 @@ pub struct Waited {
 
 impl Agents {
     /// The tree also ends with `parent`.
-    pub fn new(config: Config, callbacks: Callbacks, root: Profile, parent: &CancellationToken) -> Arc<Self> {
+    pub fn new(config: Config, callbacks: Arc<Callbacks>, root: Profile, parent: &CancellationToken) -> Arc<Self> {
         Arc::new(Self {
             tree: Watched::new(Tree::new(root, config.max_threads)),
             config,
@@ -153,11 +153,12 @@ impl Agents {
     /// The user is talking to the root again, so its mail may wake it. `changes` are fields of its profile.
     pub fn resume(self: &Arc<Self>, changes: Map<String, Value>) -> Result<()> {
         let mut tree = self.tree.lock();
-        let old_thread = tree.get(ROOT).profile.thread_id.clone();
-        tree.get(ROOT).profile.change(changes)?;
-        if tree.get(ROOT).profile.thread_id != old_thread {
+        let mut profile = tree.get(ROOT).profile.clone();
+        profile.change(changes)?;
+        if tree.get(ROOT).profile.thread_id != profile.thread_id {
             self.withdraw_wake_up(&mut tree);
         }
+        tree.get(ROOT).profile = profile;
         tree.get(ROOT).is_muted = false;
         self.dispatch(&mut tree);
         Ok(())
@@ -168,6 +169,12 @@ impl Agents {
         self.tree.lock().get(ROOT).turn.clone()
     }
 
+    /// What an agent runs with, and hands down.
+    pub fn profile(&self, target: &str) -> Result<Profile> {
+        let mut tree = self.tree.lock();
+        tree.find(ROOT, target).map(|path| tree.get(&path).profile.clone())
+    }
+
     pub fn config(&self) -> &Config {
         &self.config
     }
@@ -176,15 +183,14 @@ impl Agents {
         self.tree.lock().agents.values().map(tree::Agent::info).collect()
     }
 
-    pub fn info(&self, target: &str) -> Result<Info> {
+    pub fn info(&self, from: &str, target: &str) -> Result<Info> {
         let mut tree = self.tree.lock();
-        tree.find(ROOT, target).map(|path| tree.get(&path).info())
+        tree.find(&tree.find(ROOT, from)?, target).map(|path| tree.get(&path).info())
     }
 
     /// The developer instructions for an agent's model.
     pub fn instructions(&self, target: &str) -> Result<String> {
-        let mut tree = self.tree.lock();
-        tree.find(ROOT, target).map(|path| tree.get(&path).profile.all_instructions())
+        self.profile(target).map(|profile| profile.all_instructions())
     }
 
     pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
@@ -195,6 +201,10 @@ impl Agents {
         });
         let agents = self.clone();
         async move { agents.rested(|_| true).await }
+    }
+
+    fn host(&self) -> Result<&Host, String> {
+        self.callbacks.host.as_ref().ok_or_else(|| "this host cannot run agents".into())
     }
 
     /// Every turn ends in a bounded time once it has been told to.

@@ -22,11 +22,11 @@ mod unread;
 mod wire;
 
 pub use artifacts::ArtifactConfig;
-pub use background::BackgroundRequest;
+pub use background::{BackgroundRequest, Snapshot};
 pub use command::{Command, Stop};
 pub use foreground::{BashRequest, BashResult, Stdin};
 pub use launcher::{Launch, LaunchRequest, Launcher, Prepared, Program, Relay};
-pub use polled::{ExecRequest, Poll, Typed, wait_pattern};
+pub use polled::{DEFAULT_TOKENS, ExecRequest, Poll, Typed, wait_pattern};
 pub use sessions::{Guard, Invocation, Sessions, Settings, Shell};
 pub use tree::Tree;
 pub use wire::{Confinement, Exit, Start, Streams};

@@ -27,7 +27,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-pub use model::{Item, Job, JobRequest};
+pub use export::check_target;
+pub use model::{Item, Job, JobFile, JobRequest, Owner, default_output, new_id};
 pub use reports::Report;
 pub use worker::Worker;
 
@@ -36,6 +37,8 @@ use lease::Leases;
 use runner::Runner;
 use store::Store;
 
+/// In the state folder.
+pub const DEFAULT_FILE: &str = "jobs.db";
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 
 pub type Progress = Arc<dyn Fn(&Job) + Send + Sync>;
@@ -47,6 +50,8 @@ pub type Run = Shared<BoxFuture<'static, Result<Job>>>;
 pub struct Crew {
     pub worker: Worker,
     pub on_progress: Option<Progress>,
+    /// Stands in for the file at the job's output path.
+    pub output: Option<Arc<dyn JobFile>>,
     /// Cancels the job.
     pub cancel: CancellationToken,
 }
@@ -173,6 +178,18 @@ impl Jobs {
         let (id, database) = (id.to_owned(), self.path.clone());
         // On a connection of its own, so that a long export holds up no running job.
         spawn_blocking(move || export::write(&Store::reader(&database)?, &id, to, &database)).await?
+    }
+
+    async fn deliver(&self, id: &str, output: Option<Arc<dyn JobFile>>) -> Result<()> {
+        let Some(output) = output else { return self.export(id, None).await.map(drop) };
+        let (id, database) = (id.to_owned(), self.path.clone());
+        spawn_blocking(move || export::deliver(&Store::reader(&database)?, &id, &*output, &database)).await?
+    }
+
+    /// Forgets the jobs that a conversation started. Their exports stay.
+    pub async fn delete_owned(&self, conversation: &str) -> Result<()> {
+        let (conversation, leases) = (conversation.to_owned(), self.leases.clone());
+        self.with_store(move |store| store.delete_owned(&conversation, &leases)).await
     }
 
     /// Stops this process's runs. They stay in the database, to be resumed.

@@ -27,6 +27,9 @@ pub struct Found {
     pub matches: Vec<Match>,
     /// There are more.
     pub truncated: bool,
+    /// Not searched, because the host forbade it.
+    #[serde(skip)]
+    pub hidden_files: usize,
 }
 
 pub fn matcher(pattern: &str, ignore_case: bool) -> Result<RegexMatcher> {

@@ -33,9 +33,15 @@ pub struct Line {
     pub commands: Vec<SimpleCommand>,
     /// The targets of redirections to and from files.
     #[serde(skip)]
-    pub redirections: Vec<Word>,
+    pub redirections: Vec<Redirection>,
     /// The line does not parse, or runs something that is only known at run time.
     pub opaque: bool,
+}
+
+#[derive(Debug)]
+pub struct Redirection {
+    pub file: Word,
+    pub writes: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -43,6 +49,8 @@ pub struct SimpleCommand {
     /// The program and its arguments, without assignments or redirections. Never empty.
     #[serde(rename = "argv")]
     pub words: Vec<Word>,
+    /// As it was written, with both. Of a wrapped command, its words.
+    pub source: String,
 }
 
 impl SimpleCommand {
@@ -52,8 +60,12 @@ impl SimpleCommand {
     }
 
     pub fn text(&self) -> String {
-        self.words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
+        joined(&self.words)
     }
+}
+
+fn joined(words: &[Word]) -> String {
+    words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
 }
 
 pub fn parse(script: &str) -> Line {
@@ -73,30 +85,35 @@ impl Splitter {
         let Some(tree) = syntax_tree(script, self.deadline) else { return self.line.opaque = true };
         self.line.opaque |= tree.root_node().has_error() || fools_the_parser(script);
         // A loop, because a line can nest deeper than the stack. Each node comes with the words that the parser
-        // gave to a redirection after it.
-        let mut unvisited = vec![(tree.root_node(), Vec::new())];
-        while let Some((node, mut trailing)) = unvisited.pop() {
+        // gave to a redirection after it, and with where that redirection ends.
+        let mut unvisited = vec![(tree.root_node(), Vec::new(), 0)];
+        while let Some((node, mut trailing, end)) = unvisited.pop() {
+            let end = node.end_byte().max(end);
             if self.bytes > MAX_TOTAL_BYTES {
                 return self.line.opaque = true;
             }
-            let mut children: Vec<_> = node.named_children(&mut node.walk()).map(|child| (child, Vec::new())).collect();
+            let mut children: Vec<_> =
+                node.named_children(&mut node.walk()).map(|child| (child, Vec::new(), 0)).collect();
             match node.kind() {
                 "command" | "declaration_command" | "unset_command" => {
                     let words = [command_words(node), trailing].concat();
                     self.line.opaque |= is_miscut(&words, script);
-                    self.command(words.into_iter().map(|word| Word::of(word, script)).collect(), depth);
+                    let words = words.into_iter().map(|word| Word::of(word, script)).collect();
+                    self.command(script[node.start_byte()..end].trim().into(), words, depth);
                 }
                 "redirected_statement" | "list" | "pipeline" | "negated_command" => {
-                    let redirects = children.iter().map(|(child, _)| *child).filter(is_redirect);
+                    let redirects = children.iter().map(|(child, ..)| *child).filter(is_redirect);
                     trailing.splice(0..0, redirects.flat_map(words_after_redirect));
-                    match children.iter_mut().rfind(|(child, _)| !is_redirect(child)) {
-                        Some((_, last)) => *last = trailing,
+                    match children.iter_mut().rfind(|(child, ..)| !is_redirect(child)) {
+                        Some((_, last, last_end)) => (*last, *last_end) = (trailing, end),
                         None => self.line.opaque |= !trailing.is_empty(),
                     }
                 }
                 "file_redirect" => {
                     let target = node.child_by_field_name("destination").filter(|target| target.kind() != "number");
-                    self.line.redirections.extend(target.map(|target| Word::of(target, script)));
+                    let writes = node.children(&mut node.walk()).any(|part| part.kind().contains('>'));
+                    let redirection = |target| Redirection { file: Word::of(target, script), writes };
+                    self.line.redirections.extend(target.map(redirection));
                 }
                 _ => self.line.opaque |= !trailing.is_empty() || hides_a_command(node, script),
             }
@@ -104,17 +121,19 @@ impl Splitter {
         }
     }
 
-    fn command(&mut self, words: Vec<Word>, depth: usize) {
+    fn command(&mut self, source: String, words: Vec<Word>, depth: usize) {
         let Some(program) = words.first() else { return };
-        self.bytes += words.iter().map(|word| word.text.len()).sum::<usize>();
+        self.bytes += source.len() + words.iter().map(|word| word.text.len()).sum::<usize>();
         self.line.opaque |= !program.literal || KEYWORDS.contains(&program.text.as_str());
-        let mut command = SimpleCommand { words };
+        let mut command = SimpleCommand { words, source };
         let inner = wrappers::unwrap(&command);
         command.words.retain(|word| *word != Word::UNKNOWN);
         self.line.commands.extend((!command.words.is_empty()).then_some(command));
         for inner in inner {
             match inner {
-                Inner::Command(words) if depth < MAX_UNWRAPPING => self.command(words, depth + 1),
+                Inner::Command(words) if depth < MAX_UNWRAPPING => {
+                    self.command(joined(&words).trim_end().into(), words, depth + 1)
+                }
                 Inner::Script(script) if depth < MAX_UNWRAPPING => self.script(&script, depth + 1),
                 _ => self.line.opaque = true,
             }

@@ -5,118 +5,158 @@ pub mod cell;
 mod commands;
 mod conversation;
 mod files;
+mod jobs;
 mod native;
+mod notices;
+mod offer;
+mod owners;
+mod progress;
+mod reply;
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-pub use conversation::{Conversation, Origin};
+pub use conversation::Origin;
+pub use offer::Definition;
+pub use reply::{Reply, ReplyLimit};
 
-use crate::cell::{Catalog, DEFAULT_TOKENS, Item, SessionConfig, Tool, without_middle};
-use crate::error::{Code, Error, Result};
+use crate::agents::{Callbacks, Config};
+use crate::callback::Callback;
+use crate::cell::{Catalog, Response, SessionConfig, Tool};
+use crate::error::{Code, Result};
 use crate::exec;
+use crate::jobs::Jobs;
 use crate::workspace::Workspace;
-
-const SHOWN_BY_DEFAULT: [&str; 4] = ["exec", "wait", "exec_command", "write_stdin"];
-/// Scripts need these so often that `exec` declares them. It does not grow with the number of other tools.
-const DECLARED: [&str; 4] = ["read_file", "glob", "grep", "apply_patch"];
-const MORE_TOOLS: &str = "`tools` also has exec_command and write_stdin, whose output is not cut there. \
-    Find the rest with, for example, `text(ALL_TOOLS.filter((tool) => /artifact|permission/.test(tool.name)))`.";
+use native::{Call, Native};
+use offer::Offer;
+use owners::Owners;
 
 /// What every conversation starts from.
 pub struct Setup {
     pub workspace: Arc<Workspace>,
     pub exec: exec::Settings,
     pub cells: SessionConfig,
-    /// The host's own, which only scripts call.
-    pub tools: Vec<Tool>,
+    pub agents: Config,
+    /// Is asked before each native tool runs.
+    pub permit: Option<Arc<dyn Callback>>,
 }
 
+/// Dropping it ends every conversation. Each open call keeps it alive.
 pub struct Toolbox {
     setup: Setup,
-    pub definitions: Vec<Definition>,
-    conversations: Mutex<HashMap<String, Arc<Conversation>>>,
+    callbacks: Arc<Callbacks>,
+    natives: Vec<Native>,
+    pub offer: Offer,
+    /// What scripts can call.
+    catalog: Mutex<Arc<Catalog>>,
+    owners: Mutex<Owners>,
+    /// Opened for the first job.
+    jobs: OnceCell<Arc<Jobs>>,
     closing: CancellationToken,
 }
 
 impl Toolbox {
     /// `shown` names the tools to offer a model. The toolbox also ends with `parent`.
-    pub fn new(setup: Setup, shown: Option<Vec<String>>, parent: &CancellationToken) -> Result<Self> {
-        let catalog = Catalog::new(native::for_cells(&Default::default()).chain(setup.tools.clone()))?;
-        let declared = catalog.only(&DECLARED.map(String::from))?;
-        let mut all = cell::definitions(declared.declarations().chain([MORE_TOOLS.into()]));
-        all.extend(native::ALL.iter().map(|tool| tool.definition.clone()));
-        let find =
-            |name: &String| all.iter().find(|tool| tool.name == name).cloned().ok_or_else(|| unknown_tool(name, &all));
-        let shown: indexmap::IndexSet<_> =
-            shown.unwrap_or_else(|| SHOWN_BY_DEFAULT.map(String::from).into()).into_iter().collect();
-        let definitions = shown.iter().map(find).collect::<Result<_>>()?;
-        Ok(Self { setup, definitions, conversations: Mutex::default(), closing: parent.child_token() })
-    }
-
-    /// A model can call directly only what it was offered.
-    pub fn check_offered(&self, name: &str) -> Result<()> {
-        let is_offered = self.definitions.iter().any(|tool| tool.name == name);
-        if !is_offered && native::ALL.iter().any(|tool| tool.definition.name == name) {
-            return Err(
-                Code::InvalidArguments.error(format!("{name} is only for scripts. Call tools.{name} inside exec."))
-            );
+    pub fn new(
+        setup: Setup,
+        callbacks: Callbacks,
+        shown: Option<Vec<String>>,
+        parent: &CancellationToken,
+    ) -> Result<Arc<Self>> {
+        let mut natives = commands::tools(&setup.workspace.environments(), callbacks.waker.is_some());
+        natives.extend(files::tools());
+        if callbacks.host.is_some() {
+            natives.extend(agents::tools(&setup.agents).into_iter().chain(jobs::tools()));
         }
-        is_offered.then_some(()).ok_or_else(|| unknown_tool(name, &self.definitions))
+        let (offer, no_tools) = (Offer::new(&natives, shown)?, Catalog::new([])?);
+        Ok(Arc::new_cyclic(|this: &Weak<Self>| Self {
+            setup,
+            callbacks: Arc::new(Callbacks { on_thread: Some(owners::adopter(this.clone())), ..callbacks }),
+            natives,
+            offer,
+            catalog: Mutex::new(Arc::new(no_tools)),
+            owners: Mutex::default(),
+            jobs: OnceCell::new(),
+            closing: parent.child_token(),
+        }))
     }
 
-    pub fn conversation(&self, owner: &str) -> Result<Arc<Conversation>> {
+    /// Gives later scripts the native tools and `own`, which are the host's.
+    pub fn set_tools(self: &Arc<Self>, own: Vec<Tool>) -> Result<()> {
+        let catalog = Catalog::new(native::for_cells(&self.natives, &Arc::downgrade(self)).chain(own))?;
+        *self.catalog.lock() = Arc::new(catalog);
+        Ok(())
+    }
+
+    /// Answers a model. Its mistakes are replies too.
+    pub fn call(
+        self: &Arc<Self>,
+        owner: &str,
+        (name, input): (String, Value),
+        origin: Origin,
+    ) -> Result<impl Future<Output = Reply> + use<>> {
+        self.check_open(owner)?;
+        let (toolbox, conversation) = (self.clone(), self.offer.check(&name).and_then(|()| self.conversation(owner)));
+        let limit = origin.reply_limit;
+        let answer = async move {
+            let conversation = conversation?;
+            let _shown = conversation.show_progress(&origin, input["session_id"].as_str());
+            let Some(tool) = toolbox.natives.iter().find(|tool| tool.definition.name == name) else {
+                let tools = toolbox.catalog.lock().clone();
+                return conversation.on_cells(tools, origin, |caller| caller.call(&name, input)).await.map(cell::reply);
+            };
+            *conversation.host_env.lock() = origin.host_env;
+            let call = Call {
+                toolbox: toolbox.clone(),
+                conversation,
+                id: origin.call_id,
+                cell_id: None,
+                cancel: origin.abort,
+                reply_limit: limit,
+            };
+            tool.run(call, input).await.map(Reply::from)
+        };
+        Ok(async move { answer.await.unwrap_or_else(Reply::from).within(limit) })
+    }
+
+    pub fn run(
+        self: &Arc<Self>,
+        owner: &str,
+        source: String,
+        origin: Origin,
+    ) -> Result<impl Future<Output = Result<Response>> + use<>> {
+        let (toolbox, conversation) = (self.clone(), self.conversation(owner)?);
+        Ok(async move {
+            let tools = toolbox.catalog.lock().clone();
+            conversation.on_cells(tools, origin, |caller| caller.run(source)).await
+        })
+    }
+
+    /// Running jobs are left to be resumed.
+    pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
+        self.closing.cancel();
+        let closed: Vec<_> = self.owners.lock().drain().map(|conversation| conversation.close()).collect();
+        let jobs = OptionFuture::from(self.jobs.get().map(|jobs| jobs.close()));
+        async { drop(tokio::join!(futures_util::future::join_all(closed), jobs)) }
+    }
+
+    fn check_open(&self, owner: &str) -> Result<()> {
         if self.closing.is_cancelled() {
             return Err(Code::Closed.error("This toolbox has been closed."));
         }
-        if owner.trim().is_empty() {
-            return Err(Code::InvalidArguments.error("owner must not be blank"));
-        }
-        let open = || Conversation::new(&self.setup, owner, self.closing.child_token());
-        Ok(self.conversations.lock().entry(owner.into()).or_insert_with(open).clone())
+        if owner.trim().is_empty() { Err(Code::InvalidArguments.error("owner must not be blank")) } else { Ok(()) }
     }
+}
 
-    /// Ends an owner's cells and commands, and deletes its artifacts, also those from before a restart.
-    pub fn delete(&self, owner: &str) -> Result<impl Future<Output = ()> + use<>> {
-        let conversation = self.conversation(owner)?;
-        self.conversations.lock().remove(owner);
-        Ok(conversation.close().then(async move |()| conversation.exec.artifacts.purge().await))
-    }
-
-    pub fn close(&self) -> impl Future<Output = ()> + use<> {
+impl Drop for Toolbox {
+    fn drop(&mut self) {
         self.closing.cancel();
-        let closed: Vec<_> = self.conversations.lock().drain().map(|(_, conversation)| conversation.close()).collect();
-        futures_util::future::join_all(closed).map(drop)
-    }
-}
-
-fn unknown_tool(name: &str, known: &[Definition]) -> Error {
-    let names: Vec<_> = known.iter().map(|tool| tool.name).collect();
-    Code::InvalidArguments.error(format!("There is no tool named {name:?}. Use one of: {}.", names.join(", ")))
-}
-
-#[derive(Clone, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Definition {
-    pub name: &'static str,
-    pub description: String,
-    pub input_schema: Value,
-}
-
-pub struct Reply {
-    pub items: Vec<Item>,
-    pub is_error: bool,
-}
-
-impl From<Error> for Reply {
-    fn from(error: Error) -> Self {
-        Self { items: vec![Item::Text(without_middle(error.message, DEFAULT_TOKENS))], is_error: true }
     }
 }
 

@@ -7,7 +7,9 @@ mod approval;
 mod commands;
 mod environment;
 mod files;
+mod hidden;
 mod local;
+mod named;
 mod patch;
 mod permissions;
 mod resolve;
@@ -25,6 +27,7 @@ pub use approval::Approver;
 pub use environment::{Entry, EnvironmentSpec, Metadata};
 pub use permissions::{Granted, Permissions};
 pub use sandbox::Sandbox;
+pub use scope::Approved;
 pub use search::{Globbed, Grep};
 pub use ssh::SshTarget;
 
@@ -35,6 +38,8 @@ use sandbox::Grants;
 pub struct Workspace {
     environments: Vec<Arc<Environment>>,
     approver: Approver,
+    /// Whatever the sandbox or the user would allow, nothing is written.
+    read_only: bool,
     turn: Mutex<Turn>,
     /// One for each environment.
     session_grants: Mutex<Vec<Grants>>,
@@ -75,9 +80,9 @@ impl Workspace {
     }
 
     /// The same environments and connections for another conversation, which starts with nothing approved.
-    pub fn for_owner(&self, owner: &str) -> Self {
-        let forked =
-            Self::over(self.environments.clone(), Approver { owner: Some(owner.into()), ..self.approver.clone() });
+    pub fn for_owner(&self, owner: &str, read_only: bool) -> Self {
+        let approver = Approver { owner: Some(owner.into()), ..self.approver.clone() };
+        let forked = Self { read_only, ..Self::over(self.environments.clone(), approver) };
         forked.turn.lock().selected = self.turn.lock().selected.clone();
         forked
     }
@@ -85,7 +90,19 @@ impl Workspace {
     fn over(environments: Vec<Arc<Environment>>, approver: Approver) -> Self {
         let grants = vec![Grants::default(); environments.len()];
         let turn = Mutex::new(Turn { number: 0, selected: (0..environments.len()).collect(), grants: grants.clone() });
-        Self { environments, approver, turn, session_grants: Mutex::new(grants), scratch: OnceLock::new() }
+        Self {
+            environments,
+            approver,
+            read_only: false,
+            turn,
+            session_grants: Mutex::new(grants),
+            scratch: OnceLock::new(),
+        }
+    }
+
+    /// This turn's environments, the default first.
+    pub fn environments(&self) -> Vec<&EnvironmentSpec> {
+        self.turn.lock().selected.iter().map(|index| &self.environments[*index].spec).collect()
     }
 
     /// Forgets what was approved for the last turn, and selects the environments of the next (by default, all).
@@ -133,6 +150,11 @@ impl Workspace {
         if let Some(scratch) = self.scratch.get().map(|scratch| scratch.path().to_owned()) {
             let _ = tokio::task::spawn_blocking(|| std::fs::remove_dir_all(scratch)).await;
         }
+    }
+
+    fn check_not_read_only(&self) -> Result<()> {
+        let refusal = "You are a read-only agent. Say in your answer what should be changed.";
+        if self.read_only { Err(Code::PermissionDenied.error(refusal)) } else { Ok(()) }
     }
 
     fn select(&self, id: Option<&str>) -> Result<usize> {

@@ -191,3 +191,11 @@ execTest("the host can replace the guard or turn it off", async (context) => {
     assert.equal((await lenient.bash({ command: "reboot" })).content, "stub got reboot");
   }
 });
+
+test("each command also comes as it was written", () => {
+  const { commands } = parseCommand(`A=1 git  'status' >out && env ls "a b" | wc -l 2>&1; (echo $(id) ) >log`);
+  assert.deepEqual(
+    commands.map(({ source }) => source),
+    ["A=1 git  'status' >out", `env ls "a b"`, "ls a b", "wc -l 2>&1", "echo $(id)", "id"],
+  );
+});

@@ -38,6 +38,10 @@ function processes() {
 export const children = (text, parent = process.pid) =>
   processes().filter((child) => child.parent === parent && child.command.includes(text));
 
+export function descendants(ancestor, all = processes()) {
+  return all.filter(({ parent }) => parent === ancestor).flatMap((child) => [child, ...descendants(child.pid, all)]);
+}
+
 export const isAlive = (pid) => processes().some((other) => other.pid === pid && !other.zombie);
 
 /** A number from Linux's `/proc/PID/status`, unless the process is gone. */

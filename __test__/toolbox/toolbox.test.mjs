@@ -1,35 +1,10 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
-import { Toolbox, Workspace } from "../../index.js";
-import { texts } from "../support/cells.mjs";
+import { Workspace } from "../../index.js";
 import { allGone } from "../support/exec.mjs";
 import { eventually, isAlive, temporaryFolder } from "../support/processes.mjs";
-
-/** `open(options)` gives a toolbox on `folder`, with `ask(name, input)` for a reply's text and `script(source)` for a cell's. */
-function toolboxTest(name, body) {
-  test(name, { timeout: 60_000 }, async () => {
-    const [folder, stateDir, all] = [temporaryFolder(), temporaryFolder(), []];
-    function open(options) {
-      const box = all[all.push(new Toolbox({ workspace: folder, stateDir, ...options })) - 1];
-      async function ask(tool, input, more) {
-        const reply = await box.call(tool, input, { owner: "one", ...more });
-        return (reply.isError ? "ERROR " : "") + texts(reply).join("\n");
-      }
-      const script = async (source, more) =>
-        (await ask("exec", { source }, more)).replace(/^Script completed.*\n?/, "");
-      return { box, ask, script };
-    }
-    try {
-      await body({ folder, stateDir, open });
-    } finally {
-      await Promise.all(all.map((box) => box.close()));
-    }
-  });
-}
-
-const patchTo = (path) => `*** Begin Patch\n*** Add File: ${path}\n+hello\n*** End Patch`;
+import { patchTo, toolboxTest } from "../support/toolbox.mjs";
 
 toolboxTest("the default tools are few and short, however many a cell can reach", async ({ open }) => {
   const tools = Object.fromEntries(
@@ -181,4 +156,37 @@ toolboxTest("an approval names its conversation, and holds only there and for it
   box.startTurn("one");
   await read({ callId: "e" });
   assert.deepEqual(asked, ["one a read", "two c read", "one d permissions", "one e read"]);
+});
+
+toolboxTest("setTools changes what later scripts can call", async ({ open }) => {
+  const { box, script } = open({ tools: { old: () => 1 } });
+  assert.equal(await script("text(await tools.old())"), "1");
+  box.setTools({ fresh: () => 2 });
+  assert.throws(() => box.setTools({ grep: () => 3 }), /would both be tools\.grep/);
+  assert.equal(await script(`text([await tools.fresh(), "old" in tools, "grep" in tools])`), "[2,false,true]");
+});
+
+toolboxTest("a long call shows its output and its notifications", async ({ open, folder }) => {
+  const [{ script, ask }, shown] = [open(), []];
+  const more = {
+    callId: "c",
+    onProgress: (text) => (shown.push(text), writeFileSync(join(folder, `${shown.length}`), "")),
+  };
+  const waitFor = (file) => `for i in $(seq 1000); do [ -e ${file} ] && break; sleep 0.01; done`;
+  await ask("exec_command", { cmd: `printf '\\033[31mred'; ${waitFor(1)}` }, more);
+  await script(`for (let n = 0; n <= 500; n++) notify(n); await tools.exec_command({ cmd: "${waitFor(2)}" })`, more);
+  assert.deepEqual(shown, ["red", "500"]);
+});
+
+toolboxTest("approve can keep files out of a search", async ({ open, folder }) => {
+  for (const name of ["a.env", "b.env", "c[1].txt", "d.txt"]) writeFileSync(join(folder, name), "needle\n");
+  const hide = ["*.env", `!${folder}/?.txt`, "!*/b.env", "*/c[1].txt"];
+  const { script } = open({
+    workspace: new Workspace({ cwd: folder, approvalPolicy: "always", approve: () => ({ hide }) }),
+  });
+  assert.equal(
+    await script(`text((await tools.grep({ pattern: "n" })).matches.map(({ path }) => path))`),
+    `["b.env","d.txt"]`,
+  );
+  assert.match(await script(`await tools.read_file({ path: "d.txt" })`), /did not approve/);
 });

@@ -75,8 +75,10 @@ workspaceTest(
       environmentId: place,
       callId: "call-1",
       beyondSandbox: true,
+      root: folder,
       cwd: folder,
       paths: [join(folder, "a")],
+      spellings: [],
       patch: append("a"),
     };
     assert.deepEqual([approve.asked, readTree(folder).a], [[expected], ""]);

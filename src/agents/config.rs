@@ -6,10 +6,12 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::hooks::Hooks;
 use super::mail::Waker;
 use super::roles::{Model, Role};
+use super::{Agents, Info};
 use crate::callback::Callback;
 use crate::error::{Code, Result};
 
@@ -46,13 +48,18 @@ impl Config {
 }
 
 pub struct Callbacks {
-    pub host: Host,
+    /// Without one, the tree is only the root's mailbox.
+    pub host: Option<Host>,
     pub hooks: Hooks,
     pub waker: Option<Arc<dyn Waker>>,
     /// The host does not exit while what this returns is held.
     pub keep_alive: Box<dyn Fn() -> Box<dyn Send> + Send + Sync>,
     pub on_event: Option<Arc<dyn Callback>>,
+    pub on_thread: Option<Box<OnThread>>,
 }
+
+/// Hears of a child's thread before its first turn, and can refuse it. The token is cancelled when the child is shut down.
+pub type OnThread = dyn Fn(&Arc<Agents>, &Info, CancellationToken) -> Result<(), String> + Send + Sync;
 
 pub struct Host {
     pub create: Arc<dyn Callback>,

@@ -20,7 +20,9 @@ pub struct Message {
     pub recipient: String,
     content: Vec<Block>,
     /// In the outcome of a turn: `completed` or `errored`.
-    status: Option<&'static str>,
+    pub status: Option<&'static str>,
+    /// In a notice from the runtime: the id of what has finished.
+    subject: Option<String>,
 }
 
 #[derive(Clone, Serialize)]
@@ -56,7 +58,7 @@ impl Message {
     pub fn new(author: &str, recipient: &str, text: String, encrypted: Option<String>) -> Self {
         let content =
             [Block::Text { text }].into_iter().chain(encrypted.map(|payload| Block::Encrypted { payload })).collect();
-        Self { author: author.into(), recipient: recipient.into(), content, status: None }
+        Self { author: author.into(), recipient: recipient.into(), content, status: None, subject: None }
     }
 
     pub fn outcome(author: &str, status: &Status, encrypted: Option<String>) -> Option<Self> {
@@ -65,12 +67,13 @@ impl Message {
     }
 
     pub fn is_from_an_agent(&self) -> bool {
-        self.status.is_none()
+        self.status.is_none() && self.subject.is_none()
     }
 
     fn render(&self) -> String {
         static MARKER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i)<([\s/]*(subagent_notification|agent_message))").expect("the pattern is valid")
+            Regex::new(r"(?i)<([\s/]*(subagent_notification|agent_message|runtime_notification))")
+                .expect("the pattern is valid")
         });
         let Some(Block::Text { text }) = self.content.first() else { return String::new() };
         // Whatever a child has read can end up in its text, and must not be able to speak as another agent.
@@ -79,6 +82,7 @@ impl Message {
             Some(status) => {
                 format!("<subagent_notification>\n{author} {status}:\n{safe}\n</subagent_notification>")
             }
+            None if self.subject.is_some() => format!("<runtime_notification>\n{safe}\n</runtime_notification>"),
             None if parent_of(&self.recipient) == author => safe.into(),
             None => format!("<agent_message>\nFrom {author}:\n{safe}\n</agent_message>"),
         }
@@ -96,8 +100,8 @@ pub trait Waker: Send + Sync {
     /// Called under the tree's lock.
     fn wake(&self, thread_id: &str, delivery: Delivery);
 
-    /// Takes back the wake-ups that have not been sent.
-    fn withdraw(&self);
+    /// Takes back a thread's wake-ups that have not been sent.
+    fn withdraw(&self, thread_id: &str);
 }
 
 /// A claim on the root's mail. It takes nothing until the prompt is about to be sent, so a wait can still have it first.
@@ -130,10 +134,32 @@ fn root_needs_waking(tree: &mut Tree) -> bool {
     tree.root_waits == 0 && !tree.get(ROOT).is_muted && !tree.get(ROOT).mailbox.is_empty()
 }
 
+fn root_thread(tree: &mut Tree) -> &str {
+    tree.get(ROOT).profile.thread_id.as_deref().unwrap_or("root")
+}
+
 impl Agents {
+    /// Leaves word for an agent, from the runtime itself.
+    pub fn announce(self: &Arc<Self>, target: &str, subject: &str, text: String) {
+        self.tree.update(|tree| {
+            let Ok(path) = tree.find(ROOT, target) else { return };
+            // An agent that has been closed wants no news.
+            let _ = tree.post(Message { subject: Some(subject.into()), ..Message::new("runtime", &path, text, None) });
+            self.dispatch(tree);
+        });
+    }
+
+    /// The agent has found out for itself.
+    pub fn retract(&self, target: &str, subject: &str) {
+        let mut tree = self.tree.lock();
+        if let Ok(path) = tree.find(ROOT, target) {
+            tree.get(&path).mailbox.retain(|message| message.subject.as_deref() != Some(subject));
+        }
+    }
+
     pub(super) fn withdraw_wake_up(&self, tree: &mut Tree) {
         tree.waking = false;
-        self.callbacks.waker.iter().for_each(|waker| waker.withdraw());
+        self.callbacks.waker.iter().for_each(|waker| waker.withdraw(root_thread(tree)));
     }
 
     /// Starts whatever the mail calls for: turns for resting agents, as far as there are slots, and the root's wake-up.
@@ -152,8 +178,7 @@ impl Agents {
             && root_needs_waking(tree)
         {
             tree.waking = true;
-            let thread_id = tree.get(ROOT).profile.thread_id.as_deref().unwrap_or("root");
-            waker.wake(thread_id, Delivery { agents: self.clone(), taken: Mutex::default() });
+            waker.wake(root_thread(tree), Delivery { agents: self.clone(), taken: Mutex::default() });
         }
     }
 }

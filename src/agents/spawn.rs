@@ -5,27 +5,34 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Agents;
 use super::mail::{self, Message};
 use super::roles::DEFAULT_ROLE;
 use super::tree::{Agent, Info, ROOT, Status, Tree, is_below, parent_of};
+use super::{Agents, Profile};
 use crate::callback;
 use crate::error::{Code, Result};
 
 /// Closed agents make room, oldest first. Open ones never do.
 const MAX_AGENTS: usize = 1000;
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+// Also the input of `spawn_agent`, so a field's comment is what a model is told.
+#[derive(Default, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct SpawnRequest {
+    /// The whole task.
     pub message: String,
     #[serde(skip)]
     pub encrypted: Option<String>,
+    /// Its name in paths: a-z, 0-9 and _.
     pub task_name: Option<String>,
     pub agent_type: Option<String>,
     pub model: Option<String>,
     pub reasoning_effort: Option<String>,
+    /// Let it see this conversation so far.
     pub fork_context: Option<bool>,
+    /// Stands in for the parent's present one.
+    #[serde(skip)]
+    pub inherited: Option<Arc<Profile>>,
 }
 
 /// A slot held for a worker that is about to be spawned.
@@ -108,7 +115,7 @@ impl Agents {
         let _dismissal = Dismissal(self.clone(), path.clone());
         self.start(path.clone(), fork, on_thread).await?;
         self.tree.until(|tree| tree.agents.get(&path).is_none_or(|agent| !agent.has_slot)).await;
-        self.info(&path)
+        self.info(ROOT, &path)
     }
 
     fn parent_for_child<'a>(&self, tree: &'a Tree, from: &str) -> Result<&'a Agent> {
@@ -127,8 +134,9 @@ impl Agents {
     fn insert(&self, tree: &mut Tree, from: &str, request: SpawnRequest) -> Result<String> {
         mail::check(&request.message, request.encrypted.as_deref())?;
         let parent = self.parent_for_child(tree, from)?;
-        let (profile, parent) = (self.config.child_profile(&parent.profile, &request)?, parent.path.clone());
-        if request.fork_context == Some(true) && self.callbacks.host.fork.is_none() {
+        let profile = self.config.child_profile(request.inherited.as_deref().unwrap_or(&parent.profile), &request)?;
+        let parent = parent.path.clone();
+        if request.fork_context == Some(true) && !self.host().is_ok_and(|host| host.fork.is_some()) {
             return Err(Code::InvalidArguments
                 .error("This host cannot fork a conversation. Put what the agent needs in its message."));
         }
@@ -151,6 +159,7 @@ impl Agents {
             mailbox: [Message::new(&parent, &path, request.message, request.encrypted)].into(),
             has_slot: true,
             turn: self.closing.child_token(),
+            life: self.closing.child_token(),
             ..Agent::default()
         };
         tree.agents.insert(path.clone(), agent);
@@ -166,9 +175,18 @@ impl Agents {
     ) -> impl Future<Output = Result<Info>> + use<F> {
         let agents = self.clone();
         let task = tokio::spawn(async move {
-            let turn = agents.tree.lock().get(&path).turn.clone();
-            let created =
-                turn.run_until_cancelled(agents.create_thread(&path, fork)).await.unwrap_or(Err(String::new()));
+            let (turn, life, info) = {
+                let mut tree = agents.tree.lock();
+                let agent = tree.get(&path);
+                (agent.turn.clone(), agent.life.clone(), agent.info())
+            };
+            let create = async {
+                let (thread_id, transcript_path) = agents.create_thread(&path, fork).await?;
+                let info = Info { thread_id: Some(thread_id.clone()), ..info };
+                agents.callbacks.on_thread.iter().try_for_each(|adopt| adopt(&agents, &info, life.clone()))?;
+                Ok((thread_id, transcript_path))
+            };
+            let created = turn.run_until_cancelled(create).await.unwrap_or(Err(String::new()));
             if let Ok((thread_id, _)) = &created
                 && !turn.is_cancelled()
             {
@@ -183,6 +201,7 @@ impl Agents {
                     Ok(agent.info())
                 }
                 failed => {
+                    life.cancel();
                     tree.stop(|other| is_below(other, &path), Status::Shutdown);
                     tree.agents.shift_remove(&path);
                     agents.dispatch(tree);
@@ -198,7 +217,7 @@ impl Agents {
 
     /// Returns the thread's id and the path of its transcript.
     async fn create_thread(&self, path: &str, fork: bool) -> Result<(String, Option<String>), String> {
-        let (host, patience) = (&self.callbacks.host, self.config.host_timeout());
+        let (host, patience) = (self.host()?, self.config.host_timeout());
         let (mut spec, parent) = {
             let tree = self.tree.lock();
             let (agent, parent) = (
@@ -207,6 +226,7 @@ impl Agents {
             );
             let mut spec = json!(agent.info());
             spec["instructions"] = json!(agent.profile.all_instructions());
+            spec["worker"] = json!(agent.is_worker && !agent.is_internal);
             spec["settings"] = json!(agent.profile.settings);
             (spec, parent.unwrap_or("root".into()))
         };

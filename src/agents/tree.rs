@@ -40,6 +40,8 @@ pub struct Agent {
     pub has_slot: bool,
     /// Cancelled to end the current turn.
     pub turn: CancellationToken,
+    /// Cancelled when it is shut down.
+    pub life: CancellationToken,
     /// It has been aborted or closed, and mail does not wake it.
     pub is_muted: bool,
     /// It works for a job or a review, which takes its answer in place of the parent.
@@ -175,7 +177,7 @@ impl Tree {
         (self.free_slots() > 0).then_some(()).ok_or_else(full)
     }
 
-    /// An outcome is never refused: there is at most one for each turn that has run.
+    /// An outcome or a notice is never refused: there is at most one for each turn or task that has run.
     pub fn post(&mut self, message: Message) -> Result<()> {
         let path = self.open(&message.recipient)?.path.clone();
         let agent = self.get(&path);
@@ -204,6 +206,7 @@ impl Tree {
             }
             if status == Status::Shutdown {
                 agent.mailbox.clear();
+                agent.life.cancel();
             }
             if status == Status::Shutdown || agent.has_slot {
                 agent.status = status.clone();

@@ -41,7 +41,9 @@ impl Agents {
             let info = turn.info.clone();
             let answer = stopped.run_until_cancelled(agents.converse(turn)).await;
             // Also after a failure, which may be a timeout.
-            if let Some(abort) = agents.callbacks.host.abort.as_ref().filter(|_| !matches!(answer, Some(Ok(_)))) {
+            if let Some(abort) =
+                agents.host().ok().and_then(|host| host.abort.as_ref()).filter(|_| !matches!(answer, Some(Ok(_))))
+            {
                 let _ = callback::ask(&**abort, &info, ABORT_PATIENCE.min(agents.config.host_timeout())).await;
             }
             agents.tree.update(|tree| agents.end_turn(tree, &info.path, answer));
@@ -70,7 +72,7 @@ impl Agents {
         replies.extend(hook("UserPromptSubmit", json!({ "prompt": mail.text })).await);
         let mut context: Vec<_> = hooks::added_context(&replies).collect();
 
-        let (host, patience) = (&self.callbacks.host, Duration::from_millis(self.config.turn_timeout_ms));
+        let (host, patience) = (self.host()?, Duration::from_millis(self.config.turn_timeout_ms));
         self.tree.lock().get(&info.path).unprompted = None;
         let mut blocks = 0;
         loop {

@@ -9,6 +9,7 @@ use napi::{Env, Unknown, ValueType};
 use napi_derive::napi;
 use struct_field_names_as_array::FieldNamesAsSlice;
 
+use super::bridge::Bridge;
 use super::callback::register;
 use super::camel::{Json, json};
 use super::options::{self, amount, argument, expect_type, invalid};
@@ -106,16 +107,12 @@ impl Agents {
     pub fn new(env: &Env, options: Option<Unknown>) -> napi::Result<Self, &'static str> {
         now(env, |bridge| {
             let mut group = options::Group::of(env, options)?;
-            let AgentsOptions { host: callbacks, root, gate, hooks: own_hooks, on_event } = group.read()?;
+            let AgentsOptions { host, root, gate, hooks, on_event } = group.read()?;
             let config: Config = group.rest(env)?;
-            let mailbox = bridge.mailbox.clone();
-            let callbacks = Callbacks {
-                keep_alive: Box::new(move || Box::new(KeepAlive::through(&mailbox))),
-                host: host(env, callbacks)?,
-                hooks: hooks(env, own_hooks)?,
-                waker: gate.map(|gate| GateWaker::on(env, gate)).transpose()?,
+            let callbacks = Arc::new(Callbacks {
                 on_event: on_event.map(|listener| register(env, "onEvent", listener)).transpose()?,
-            };
+                ..callbacks(env, Some(host), hooks, gate)?
+            });
             let root = root.map(|root| options::data(env, "root", root)).transpose()?.unwrap_or_default();
             Ok(Self { tree: agents::Agents::new(config, callbacks, root, &bridge.mailbox.closed) })
         })
@@ -222,7 +219,7 @@ impl Agents {
     /// The subagent tools to offer a model. They list the visible models and the roles.
     #[napi(catch_unwind, ts_return_type = "ModelTool[]")]
     pub fn definitions(&self) -> Json {
-        json(toolbox::agents::definitions(self.tree.config()))
+        json(Vec::from_iter(toolbox::agents::tools(self.tree.config()).into_iter().map(|tool| tool.definition)))
     }
 
     /// Surfaces a child's request through `onEvent`, and resolves with what `decide` is given, or `"deny"` if the child is stopped.
@@ -281,12 +278,38 @@ fn spawn_request(options: SpawnAgentOptions<'_>) -> (String, SpawnRequest, Optio
     } = options;
     (
         from.unwrap_or(ROOT.into()),
-        SpawnRequest { message, encrypted, task_name, agent_type, model, reasoning_effort, fork_context },
+        SpawnRequest {
+            message,
+            encrypted,
+            task_name,
+            agent_type,
+            model,
+            reasoning_effort,
+            fork_context,
+            inherited: None,
+        },
         signal,
     )
 }
 
-fn host(env: &Env, object: Object) -> Result<Host> {
+pub(super) fn callbacks(
+    env: &Env,
+    host: Option<Object>,
+    hooks: Option<Object>,
+    gate: Option<Object>,
+) -> Result<Callbacks> {
+    let mailbox = Bridge::of(env)?.mailbox.clone();
+    Ok(Callbacks {
+        keep_alive: Box::new(move || Box::new(KeepAlive::through(&mailbox))),
+        host: host.map(|host| host_of(env, host)).transpose()?,
+        hooks: hooks_of(env, hooks)?,
+        waker: gate.map(|gate| GateWaker::on(env, gate)).transpose()?,
+        on_event: None,
+        on_thread: None,
+    })
+}
+
+fn host_of(env: &Env, object: Object) -> Result<Host> {
     let object = expect_type("host", object, ValueType::Object)?;
     let method = |method: &str| -> Result<_> {
         let name = format!("host.{method}");
@@ -305,7 +328,7 @@ fn host(env: &Env, object: Object) -> Result<Host> {
     })
 }
 
-fn hooks(env: &Env, object: Option<Object>) -> Result<Hooks> {
+fn hooks_of(env: &Env, object: Option<Object>) -> Result<Hooks> {
     const EVENTS: [&str; 3] = ["SubagentStart", "UserPromptSubmit", "SubagentStop"];
     let (Some(object), mut hooks) = (object, Hooks::new()) else { return Ok(Hooks::new()) };
     for key in Object::keys(&object)? {

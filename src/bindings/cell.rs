@@ -106,7 +106,9 @@ impl CellRuntime {
                 session: self.session.clone(),
                 tools: self.tools.clone(),
                 env: locale_env(env)?,
+                owner: None,
                 call_id: options.call_id,
+                on_notify: None,
                 abort: call.token("signal", options.signal)?,
                 interrupt: call.token("interrupt", options.interrupt)?,
             };
@@ -147,6 +149,7 @@ impl CellRuntime {
         }
         let request = CellRequest {
             source: options.source,
+            owner: None,
             tool_call_id: options.tool_call_id,
             tools,
             env: locale_env(env)?,

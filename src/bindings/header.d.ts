@@ -121,8 +121,13 @@ export interface BackgroundSnapshot {
 }
 
 export interface ParsedCommand {
-  /** A wrapper, such as `env` or `bash -c`, comes before what it runs. Quoting is removed; expansions stay as written. */
-  commands: { argv: string[] }[];
+  /** A wrapper, such as `env` or `bash -c`, comes before what it runs. */
+  commands: {
+    /** Quoting is removed; expansions stay as written. */
+    argv: string[];
+    /** As it was written, with its assignments and redirections. Of a wrapped command, its words. */
+    source: string;
+  }[];
   /** The line does not parse, or runs something that is only known at run time. Judge it as a whole. */
   opaque: boolean;
 }
@@ -144,18 +149,36 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
   /** False only under the policy `always`. For a command, true means that it would run unconfined. */
   beyondSandbox: boolean;
   reason?: string;
+  /** The environment's folder. */
+  root: string;
   cwd: string;
   /** Absolute, with links resolved. For a command: those that it visibly names. */
   paths: string[];
+  /** Those of `paths` that the caller wrote otherwise, such as through a link. */
+  spellings: { written: string; path: string }[];
+  /** Of a command's `paths`: those after `cat` or `<`. */
+  reads?: string[];
+  /** Of a command's `paths`: those after `>`. */
+  writes?: string[];
+  /** The command can be sent text that this request does not show. */
+  openInput?: boolean;
   command?: string;
   patch?: string;
   pattern?: string;
   permissions?: Permissions;
 }
 
-/** `true` is `once`. Anything else that is not listed denies, and so does a throw. An object grants part of a `permissions` request. */
+/** `true` is `once`. Anything else that is not listed denies, and so does a throw. */
 export type Approval =
-  boolean | "deny" | "once" | "turn" | "session" | { permissions: Permissions; scope?: "turn" | "session" };
+  | boolean
+  | "deny"
+  | "once"
+  | "turn"
+  | "session"
+  /** Grants part of a `permissions` request. */
+  | { permissions: Permissions; scope?: "turn" | "session" }
+  /** Allows a `grep`, but not in these absolute paths. `*` is any text, `?` any character, and a leading `!` undoes earlier patterns. */
+  | { hide: string[] };
 
 export type Approve = (request: ApprovalRequest, context: { readonly signal: AbortSignal }) => MaybePromise<Approval>;
 
@@ -234,6 +257,14 @@ export interface ReleaseOptions {
   reservedByPrefix?: string | readonly string[];
 }
 
+export interface ToolUse {
+  tool: string;
+  owner: string;
+  callId?: string;
+  /** A tool that starts agents asks a second time, with what they will be. */
+  child?: { agentType: string; readOnly: boolean };
+}
+
 export interface Toolbox extends AsyncDisposable {}
 export interface Agents extends AsyncDisposable {}
 export interface AgentJobs extends AsyncDisposable {}
@@ -244,6 +275,8 @@ export interface AgentHost {
   create(
     agent: AgentInfo & {
       parentThreadId: string;
+      /** It works on a row of a CSV job, and needs the tool to report with. */
+      worker: boolean;
       instructions: string;
       settings: Record<string, unknown>;
       history?: HistoryItem[];
@@ -325,6 +358,8 @@ export interface AgentMessage {
   content: ({ type: "text"; text: string } | { type: "encrypted"; payload: string })[];
   /** In the outcome of a child's turn. */
   status?: "completed" | "errored";
+  /** In a toolbox's notice, whose author is `runtime`: the id of the command or job that has finished. */
+  subject?: string;
 }
 
 export interface AgentMail {

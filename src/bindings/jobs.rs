@@ -125,8 +125,10 @@ impl AgentJobs {
     pub fn open<'env>(env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |_| {
             let AgentJobsOptions { path, state_dir } = options::read(env, options)?;
-            let path = path
-                .map_or_else(|| Ok(options::state_dir(env, state_dir)?.join("jobs.db")), |path| file("path", &path))?;
+            let path = path.map_or_else(
+                || Ok(options::state_dir(env, state_dir)?.join(crate::jobs::DEFAULT_FILE)),
+                |path| file("path", &path),
+            )?;
             Ok(Jobs::open(path, Bridge::of(env)?.mailbox.closed.clone()).map(|jobs| jobs.map(|jobs| Self { jobs })))
         })
     }
@@ -138,6 +140,9 @@ impl AgentJobs {
             let mut group = Group::of(env, options)?;
             let options: CsvJobOptions = group.read()?;
             let request = JobRequest {
+                id: crate::jobs::new_id(),
+                owner: None,
+                input: None,
                 csv_path: file("csvPath", &options.csv_path)?,
                 output_csv_path: options.output_csv_path.map(|path| file("outputCsvPath", &path)).transpose()?,
                 instruction: options.instruction,
@@ -279,14 +284,14 @@ fn crew(call: &Call, mut group: Group) -> Result<(Crew, Option<KeepAlive>)> {
         Worker::Function(register(env, "worker", adapter.call(worker)?)?)
     } else {
         let tree = argument::<Reference<Agents>>("worker", worker)?.tree.clone();
-        Worker::Agents { root_stopped: tree.root_stopped(), tree }
+        Worker::Agents { root_stopped: tree.root_stopped(), tree, inherited: None }
     };
     let on_progress = on_progress.map(|listener| register(env, "onProgress", listener)).transpose()?;
     let on_progress = on_progress.map(|listener| -> Progress {
         Arc::new(move |job| drop(listener.call(camel(job).0, "{}".into(), Box::new(drop))))
     });
     Ok((
-        Crew { worker, on_progress, cancel: call.token("signal", signal)? },
+        Crew { worker, on_progress, output: None, cancel: call.token("signal", signal)? },
         (background == Some(true)).then(|| KeepAlive::new(env)).transpose()?,
     ))
 }

@@ -8,15 +8,16 @@ use napi::{Env, Unknown, ValueType};
 use napi_derive::napi;
 use struct_field_names_as_array::FieldNamesAsSlice;
 
+use super::agents::callbacks;
 use super::callback::register;
 use super::cell::{locale_env, session_config, tools};
-use super::cell_types::{CellCallOptions, CellResponse, CellRuntimeOptions, ModelReply, ModelTool};
+use super::cell_types::{CellCallOptions, CellInfo, CellResponse, CellRuntimeOptions, ModelReply, ModelTool};
 use super::exec::settings_of;
-use super::options::{self, Group, argument, invalid};
+use super::options::{self, Group, amount, argument, invalid};
 use super::promise::{Call, now, promise};
 use super::workspace::{sandbox, workspace_or_folder};
 use crate::error::Result;
-use crate::toolbox::{self, Conversation, Origin, Reply, Setup};
+use crate::toolbox::{self, Origin, ReplyLimit, Setup};
 use crate::workspace::{Approver, Sandbox};
 
 #[napi(object, object_to_js = false)]
@@ -32,24 +33,46 @@ pub struct ToolboxOptions<'env> {
     /// For a folder. Without it, whatever the sandbox does not allow is refused.
     #[napi(ts_type = "Approve")]
     pub approve: Option<Function<'env>>,
-    /// The tools to offer a model. Default: `exec`, `wait`, `exec_command` and `write_stdin`. Cells reach all of them.
+    /// The tools to offer a model. Default: `exec`, `wait`, `exec_command`, `write_stdin` and, with an `agentHost`,
+    /// `spawn_agent`, `wait_agent` and `spawn_agents_on_csv`. Cells reach all of them.
     pub show: Option<Vec<String>>,
-    /// Where artifacts go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`.
+    /// Where artifacts and jobs go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`.
     pub state_dir: Option<String>,
+    /// Is asked before each of the toolbox's own tools runs, except `exec` and `wait`. Only `true` allows it.
+    #[napi(ts_type = "(use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>")]
+    pub permit: Option<Function<'env>>,
+    /// Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`.
+    #[napi(ts_type = "AgentHost")]
+    pub agent_host: Option<Object<'env>>,
+    /// For each conversation's tree.
+    #[napi(ts_type = "AgentSettings")]
+    pub agents: Option<Unknown<'env>>,
+    #[napi(ts_type = "AgentHooks")]
+    pub agent_hooks: Option<Object<'env>>,
+    /// Wakes an idle owner when a command, subagent or job has finished: the gate's `send` gets an `AgentMail`.
+    #[napi(ts_type = "PromptGate")]
+    pub gate: Option<Object<'env>>,
 }
 
 #[napi(object, object_to_js = false)]
 #[derive(FieldNamesAsSlice)]
 #[field_names_as_slice(rename_all = "camelCase")]
-pub struct OwnerOptions {
+pub struct OwnerOptions<'env> {
     /// The conversation. It has cells, stored values, commands, artifacts and approvals of its own.
     pub owner: String,
+    /// With a `callId`: gets the latest output, count of rows or `notify()`, at most twice a second.
+    #[napi(ts_type = "(text: string) => unknown")]
+    pub on_progress: Option<Function<'env>>,
+    /// For a host that cuts long replies itself. At least 1,024.
+    pub max_reply_bytes: Option<f64>,
+    /// At least 10.
+    pub max_reply_lines: Option<f64>,
 }
 
 /// The tools that a model is offered, for any number of conversations.
 #[napi]
 pub struct Toolbox {
-    core: toolbox::Toolbox,
+    core: Arc<toolbox::Toolbox>,
 }
 
 #[napi]
@@ -70,15 +93,29 @@ impl Toolbox {
                 workspace: workspace_or_folder(own.workspace, sandbox, Approver { callback, ..Approver::default() })?,
                 exec: settings_of(env, exec, own.state_dir)?,
                 cells: session_config(env, &cells)?,
-                tools: tools(env, cells.tools)?,
+                agents: own.agents.map(|agents| options::data(env, "agents", agents)).transpose()?.unwrap_or_default(),
+                permit: own.permit.map(|permit| register(env, "permit", permit)).transpose()?,
             };
-            Ok(Self { core: toolbox::Toolbox::new(setup, own.show, &bridge.mailbox.closed)? })
+            let callbacks = callbacks(env, own.agent_host, own.agent_hooks, own.gate)?;
+            let core = toolbox::Toolbox::new(setup, callbacks, own.show, &bridge.mailbox.closed)?;
+            core.set_tools(tools(env, cells.tools)?).map(|()| Self { core })
         })
     }
 
-    #[napi(catch_unwind)]
-    pub fn definitions(&self) -> Vec<ModelTool> {
-        self.core.definitions.iter().cloned().map(Into::into).collect()
+    /// The tools to offer a model. A job's `worker` also gets the one to report with. `all` includes those that are not shown.
+    #[napi(catch_unwind, ts_args_type = "audience?: 'agent' | 'worker' | 'all'")]
+    pub fn definitions(&self, env: &Env, audience: Option<Unknown>) -> napi::Result<Vec<ModelTool>, &'static str> {
+        now(env, |_| {
+            let choose = |name| options::choice("audience", &argument::<String>("audience", name)?);
+            let audience = audience.map(choose).transpose()?.unwrap_or_default();
+            Ok(self.core.offer.to(audience).into_iter().cloned().map(Into::into).collect())
+        })
+    }
+
+    /// Replaces the option `tools`, for the scripts that start from now on.
+    #[napi(catch_unwind, ts_args_type = "tools: Tools")]
+    pub fn set_tools(&self, env: &Env, own: Object) -> napi::Result<(), &'static str> {
+        now(env, |_| self.core.set_tools(tools(env, Some(own))?))
     }
 
     /// Answers a model's call. Its mistakes and the user's refusals come back as a reply with `isError`.
@@ -96,65 +133,78 @@ impl Toolbox {
     ) -> napi::Result<Object<'env>> {
         promise(env, |call| {
             let (name, input) = (argument::<String>("name", name)?, options::json(env, "input", input)?);
-            let ((conversation, origin), offered) = (self.caller(call, options)?, self.core.check_offered(&name));
-            Ok(async move {
-                Ok(ModelReply::from(match offered {
-                    Ok(()) => conversation.call(&name, input, origin).await,
-                    Err(error) => Reply::from(error),
-                }))
-            })
+            let (owner, origin) = caller(call, options)?;
+            Ok(self.core.call(&owner, (name, input), origin)?.map(|reply| Ok(ModelReply::from(reply))))
         })
     }
 
     /// Runs a script to its end, for a program instead of a model: it does not yield, and its output is not cut.
     #[napi(
         catch_unwind,
-        ts_args_type = "source: string, options: OwnerOptions & Omit<CellCallOptions, 'interrupt'>",
+        ts_args_type = "source: string, options: Pick<OwnerOptions, 'owner'> & Omit<CellCallOptions, 'interrupt'>",
         ts_return_type = "Promise<CellResponse>"
     )]
     pub fn run<'env>(&self, env: &'env Env, source: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |call| {
-            let (source, (conversation, origin)) = (argument("source", source)?, self.caller(call, options)?);
+            let (source, (owner, origin)) = (argument("source", source)?, caller(call, options)?);
             let origin = Origin { interrupt: Default::default(), ..origin };
-            Ok(async move { conversation.run(source, origin).await.map(CellResponse::from) })
+            Ok(self.core.run(&owner, source, origin)?.map(|response| response.map(CellResponse::from)))
         })
     }
 
-    /// Forgets what was approved for an owner's last turn.
-    #[napi(catch_unwind, ts_args_type = "owner: string")]
-    pub fn start_turn(&self, env: &Env, owner: Unknown) -> napi::Result<(), &'static str> {
+    /// The user has spoken. This forgets what was approved for the last turn, and undoes an `abort`.
+    /// The fields in `profile` change what the owner's later children inherit.
+    #[napi(catch_unwind, ts_args_type = "owner: string, profile?: Omit<AgentProfile, 'threadId'>")]
+    pub fn start_turn(&self, env: &Env, owner: Unknown, profile: Option<Unknown>) -> napi::Result<(), &'static str> {
         now(env, |_| {
-            self.core
-                .conversation(&argument::<String>("owner", owner)?)
-                .map(|conversation| conversation.workspace.forget_turn())
+            let changes = profile.map(|profile| options::data(env, "profile", profile)).transpose()?;
+            self.core.start_turn(&argument::<String>("owner", owner)?, changes.unwrap_or_default())
         })
     }
 
-    /// Ends an owner's cells and commands, and deletes its artifacts.
+    /// The user has stopped an owner. This stops its cells, subagents and jobs, and nothing wakes it until `startTurn`.
+    #[napi(catch_unwind, ts_args_type = "owner: string", ts_return_type = "Promise<void>")]
+    pub fn abort<'env>(&self, env: &'env Env, owner: Unknown) -> napi::Result<Object<'env>> {
+        promise(env, |_| Ok(self.core.abort(&argument::<String>("owner", owner)?)?.map(Ok)))
+    }
+
+    /// An owner's cells that are running, or whose result has not been collected.
+    #[napi(catch_unwind, ts_args_type = "owner: string")]
+    pub fn cells(&self, env: &Env, owner: Unknown) -> napi::Result<Vec<CellInfo>, &'static str> {
+        now(env, |_| Ok(self.core.cells(&argument::<String>("owner", owner)?).into_iter().map(Into::into).collect()))
+    }
+
+    /// Ends an owner's cells, commands, subagents and jobs, and deletes its artifacts and the records of its jobs.
     #[napi(catch_unwind, ts_args_type = "owner: string", ts_return_type = "Promise<void>")]
     pub fn delete<'env>(&self, env: &'env Env, owner: Unknown) -> napi::Result<Object<'env>> {
-        promise(env, |_| Ok(self.core.delete(&argument::<String>("owner", owner)?)?.map(Ok)))
+        promise(env, |_| self.core.delete(&argument::<String>("owner", owner)?))
     }
 
-    /// Ends every cell and command. Artifacts stay, and a `Workspace` that you gave stays open.
+    /// Ends every cell, command and subagent. Artifacts stay, jobs can be resumed, and a `Workspace` that you gave stays open.
     #[napi(catch_unwind, ts_return_type = "Promise<void>")]
     pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
         promise(env, |_| Ok(self.core.close().map(Ok)))
     }
 }
 
-impl Toolbox {
-    fn caller(&self, call: &Call, options: Option<Unknown>) -> Result<(Arc<Conversation>, Origin)> {
-        let mut group = Group::of(call.env, options)?;
-        let (OwnerOptions { owner }, CellCallOptions { call_id, signal, interrupt }) = (group.read()?, group.read()?);
-        group.finish()?;
-        let origin = Origin {
-            call_id,
-            host_env: options::host_env(call.env)?,
-            locale_env: locale_env(call.env)?,
-            abort: call.token("signal", signal)?,
-            interrupt: call.token("interrupt", interrupt)?,
-        };
-        Ok((self.core.conversation(&owner)?, origin))
-    }
+fn caller(call: &Call, options: Option<Unknown>) -> Result<(String, Origin)> {
+    let mut group = Group::of(call.env, options)?;
+    let (
+        OwnerOptions { owner, on_progress, max_reply_bytes, max_reply_lines },
+        CellCallOptions { call_id, signal, interrupt },
+    ) = (group.read()?, group.read()?);
+    group.finish()?;
+    let origin = Origin {
+        call_id,
+        host_env: options::host_env(call.env)?,
+        locale_env: locale_env(call.env)?,
+        abort: call.token("signal", signal)?,
+        interrupt: call.token("interrupt", interrupt)?,
+        reply_limit: ReplyLimit::new(
+            amount("maxReplyBytes", max_reply_bytes)?,
+            amount("maxReplyLines", max_reply_lines)?,
+        ),
+        on_progress: on_progress.map(|listener| register(call.env, "onProgress", listener)).transpose()?,
+    };
+    Ok((owner, origin))
 }

@@ -1,5 +1,5 @@
 /**
- * The JavaScript half of waker.rs. Returns the function that dispatches a wake-up or, given nothing, withdraws them all.
+ * The JavaScript half of waker.rs. Returns the function that dispatches a wake-up or, given only a session, withdraws its own.
  *
  * @param {import("../../index.js").PromptGate} gate
  */
@@ -7,7 +7,8 @@
   "use strict";
 
   const RETRY_MS = [250, 1000, 4000];
-  let wanted = new AbortController();
+  /** @type {Map<string, AbortController>} */
+  const wanted = new Map();
 
   /** @type {(sessionId: string, take: () => unknown, failed: () => void, signal: AbortSignal, tries: number) => void} */
   function wake(sessionId, take, failed, signal, tries) {
@@ -28,11 +29,14 @@
       .catch(failed);
   }
 
-  /** @param {[] | [sessionId: string, take: () => unknown, failed: () => void]} wakeUp */
+  /** @param {[sessionId: string] | [sessionId: string, take: () => unknown, failed: () => void]} wakeUp */
   function dispatcher(...wakeUp) {
-    if (wakeUp.length === 3) return wake(...wakeUp, wanted.signal, 0);
-    wanted.abort();
-    wanted = new AbortController();
+    const [sessionId] = wakeUp;
+    const controller = wanted.get(sessionId) ?? new AbortController();
+    wanted.set(sessionId, controller);
+    if (wakeUp.length === 3) return wake(...wakeUp, controller.signal, 0);
+    wanted.delete(sessionId);
+    controller.abort();
   }
   return typeof gate.dispatch === "function" && dispatcher;
 };

@@ -41,10 +41,10 @@ impl Waker for GateWaker {
         });
     }
 
-    fn withdraw(&self) {
-        let dispatcher = self.0.clone();
+    fn withdraw(&self, thread_id: &str) {
+        let (dispatcher, thread_id) = (self.0.clone(), thread_id.to_owned());
         self.0.mailbox.post(move |env, bridge| {
-            bridge.call::<_, Function<(), Unknown>>(env, "registered", (dispatcher.id,))?.call(()).map(drop)
+            bridge.call::<_, Function<String, Unknown>>(env, "registered", (dispatcher.id,))?.call(thread_id).map(drop)
         });
     }
 }

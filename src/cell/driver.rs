@@ -32,6 +32,7 @@ pub struct Driver {
     pub session: Arc<Shared>,
     pub cell: Arc<Cell>,
     pub tools: Arc<Catalog>,
+    pub owner: Option<Arc<str>>,
     pub on_notify: Option<Arc<dyn Callback>>,
     pub draft: Draft,
     pub calls: Calls,
@@ -177,23 +178,22 @@ impl Driver {
         Context {
             cell_id: self.cell.id.to_string(),
             tool_call_id: self.cell.tool_call_id.as_deref(),
+            owner: self.owner.as_deref(),
             ..Context::default()
         }
     }
 }
 
 /// The second argument of a tool or of the notification callback.
+#[serde_with::skip_serializing_none]
 #[derive(Default, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Context<'a> {
     cell_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    owner: Option<&'a str>,
     call_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<&'a str>,
 }
 

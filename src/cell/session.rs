@@ -34,6 +34,8 @@ pub struct SessionConfig {
 
 pub struct CellRequest {
     pub source: String,
+    /// Told to its tools.
+    pub owner: Option<Arc<str>>,
     pub tool_call_id: Option<String>,
     pub tools: Arc<Catalog>,
     /// The values of [`super::LOCALE_VARIABLES`].
@@ -183,6 +185,7 @@ impl Session {
             session: self.shared.clone(),
             cell: cell.clone(),
             tools: request.tools,
+            owner: request.owner,
             on_notify: request.on_notify,
             draft: self.shared.store.draft(),
             calls: Default::default(),

@@ -79,6 +79,21 @@ impl Preview {
     }
 }
 
+impl Snapshot {
+    /// With the outcome of `command`, if that has ended. Its output stays unread.
+    pub async fn ended(self, command: &Command, overdue: bool) -> Option<Self> {
+        let (output, Some(end)) = Preview::of(command).await else { return None };
+        let (status, exit_code) = match (end.exit_code(), end.exit) {
+            (Some(0), _) if end.error.is_none() => ("completed", 0),
+            (Some(code), _) => ("failed", code),
+            (None, Some(Exit::Code(code @ 1..))) if overdue => ("timeout", code),
+            (None, _) if overdue => ("timeout", -9),
+            (None, _) => ("failed", -1),
+        };
+        Some(Self { status, exit_code: Some(exit_code), output, stopped: end.stopped && !overdue, ..self })
+    }
+}
+
 /// Called under a lock, so it must only pass the news on.
 pub type Listener = Box<dyn FnOnce(Snapshot) + Send>;
 
@@ -240,16 +255,7 @@ impl Job {
             self.command.stop(Stop::Terminate);
             self.command.ended().await;
         }
-        let (output, Some(end)) = Preview::of(&self.command).await else { return };
-        let (status, exit_code) = match (end.exit_code(), end.exit) {
-            (Some(0), _) if end.error.is_none() => ("completed", 0),
-            (Some(code), _) => ("failed", code),
-            (None, Some(Exit::Code(code @ 1..))) if overdue => ("timeout", code),
-            (None, _) if overdue => ("timeout", -9),
-            (None, _) => ("failed", -1),
-        };
-        let last =
-            Snapshot { exit_code: Some(exit_code), output, stopped: end.stopped && !overdue, ..self.blank(status) };
+        let Some(last) = self.blank("").ended(&self.command, overdue).await else { return };
         self.command.state.lock().take();
         self.state.update(|state| {
             state.listeners.drain(..).for_each(|(_, listener)| listener(last.clone()));

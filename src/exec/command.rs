@@ -125,6 +125,11 @@ impl Command {
         self.state.lock().peek().head.chars().take(count).collect()
     }
 
+    /// The end of the unread output, as plain text.
+    pub fn latest_output(&self, bytes: usize) -> String {
+        PlainText::default().convert_part(&self.state.lock().unread.last(bytes))
+    }
+
     /// Saves the whole output so far. If that fails, the reason joins `note`.
     pub(super) async fn artifact(&self, note: &mut Option<String>) -> Option<Artifact> {
         let failed = |reason| *note = Some(note.take().into_iter().chain([reason]).collect::<Vec<_>>().join(" "));

@@ -28,6 +28,8 @@ pub struct LaunchRequest<'a> {
     /// The host's environment, as in [`super::Invocation`].
     pub host_env: &'a Arc<[u8]>,
     pub terminal: bool,
+    /// It can be sent text that `line` does not show.
+    pub open_input: bool,
     pub call_id: Option<&'a str>,
     /// Why the command has to run outside the sandbox, if the caller says that it does.
     pub escalation: Option<&'a str>,

@@ -19,7 +19,7 @@ use super::wire::{Exit, Streams};
 use super::{budget, input, transcript, unread};
 use crate::error::{Code, Error, Result};
 
-const DEFAULT_TOKENS: usize = 2000;
+pub const DEFAULT_TOKENS: usize = 2000;
 const MAX_TOKENS: usize = 8192;
 /// How much unread output a command keeps for a caller that has no budget.
 const UNBUDGETED_CAP: usize = 16 << 20;
@@ -203,6 +203,10 @@ impl Sessions {
             self.polled.lock().open.values().filter(is_running).map(|handle| handle.id.clone()).collect();
         ids.extend(self.background.lock().running_in(scope));
         ids
+    }
+
+    pub fn command(&self, id: &str) -> Option<Arc<Command>> {
+        self.polled.lock().open.get(id).map(|handle| handle.command.clone())
     }
 
     pub fn forget(&self, id: &str) {

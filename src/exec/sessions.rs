@@ -126,6 +126,7 @@ pub struct Sessions {
 struct Running {
     command: Arc<Command>,
     scope: Option<Scope>,
+    call_id: Option<String>,
 }
 
 impl Sessions {
@@ -170,6 +171,12 @@ impl Sessions {
         self.closing.cancel();
         let sessions = self.clone();
         async move { sessions.kill_all(|_| true).await }
+    }
+
+    /// One of the commands that a call has started and that are still running.
+    pub fn started_by(&self, call_id: &str) -> Option<Arc<Command>> {
+        let running = self.running.lock();
+        running.values().find(|running| running.call_id.as_deref() == Some(call_id)).map(|found| found.command.clone())
     }
 
     fn owner_of<'a>(&'a self, invocation: &'a Invocation) -> &'a CancellationToken {
@@ -259,6 +266,7 @@ impl Sessions {
             variables,
             host_env: &invocation.host_env,
             terminal: matches!(setup.streams, Streams::Terminal { .. }),
+            open_input: !matches!(setup.streams, Streams::Output),
             call_id: invocation.call_id.as_deref(),
             escalation: invocation.escalation.as_deref(),
         };
@@ -312,7 +320,8 @@ impl Sessions {
         let key = Arc::as_ptr(&command).addr();
         let owner_closed = if invocation.detach { CancellationToken::new() } else { self.owner_of(invocation).clone() };
         if !invocation.detach {
-            self.running.lock().insert(key, Running { command: command.clone(), scope: invocation.scope.clone() });
+            let Invocation { scope, call_id, .. } = invocation.clone();
+            self.running.lock().insert(key, Running { command: command.clone(), scope, call_id });
         }
         let strict = self.config.strict_capture;
         let driver = Driver { command: command.clone(), tree, output, relay, strict, progress: Default::default() };

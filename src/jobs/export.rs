@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::is_same_file;
+use super::model::{Definition, JobFile};
 use super::store::Store;
 use crate::error::{Code, Error, Result};
 
@@ -42,30 +44,52 @@ pub fn check_target(target: &Path, input: &Path, database: &Path) -> Result<()> 
 pub fn write(store: &Store, id: &str, to: Option<PathBuf>, database: &Path) -> Result<PathBuf> {
     let job = store.definition(id)?;
     let target = to.unwrap_or_else(|| job.output_csv_path.clone());
-    let failed = |error: &dyn std::fmt::Display| -> Error {
-        Code::Io.error(format!("The results could not be written to {}: {error}.", target.display()))
-    };
+    let failed = |error: io::Error| not_written(&target, &error);
     let place = target.canonicalize().unwrap_or(target.clone());
     let folder = place.parent().unwrap_or(&place);
-    std::fs::create_dir_all(folder).map_err(|error| failed(&error))?;
+    std::fs::create_dir_all(folder).map_err(failed)?;
     check_target(&target, &job.csv_path, database)?;
     let temporary = tempfile::Builder::new()
         .prefix(".agent-tack-")
         .suffix(".tmp")
         .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(folder);
-    let mut writer = csv::WriterBuilder::new()
-        .delimiter(job.separator as u8)
-        .from_writer(temporary.map_err(|error| failed(&error))?);
+        .tempfile_in(folder)
+        .map_err(failed)?;
+    write_rows(store, &job, temporary.as_file(), &target)?;
+    let put_in_place = || -> io::Result<()> {
+        target.metadata().iter().try_for_each(|old| temporary.as_file().set_permissions(old.permissions()))?;
+        temporary.as_file().sync_all()?;
+        temporary.persist(&place)?;
+        Ok(())
+    };
+    put_in_place().map_err(failed).map(|()| target.clone())
+}
 
+/// Blocks.
+pub fn deliver(store: &Store, id: &str, output: &dyn JobFile, database: &Path) -> Result<()> {
+    let job = store.definition(id)?;
+    let failed = |error: io::Error| not_written(&job.output_csv_path, &error);
+    let mut draft = tempfile::tempfile_in(database.parent().unwrap_or(database)).map_err(failed)?;
+    write_rows(store, &job, &draft, &job.output_csv_path)?;
+    draft.rewind().and_then(|()| output.replace(&mut draft)).map_err(failed)
+}
+
+fn not_written(target: &Path, error: &dyn std::fmt::Display) -> Error {
+    Code::Io.error(format!("The results could not be written to {}: {error}.", target.display()))
+}
+
+fn write_rows(store: &Store, job: &Definition, file: &File, target: &Path) -> Result<()> {
+    let mut writer = csv::WriterBuilder::new().delimiter(job.separator as u8).from_writer(file);
     let mut write_row = |cells: &mut dyn Iterator<Item = &str>| {
-        writer.write_record(cells.map(as_text).map(|cell| cell.into_owned())).map_err(|error| failed(&error))
+        writer
+            .write_record(cells.map(as_text).map(|cell| cell.into_owned()))
+            .map_err(|error| not_written(target, &error))
     };
     write_row(&mut headers(&job.headers).iter().map(String::as_str))?;
-    store.each_item(&job, 0, u64::MAX, |item| {
+    store.each_item(job, 0, u64::MAX, |item| {
         let (row_index, attempts) = (item.row_index.to_string(), item.attempt_count.to_string());
         let ours = [
-            Some(id),
+            Some(&*job.id),
             Some(&item.item_id),
             Some(&row_index),
             item.source_id.as_deref(),
@@ -78,14 +102,7 @@ pub fn write(store: &Store, id: &str, to: Option<PathBuf>, database: &Path) -> R
         ];
         write_row(&mut item.row.values().map(String::as_str).chain(ours.map(Option::unwrap_or_default)))
     })?;
-    let put_in_place = || -> io::Result<()> {
-        let file = writer.into_inner().map_err(|error| error.into_error())?;
-        target.metadata().iter().try_for_each(|old| file.as_file().set_permissions(old.permissions()))?;
-        file.as_file().sync_all()?;
-        file.persist(&place)?;
-        Ok(())
-    };
-    put_in_place().map_err(|error| failed(&error)).map(|()| target.clone())
+    writer.flush().map_err(|error| not_written(target, &error))
 }
 
 /// The input's columns keep their names. One of ours gives way, with a number.

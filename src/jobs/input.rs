@@ -7,7 +7,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::model::{Definition, JobRequest};
+use super::model::{Definition, JobRequest, default_output};
 use super::store::NewItem;
 use super::template::{Template, find_column, unknown_column};
 use super::{Jobs, dialect, export, quotes, worker};
@@ -29,7 +29,9 @@ pub fn import(request: JobRequest, jobs: &Jobs, is_cancelled: impl Fn() -> bool)
     let refuse =
         |problem: String| Code::InvalidCsv.error(format!("{}: {}.", path.display(), problem.trim_end_matches('.')));
     let names = [Template::names(&request.instruction), Vec::from_iter(request.id_column.clone())].concat();
-    let mut table = Table::open(&path, &names).map_err(refuse)?;
+    let input = request.input.clone();
+    let file = input.as_ref().map_or_else(|| open(&path), |input| input.open());
+    let mut table = Table::open(file, &names).map_err(refuse)?;
     Template::new(&request.instruction, &table.headers).map_err(refuse)?;
     let id_column = |name: &str| {
         find_column(&table.headers, name)?
@@ -63,14 +65,11 @@ pub fn import(request: JobRequest, jobs: &Jobs, is_cancelled: impl Fn() -> bool)
 }
 
 fn define(request: JobRequest, table: &Table) -> Definition {
-    let id = uuid::Uuid::new_v4().to_string();
-    let stem = request.csv_path.file_stem().unwrap_or_default().to_string_lossy();
     Definition {
         key: 0,
-        output_csv_path: request
-            .output_csv_path
-            .unwrap_or_else(|| request.csv_path.with_file_name(format!("{stem}.agent-job-{}.csv", &id[..8]))),
-        id,
+        output_csv_path: request.output_csv_path.unwrap_or_else(|| default_output(&request.csv_path, &request.id)),
+        id: request.id,
+        owner: request.owner,
         headers: table.headers.clone(),
         separator: table.separator.into(),
         instruction: request.instruction,
@@ -82,8 +81,12 @@ fn define(request: JobRequest, table: &Table) -> Definition {
     }
 }
 
-struct Table {
-    reader: csv::Reader<quotes::Checked<Box<dyn Read>>>,
+fn open<'a>(path: &Path) -> io::Result<Box<dyn Read + 'a>> {
+    if path.metadata()?.is_file() { Ok(Box::new(File::open(path)?)) } else { Err(io::Error::other("it is not a file")) }
+}
+
+struct Table<'a> {
+    reader: csv::Reader<quotes::Checked<Box<dyn Read + 'a>>>,
     record: csv::ByteRecord,
     headers: Vec<String>,
     separator: u8,
@@ -92,16 +95,11 @@ struct Table {
     is_fenced: bool,
 }
 
-impl Table {
-    fn open(path: &Path, names: &[String]) -> Result<Self, String> {
+impl<'a> Table<'a> {
+    fn open(file: io::Result<Box<dyn Read + 'a>>, names: &[String]) -> Result<Self, String> {
         let cannot_read = |error: io::Error| format!("it cannot be read: {error}");
-        if !path.metadata().map_err(cannot_read)?.is_file() {
-            return Err("it is not a file".into());
-        }
-        let mut text = DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(File::open(path).map_err(cannot_read)?);
+        let mut text =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file.map_err(cannot_read)?);
         let mut sample = Vec::new();
         text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(cannot_read)?;
         let dialect::Dialect { separator, offset } = dialect::detect(&sample, names)?;

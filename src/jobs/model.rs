@@ -1,12 +1,19 @@
 //! A job and its items, as callers give and see them.
 
-use std::path::PathBuf;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub struct JobRequest {
+    /// From [`new_id`].
+    pub id: String,
+    pub owner: Option<Owner>,
+    /// Stands in for the file at `csv_path`.
+    pub input: Option<Arc<dyn JobFile>>,
     /// Both paths are absolute.
     pub csv_path: PathBuf,
     pub output_csv_path: Option<PathBuf>,
@@ -16,6 +23,29 @@ pub struct JobRequest {
     pub max_concurrency: Option<u64>,
     pub max_runtime_seconds: Option<u64>,
     pub max_attempts: Option<u64>,
+}
+
+pub fn new_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
+pub fn default_output(csv_path: &Path, id: &str) -> PathBuf {
+    let stem = csv_path.file_stem().unwrap_or_default().to_string_lossy();
+    csv_path.with_file_name(format!("{stem}.agent-job-{}.csv", &id[..8]))
+}
+
+/// A file that is reached in some other way than by its path. Calls block.
+pub trait JobFile: Send + Sync {
+    fn open(&self) -> io::Result<Box<dyn Read + '_>>;
+    /// Atomically.
+    fn replace(&self, content: &mut dyn Read) -> io::Result<()>;
+}
+
+/// Where a model started a job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Owner {
+    pub conversation: String,
+    pub workspace: String,
 }
 
 /// What never changes about a job. It is stored as JSON, so a new field needs a default or a migration.
@@ -33,6 +63,8 @@ pub struct Definition {
     pub max_concurrency: u64,
     pub max_runtime_seconds: u64,
     pub max_attempts: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +83,8 @@ pub struct Job {
     pub job_error: Option<String>,
     pub failed_item_errors: Option<Vec<FailedItem>>,
     pub created_at: String,
+    #[serde(skip)]
+    pub owner: Option<Owner>,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -44,7 +44,7 @@ impl<'a> Runner<'a> {
                 Worker::Agents { root_stopped, .. } => root_stopped.child_token(),
             },
         });
-        let on_progress = crew.on_progress.clone();
+        let Crew { on_progress, output, .. } = crew.clone();
         let worked = Self {
             jobs,
             context,
@@ -61,7 +61,7 @@ impl<'a> Runner<'a> {
             jobs.with_store(move |store| store.complain(key, &message, true)).await.map_err(|_| error)?;
         }
         if !jobs.closing.is_cancelled()
-            && let Err(error) = jobs.export(&id, None).await
+            && let Err(error) = jobs.deliver(&id, output).await
         {
             jobs.with_store(move |store| store.complain(key, &error.message, false)).await?;
         }

@@ -164,6 +164,15 @@ impl Store {
         })
     }
 
+    /// Leaves those that someone has resumed, and is running.
+    pub fn delete_owned(&mut self, conversation: &str, leases: &Leases) -> Result<()> {
+        self.write(|db| {
+            let select = "SELECT key, id FROM jobs WHERE definition ->> '$.owner.conversation' = ?";
+            let owned = all(db, select, [conversation], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))?;
+            owned.into_iter().filter(|(_, id)| !leases.any_held_for(id)).try_for_each(|(job, _)| delete(db, job))
+        })
+    }
+
     // Reading
 
     pub fn ids(&self) -> Result<Vec<String>> {
@@ -179,7 +188,7 @@ impl Store {
 
     pub fn job(&self, id: &str, leases: &Leases) -> Result<Job> {
         let _snapshot = self.0.unchecked_transaction()?;
-        let Definition { key, csv_path, output_csv_path, .. } = self.definition(id)?;
+        let Definition { key, csv_path, output_csv_path, owner, .. } = self.definition(id)?;
         let select = "SELECT lease, count(*) FROM items INDEXED BY running_items WHERE job = ? AND status = 'running' GROUP BY lease";
         let running = all(&self.0, select, [key], |row| Ok((row.get::<_, String>(0)?, count(row, 1)?)))?;
         // What a dead runner had is pending in all but name.
@@ -207,6 +216,7 @@ impl Store {
                     job_error: row.get(1)?,
                     failed_item_errors: Some(failed).filter(|failed| !failed.is_empty()),
                     created_at: rfc3339(row.get(5)?),
+                    owner,
                 })
             },
         )?)

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::model::{Attempt, Claim, Definition};
 use super::reports::{Assignment, Reports};
 use super::template::Template;
-use crate::agents::{Agents, ROOT, Slot, SpawnRequest};
+use crate::agents::{Agents, Profile, ROOT, Slot, SpawnRequest};
 use crate::callback::{self, Callback};
 use crate::error::{Code, Result};
 
@@ -27,7 +27,12 @@ pub enum Worker {
     /// Returns `{ result, stop }`, or `{ error, stop }`.
     Function(Arc<dyn Callback>),
     /// Each row gets a child of the root, which reports its result. Whoever stops the root means its job too.
-    Agents { tree: Arc<Agents>, root_stopped: CancellationToken },
+    Agents {
+        tree: Arc<Agents>,
+        root_stopped: CancellationToken,
+        /// Default: the root's profile as it is when each starts.
+        inherited: Option<Arc<Profile>>,
+    },
 }
 
 impl Worker {
@@ -103,7 +108,11 @@ impl Context {
         let work = async {
             match &self.worker {
                 Worker::Function(function) => self.call(&**function, &claim).await,
-                Worker::Agents { tree, .. } => self.delegate(tree, slot, &claim, &outcomes).await,
+                Worker::Agents { tree, inherited, .. } => {
+                    let (message, inherited) = (self.prompt(&claim), inherited.clone());
+                    let request = SpawnRequest { message, inherited, ..SpawnRequest::default() };
+                    self.delegate(tree, (request, slot), &claim, &outcomes).await
+                }
             }
         };
         let attempt = match self.stopping.run_until_cancelled(timeout(Duration::from_secs(seconds), work)).await {
@@ -147,7 +156,7 @@ impl Context {
     async fn delegate(
         self: &Arc<Self>,
         tree: &Arc<Agents>,
-        slot: Option<Slot>,
+        (request, slot): (SpawnRequest, Option<Slot>),
         claim: &Claim,
         outcomes: &Outcomes,
     ) -> Result<Attempt, String> {
@@ -155,7 +164,6 @@ impl Context {
             Assignment { context: self.clone(), item_id: claim.item_id.clone(), outcomes: outcomes.clone() };
         let (reports, _unassign) = (self.reports.clone(), Unassign(&self.reports, outcomes));
         let assign = move |thread_id: &str| drop(reports.lock().insert(thread_id.into(), assignment));
-        let request = SpawnRequest { message: self.prompt(claim), ..SpawnRequest::default() };
         let ended = tree.run_worker((ROOT, slot), request, false, assign).await;
         Err(match ended.map_err(|error| error.message)?.error() {
             Some(error) => format!("The worker failed: {error}"),

@@ -18,7 +18,10 @@ pub fn danger(line: &str, home: Option<&str>) -> Option<String> {
     for words in
         line.commands.iter().filter(|command| line.opaque && hides_its_command(command)).map(|command| &command.words)
     {
-        suspects.extend((1..words.len().min(16)).map(|start| SimpleCommand { words: words[start..].to_vec() }));
+        suspects.extend(
+            (1..words.len().min(16))
+                .map(|start| SimpleCommand { words: words[start..].to_vec(), source: String::new() }),
+        );
         suspects.extend(
             words
                 .iter()

@@ -168,11 +168,7 @@ fn script(word: &Word) -> Inner {
 }
 
 fn joined(words: &[Word]) -> Inner {
-    if words.iter().all(|word| word.literal) {
-        Inner::Script(words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" "))
-    } else {
-        Inner::Unknown
-    }
+    if words.iter().all(|word| word.literal) { Inner::Script(super::joined(words)) } else { Inner::Unknown }
 }
 
 fn literal(text: &str) -> Word {

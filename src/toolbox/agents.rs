@@ -1,59 +1,128 @@
-//! What a model is told about the subagent tools.
+//! The subagent tools. A field's comment is what the model is told.
 
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Definition;
-use crate::agents::Config;
+use super::conversation::Member;
+use super::native::{Call, Native};
+use crate::agents::{Config, Info, Profile, ROOT, SpawnRequest, Status, Waited};
+use crate::error::{Code, Result};
 
-pub fn definitions(config: &Config) -> Vec<Definition> {
-    let target = json!({ "type": "string", "description": "An agent's id or path." });
-    let text = json!({ "type": "string" });
-    let flag = |description: &str| json!({ "type": "boolean", "description": description });
-    let spawn = format!(
-        "Starts a subagent on a task and returns its id and path at once. Its outcome reaches you by itself.\n{}",
-        config.describe_models()
-    );
+pub fn tools(config: &Config) -> Vec<Native> {
+    let about = "Starts a subagent on a task and returns its id and path at once. Its outcome reaches you by itself.";
+    let mut spawn = Native::new("spawn_agent", &format!("{about}{}", config.describe_models()), spawn_agent);
+    spawn.definition.input_schema["properties"]["agent_type"]["description"] = config.describe_roles().into();
     vec![
-        define(
-            "spawn_agent",
-            spawn.trim_end(),
-            &["message"],
-            json!({
-                "message": { "type": "string", "description": "The whole task." },
-                "task_name": { "type": "string", "description": "Its name in paths: a-z, 0-9 and _." },
-                "agent_type": { "type": "string", "description": config.describe_roles() },
-                "model": text,
-                "reasoning_effort": text,
-                "fork_context": flag("Let it see this conversation so far."),
-            }),
-        ),
-        define(
+        spawn,
+        Native::new(
             "send_message",
             "Sends a message to an agent. A running one gets it after its turn; a finished one starts again.",
-            &["target", "message"],
-            json!({ "target": target, "message": text, "interrupt": flag("Stop its turn first.") }),
+            send_message,
         ),
-        define(
+        Native::new(
             "wait_agent",
             "Waits until one of the agents has finished or mail arrives. Returns their statuses and the mail.",
-            &[],
-            json!({
-                "targets": { "type": "array", "items": target, "description": "Default: all of your children." },
-                "timeout_ms": { "type": "integer", "description": "Default 30000; at most an hour." },
-            }),
+            wait_agent,
         ),
-        define(
+        Native::new(
             "close_agent",
             "Shuts down an agent and its descendants. Returns the status that it had.",
-            &["target"],
-            json!({ "target": target }),
+            close_agent,
         ),
-        define("list_agents", "Lists the tree of agents, with their statuses.", &[], json!({})),
+        Native::new("list_agents", "Lists the tree of agents, with their statuses.", list_agents),
     ]
 }
 
-fn define(name: &'static str, description: &str, required: &[&str], properties: Value) -> Definition {
-    let input_schema =
-        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
-    Definition { name, description: description.to_owned(), input_schema }
+impl Call {
+    /// Asks the host whether the caller may have such a child. Returns what the child was judged to inherit.
+    pub(super) async fn permit_child(&self, tool: &str, request: &SpawnRequest) -> Result<Profile> {
+        let Member { tree, agent, .. } = &self.conversation.member;
+        let parent = tree.profile(agent)?;
+        let read_only = tree.config().child_profile(&parent, request)?.read_only;
+        let agent_type = request.agent_type.as_deref().unwrap_or("default");
+        self.permit(tool, Some(json!({ "agentType": agent_type, "readOnly": read_only }))).await.map(|()| parent)
+    }
+}
+
+fn describe(info: &Info, with_answer: bool) -> Value {
+    let mut shown = json!({ "agent_id": info.agent_id, "path": info.path, "status": <&str>::from(&info.status) });
+    match &info.status {
+        Status::Completed { text } if with_answer => shown["text"] = json!(text),
+        Status::Errored { error } if with_answer => shown["error"] = json!(error),
+        _ => {}
+    }
+    shown
+}
+
+async fn spawn_agent(call: Call, mut request: SpawnRequest) -> Result<Value> {
+    request.inherited = Some(call.permit_child("spawn_agent", &request).await?.into());
+    let Member { tree, agent, .. } = &call.conversation.member;
+    call.unless_stopped(async { tree.spawn(agent, request)?.await }).await.map(|info| describe(&info, false))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SendMessage {
+    /// An agent's id or path.
+    target: String,
+    message: String,
+    /// Stop its turn first.
+    interrupt: Option<bool>,
+}
+
+async fn send_message(call: Call, SendMessage { target, message, interrupt }: SendMessage) -> Result<Value> {
+    let Member { tree, agent, .. } = &call.conversation.member;
+    let (own, other) = (tree.info(ROOT, agent)?, tree.info(agent, &target)?);
+    let is_above = own.path.starts_with(&format!("{}/", other.path));
+    if own.read_only && !other.read_only && !is_above {
+        return Err(Code::PermissionDenied.error(format!(
+            "You are read-only, so you cannot direct {}, which can write. Spawn a new agent.",
+            other.path
+        )));
+    }
+    tree.send(agent, &target, message, None, interrupt == Some(true)).map(|info| describe(&info, false))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WaitAgent {
+    /// Ids or paths. Default: all of your children.
+    targets: Option<Vec<String>>,
+    /// Default 30000; at most an hour.
+    timeout_ms: Option<u64>,
+}
+
+async fn wait_agent(call: Call, WaitAgent { targets, timeout_ms }: WaitAgent) -> Result<Value> {
+    let (Member { tree, agent, .. }, targets) = (&call.conversation.member, targets.unwrap_or_default());
+    let waited = tree.wait(agent, &targets, timeout_ms.map(Duration::from_millis));
+    let Waited { agents, mail, timed_out } = call.unless_stopped(waited).await?;
+    // A model pays for each answer that it is shown again.
+    let is_in_the_mail = |info: &Info| mail.messages.iter().any(|it| it.author == info.path && it.status.is_some());
+    let with_answer = |info| call.cell_id.is_some() || (!targets.is_empty() && !is_in_the_mail(info));
+    let agents: Vec<_> = agents.iter().map(|info| describe(info, with_answer(info))).collect();
+    Ok(json!({ "agents": agents, "timed_out": timed_out, "mail": mail.text }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct CloseAgent {
+    /// An agent's id or path.
+    target: String,
+}
+
+async fn close_agent(call: Call, CloseAgent { target }: CloseAgent) -> Result<Value> {
+    let Member { tree, agent, .. } = &call.conversation.member;
+    tree.close_agent(agent, &target).await.map(|info| describe(&info, call.cell_id.is_some()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ListAgents {}
+
+async fn list_agents(call: Call, ListAgents {}: ListAgents) -> Result<Value> {
+    let agents = call.conversation.member.tree.list();
+    call.listing("agents", agents.iter().map(|info| describe(info, call.cell_id.is_some())).collect(), false).await
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Definition, Reply, parse_input};
+use crate::callback::Callback;
 use crate::cell::{Catalog, CellRequest, Item, Observation, Response, Session, Status, Until};
 use crate::error::{Code, Result};
 
@@ -22,10 +23,19 @@ struct ExecInput {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct WaitInput {
+    #[serde(deserialize_with = "text_or_number")]
     cell_id: String,
     yield_time_ms: Option<u64>,
     max_tokens: Option<u64>,
     terminate: Option<bool>,
+}
+
+/// An id looks like a number, and models pass it as one.
+fn text_or_number<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    match Value::deserialize(from)? {
+        Value::Number(number) => Ok(number.to_string()),
+        other => String::deserialize(other).map_err(serde::de::Error::custom),
+    }
 }
 
 /// `more` are paragraphs about the tools that a script can call.
@@ -63,7 +73,9 @@ pub struct Caller {
     pub session: Arc<Session>,
     pub tools: Arc<Catalog>,
     pub env: Vec<(String, String)>,
+    pub owner: Option<Arc<str>>,
     pub call_id: Option<String>,
+    pub on_notify: Option<Arc<dyn Callback>>,
     pub abort: CancellationToken,
     pub interrupt: CancellationToken,
 }
@@ -101,7 +113,8 @@ impl Caller {
 
     fn request(&self, source: String) -> CellRequest {
         let (tool_call_id, tools, env) = (self.call_id.clone(), self.tools.clone(), self.env.clone());
-        CellRequest { source, tool_call_id, tools, env, on_notify: None, on_closed: None }
+        let (owner, on_notify) = (self.owner.clone(), self.on_notify.clone());
+        CellRequest { source, owner, tool_call_id, tools, env, on_notify, on_closed: None }
     }
 
     async fn wait(self, input: Value) -> Result<Response> {

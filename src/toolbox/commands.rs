@@ -6,24 +6,32 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::native::{Call, Native, PAGE_BYTES};
+use super::native::{Call, Native};
 use crate::error::{Code, Result};
 use crate::exec::{self, BashRequest, BashResult, ExecRequest, Invocation, Poll, Stdin, Streams, Typed};
+use crate::workspace::EnvironmentSpec;
 
 /// Each call costs a model a turn, so it may not ask for an answer before there can be one.
 const MIN_YIELD_MS: u64 = 250;
 const MAX_YIELD_MS: u64 = 30_000;
 const MAX_POLL_MS: u64 = 300_000;
 
-pub fn tools() -> Vec<Native> {
+/// A host that `wakes` tells a conversation of a command's end.
+pub fn tools(environments: &[&EnvironmentSpec], wakes: bool) -> Vec<Native> {
+    let mut about = String::from(
+        "Runs a shell command, and returns {status, output, exit_code}. One that is still running when the yield time is up \
+         returns a session_id for write_stdin. Long output is saved as an artifact, which is no file: use tools.read_artifact or \
+         tools.search_artifact inside exec.",
+    );
+    if wakes {
+        about += " You need not poll: if you end your turn, you are told when it finishes.";
+    }
+    if environments.len() > 1 {
+        let listed: Vec<_> = environments.iter().map(|it| format!("{} ({})", it.id, it.cwd)).collect();
+        about += &format!(" The environments, the default first: {}.", listed.join(", "));
+    }
     vec![
-        Native::new(
-            "exec_command",
-            "Runs a shell command, and returns {status, output, exit_code}. One that is still running when the yield time is up \
-             returns a session_id for write_stdin. Long output is saved as an artifact, which is no file: use tools.read_artifact or \
-             tools.search_artifact inside exec.",
-            exec_command,
-        ),
+        Native::new("exec_command", &about, exec_command),
         Native::new(
             "write_stdin",
             "Types into a running command, or only waits for it, and returns its new output. \"\\u0003\" interrupts it.",
@@ -73,6 +81,8 @@ impl Call {
         let unbudgeted = self.cell_id.is_some();
         let yield_ms = yield_ms.map(|ms| if unbudgeted { ms } else { ms.clamp(MIN_YIELD_MS, longest) });
         let wait_for = wait_for.as_deref().map(exec::wait_pattern).transpose()?;
+        let fitting = max_tokens.unwrap_or(exec::DEFAULT_TOKENS as u64).min(self.reply_limit.output_tokens());
+        let max_tokens = if unbudgeted { max_tokens } else { Some(fitting) };
         Ok(Poll { yield_time: yield_ms.map(Duration::from_millis), wait_for, max_tokens, unbudgeted, screen: false })
     }
 
@@ -110,12 +120,16 @@ struct ExecCommand {
 async fn exec_command(call: Call, input: ExecCommand) -> Result<Value> {
     let poll = call.poll((input.yield_time_ms, MAX_YIELD_MS), input.wait_for, input.max_output_tokens)?;
     let request = ExecRequest {
-        cmd: input.cmd,
+        cmd: input.cmd.clone(),
         streams: Streams::new(input.interactive == Some(true), input.tty == Some(true)),
         raw: false,
         invocation: call.invocation(input.workdir, input.environment_id, input.escalate),
     };
-    call.conversation.exec.exec_command(request, poll).await.map(|(readout, _)| json!(readout))
+    let (readout, _) = call.conversation.exec.exec_command(request, poll).await?;
+    if let Some(id) = &readout.session_id {
+        call.conversation.tell_of_polled(id, input.cmd);
+    }
+    Ok(json!(readout))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -139,7 +153,11 @@ async fn write_stdin(call: Call, input: WriteStdin) -> Result<Value> {
     let longest = if typed.chars.is_empty() && !typed.eof { MAX_POLL_MS } else { MAX_YIELD_MS };
     let poll = call.poll((input.yield_time_ms, longest), input.wait_for, input.max_output_tokens)?;
     let poll = Poll { screen: input.screen == Some(true), ..poll };
-    call.conversation.exec.write_stdin(&input.session_id, typed, poll, &call.cancel).await.map(|readout| json!(readout))
+    let readout = call.conversation.exec.write_stdin(&input.session_id, typed, poll, &call.cancel).await?;
+    if readout.session_id.is_none() {
+        call.conversation.has_heard(&input.session_id);
+    }
+    Ok(json!(readout))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -166,7 +184,11 @@ async fn bash(call: Call, input: Bash) -> Result<Value> {
         in_background: input.run_in_background == Some(true),
         invocation: call.invocation(input.exec_dir, input.environment_id, input.escalate),
     };
-    call.answer(call.conversation.exec.bash(request).await?)
+    let result = call.conversation.exec.bash(request).await?;
+    if let Some(id) = &result.metadata.session_id {
+        call.conversation.tell_of_background(id);
+    }
+    call.answer(result)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -176,10 +198,15 @@ struct Background {
 }
 
 async fn check(call: Call, input: Background) -> Result<Value> {
-    call.answer(call.conversation.exec.check_background_command(&input.session_id).await)
+    let result = call.conversation.exec.check_background_command(&input.session_id).await;
+    if result.status != "running" {
+        call.conversation.has_heard(&input.session_id);
+    }
+    call.answer(result)
 }
 
 async fn stop(call: Call, input: Background) -> Result<Value> {
+    call.conversation.has_heard(&input.session_id);
     call.answer(call.conversation.exec.stop_background_command(&input.session_id).await)
 }
 
@@ -196,7 +223,7 @@ async fn read_artifact(call: Call, ReadArtifact { path, offset, length }: ReadAr
     let length = if call.cell_id.is_some() {
         length.unwrap_or(1 << 20)
     } else {
-        length.unwrap_or(u64::MAX).min(PAGE_BYTES as u64)
+        length.unwrap_or(u64::MAX).min(call.reply_limit.page_bytes() as u64)
     };
     let page = call.conversation.exec.artifacts.read(&path, offset.unwrap_or(0), length);
     let page = call.unless_stopped(page).await?;

@@ -1,31 +1,47 @@
-//! All that one conversation owns: its approvals, its commands and its cells.
+//! All that one conversation owns: its approvals, its commands, its cells and its place among the agents.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
+use futures_util::future::{OptionFuture, join, join_all, join3};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::cell::{self, Caller};
-use super::native::{self, Call};
-use super::{Reply, Setup};
-use crate::callback::{Callback, Cancel, Done};
-use crate::cell::{Catalog, Item, Response, Session, SessionConfig, Status, Tool};
+use super::cell::Caller;
+use super::progress::Progress;
+use super::{ReplyLimit, Toolbox};
+use crate::agents::{Agents, ROOT};
+use crate::callback::Callback;
+use crate::cell::{Catalog, CellInfo, Item, Response, Session, SessionConfig, Status};
 use crate::error::Result;
 use crate::exec::Sessions;
+use crate::jobs::Run;
 use crate::workspace::Workspace;
 
 pub struct Conversation {
+    pub owner: Arc<str>,
+    pub member: Member,
     pub workspace: Arc<Workspace>,
-    pub(super) exec: Arc<Sessions>,
+    pub exec: Arc<Sessions>,
     /// As it was at the latest call, for the commands that cells start afterwards.
-    pub(super) host_env: Mutex<Arc<[u8]>>,
-    tools: Result<Arc<Catalog>>,
+    pub host_env: Mutex<Arc<[u8]>>,
+    /// The commands and jobs whose end it has yet to hear of. `None` if nothing could wake it.
+    pub awaited: Option<Mutex<HashSet<String>>>,
+    /// By the id of each open call that has a listener.
+    pub progress: Mutex<HashMap<String, Arc<Progress>>>,
+    /// Its latest run of each.
+    pub jobs: Mutex<HashMap<String, Run>>,
+    pub closing: CancellationToken,
     /// Made at the first script, because that starts a worker.
     cells: OnceLock<Arc<Session>>,
     cell_config: SessionConfig,
-    pub(super) closing: CancellationToken,
+}
+
+pub struct Member {
+    pub tree: Arc<Agents>,
+    pub agent: String,
+    pub read_only: bool,
 }
 
 /// What the host says about one call.
@@ -35,50 +51,49 @@ pub struct Origin {
     pub locale_env: Vec<(String, String)>,
     pub abort: CancellationToken,
     pub interrupt: CancellationToken,
+    pub on_progress: Option<Arc<dyn Callback>>,
+    pub reply_limit: ReplyLimit,
 }
 
 impl Conversation {
-    pub(super) fn new(setup: &Setup, owner: &str, closing: CancellationToken) -> Arc<Self> {
-        let workspace = Arc::new(setup.workspace.for_owner(owner));
-        let tell_owner =
-            |tool: &Tool| Tool { run: Arc::new(WithOwner(tool.run.clone(), json!(owner))), ..tool.clone() };
-        Arc::new_cyclic(|this| Self {
-            exec: Sessions::new(setup.exec.clone(), workspace.clone(), owner, &closing),
+    pub fn new(toolbox: &Toolbox, owner: &str, member: Member, closing: CancellationToken) -> Arc<Self> {
+        let workspace = Arc::new(toolbox.setup.workspace.for_owner(owner, member.read_only));
+        Arc::new(Self {
+            owner: owner.into(),
+            member,
+            exec: Sessions::new(toolbox.setup.exec.clone(), workspace.clone(), owner, &closing),
             workspace,
             host_env: Mutex::default(),
-            tools: Catalog::new(native::for_cells(this).chain(setup.tools.iter().map(tell_owner))).map(Arc::new),
-            cells: OnceLock::new(),
-            cell_config: setup.cells.clone(),
+            awaited: toolbox.callbacks.waker.is_some().then(Mutex::default),
+            progress: Mutex::default(),
+            jobs: Mutex::default(),
             closing,
+            cells: OnceLock::new(),
+            cell_config: toolbox.setup.cells.clone(),
         })
     }
 
-    /// Answers a model. Its mistakes are replies too.
-    pub async fn call(self: Arc<Self>, name: &str, input: Value, origin: Origin) -> Reply {
-        let Some(tool) = native::ALL.iter().find(|tool| tool.definition.name == name) else {
-            let response = self.on_cells(origin, |caller| caller.call(name, input)).await;
-            return response.map_or_else(Reply::from, cell::reply);
-        };
-        *self.host_env.lock() = origin.host_env;
-        let call = Call { conversation: self, id: origin.call_id, cell_id: None, cancel: origin.abort };
-        tool.run(call, input).await.map_or_else(Reply::from, native::reply)
-    }
-
-    pub async fn run(&self, source: String, origin: Origin) -> Result<Response> {
-        self.on_cells(origin, |caller| caller.run(source)).await
+    pub fn is_root(&self) -> bool {
+        self.member.agent == ROOT
     }
 
     /// A cell that is terminated takes its commands with it. One that ends leaves them, and says so.
-    async fn on_cells<F>(&self, origin: Origin, observe: impl FnOnce(Caller) -> F) -> Result<Response>
+    pub async fn on_cells<F>(
+        &self,
+        tools: Arc<Catalog>,
+        origin: Origin,
+        observe: impl FnOnce(Caller) -> F,
+    ) -> Result<Response>
     where
         F: Future<Output = Result<Response>>,
     {
-        let Origin { call_id, host_env, locale_env: env, abort, interrupt } = origin;
+        let on_notify = self.progress_of(origin.call_id.as_deref()).map(|progress| progress as _);
+        let Origin { call_id, host_env, locale_env: env, abort, interrupt, .. } = origin;
         *self.host_env.lock() = host_env;
         let session =
             self.cells.get_or_init(|| Session::new(self.cell_config.clone(), env.clone(), &self.closing)).clone();
-        let mut response =
-            observe(Caller { session, tools: self.tools.clone()?, env, call_id, abort, interrupt }).await?;
+        let owner = Some(self.owner.clone());
+        let mut response = observe(Caller { session, tools, env, owner, call_id, on_notify, abort, interrupt }).await?;
         let scope = self.exec.scope(&response.cell_id);
         match (&response.status, self.exec.running_in(&scope).join(", ")) {
             (Status::Terminated, _) => self.exec.close_scope(scope).await,
@@ -90,20 +105,29 @@ impl Conversation {
         Ok(response)
     }
 
-    pub(super) fn close(&self) -> impl Future<Output = ()> + use<> {
-        self.closing.cancel();
-        let cells = futures_util::future::OptionFuture::from(self.cells.get().map(|cells| cells.close()));
-        futures_util::future::join(cells, self.exec.close()).map(drop)
+    pub fn cells(&self) -> Vec<CellInfo> {
+        self.cells.get().map(|cells| cells.list()).unwrap_or_default()
     }
-}
 
-/// One of the host's tools, which finds the conversation in its context.
-struct WithOwner(Arc<dyn Callback>, Value);
+    /// One that has finished keeps its result.
+    pub fn terminate_cells(&self) -> impl Future<Output = ()> + use<> {
+        let terminate = |cell: CellInfo| {
+            let commands = self.exec.close_scope(self.exec.scope(&cell.cell_id));
+            Some(join(self.cells.get()?.terminate(cell.cell_id, None), commands))
+        };
+        join_all(self.cells().into_iter().filter(|cell| !cell.finished).filter_map(terminate).collect::<Vec<_>>())
+            .map(drop)
+    }
 
-impl Callback for WithOwner {
-    fn call(&self, input: String, context: String, done: Done) -> Cancel {
-        let mut context: Value = serde_json::from_str(&context).unwrap_or_default();
-        context["owner"] = self.1.clone();
-        self.0.call(input, context.to_string(), done)
+    pub fn close(&self) -> impl Future<Output = ()> + use<> {
+        self.closing.cancel();
+        let cells = OptionFuture::from(self.cells.get().map(|cells| cells.close()));
+        let agents = OptionFuture::from(self.is_root().then(|| self.member.tree.close()));
+        join3(cells, self.exec.close(), agents).map(drop)
+    }
+
+    pub fn delete(&self) -> impl Future<Output = ()> + use<> {
+        let artifacts = self.exec.artifacts.clone();
+        self.close().then(async move |()| artifacts.purge().await)
     }
 }

@@ -5,7 +5,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
-use super::native::{Call, Native, PAGE_BYTES};
+use super::ReplyLimit;
+use super::native::{Call, Native};
 use crate::error::{Code, Result};
 use crate::workspace::{self, Access, Permissions};
 
@@ -36,7 +37,7 @@ pub fn tools() -> Vec<Native> {
 }
 
 impl Call {
-    fn access(&self, environment_id: Option<String>) -> Access {
+    pub(super) fn access(&self, environment_id: Option<String>) -> Access {
         let host_env = self.conversation.host_env.lock().clone();
         Access { environment_id, call_id: self.id.clone(), sandbox: None, host_env }
     }
@@ -59,28 +60,28 @@ struct ReadFile {
 
 async fn read_file(call: Call, ReadFile { path, offset, limit, environment_id }: ReadFile) -> Result<Value> {
     let bytes = call.unless_stopped(call.conversation.workspace.read_file(&path, &call.access(environment_id))).await?;
-    let is_for_a_cell = call.cell_id.is_some();
+    let (is_for_a_cell, reply_limit) = (call.cell_id.is_some(), call.reply_limit);
     let select = move || {
         let text = String::from_utf8(bytes).map_err(|_| {
             Code::InvalidArguments.error(format!("{path} is not UTF-8 text. Use a command such as iconv or base64."))
         })?;
         let first = offset.unwrap_or(1).max(1);
         let lines = text.split_inclusive('\n').skip(first - 1).take(limit.unwrap_or(usize::MAX));
-        Ok(if is_for_a_cell { lines.collect() } else { page(lines, first) }.into())
+        Ok(if is_for_a_cell { lines.collect() } else { page(lines, first, reply_limit) }.into())
     };
     spawn_blocking(select).await?
 }
 
-fn page<'a>(lines: impl Iterator<Item = &'a str>, first: usize) -> String {
-    let mut page = String::new();
+fn page<'a>(lines: impl Iterator<Item = &'a str>, first: usize, limit: ReplyLimit) -> String {
+    let (mut page, max_bytes) = (String::new(), limit.page_bytes());
     for (index, line) in lines.enumerate() {
-        if index == 0 && line.len() > PAGE_BYTES {
-            let (start, next) = (&line[..line.floor_char_boundary(PAGE_BYTES)], first + 1);
+        if index == 0 && line.len() > max_bytes {
+            let (start, next) = (&line[..line.floor_char_boundary(max_bytes)], first + 1);
             return format!(
                 "{start}\n[Line {first} is cut here; tools.read_file inside exec returns all of it. The next has offset {next}.]"
             );
         }
-        if page.len() + line.len() > PAGE_BYTES {
+        if page.len() + line.len() > max_bytes || index == limit.page_lines() {
             return format!("{page}[There is more. Call again with offset {}.]", first + index);
         }
         page += line;
@@ -125,7 +126,12 @@ async fn grep(call: Call, Grep { pattern, path, include, ignore_case, limit, env
         max_matches: call.limit(limit),
     };
     let found = call.unless_stopped(call.conversation.workspace.grep(grep, &call.access(environment_id))).await?;
-    call.listing("matches", found.matches, found.truncated).await
+    let mut listing = call.listing("matches", found.matches, found.truncated).await?;
+    if found.hidden_files > 0 {
+        let count = found.hidden_files;
+        listing["note"] = json!(format!("The user's rules on reading kept {count} files out of the search."));
+    }
+    Ok(listing)
 }
 
 #[derive(Deserialize, JsonSchema)]

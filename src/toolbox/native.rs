@@ -1,6 +1,7 @@
 //! A tool that runs in Rust, for a model or for a cell. Its input's type is both its schema and its validation.
 
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -12,15 +13,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Conversation, Definition, Reply, commands, files, parse_input};
-use crate::callback::{Callback, Cancel, Done, Returned};
-use crate::cell::{DEFAULT_TOKENS, Item, Tool, without_middle};
+use super::conversation::Conversation;
+use super::{Definition, ReplyLimit, Toolbox, parse_input};
+use crate::callback::{self, Callback, Cancel, Done, Returned};
+use crate::cell::Tool;
 use crate::error::{Code, Error, Result};
-
-pub static ALL: LazyLock<Vec<Native>> = LazyLock::new(|| commands::tools().into_iter().chain(files::tools()).collect());
-
-/// Well within the budget of one reply.
-pub const PAGE_BYTES: usize = 32_000;
 
 type Run = dyn Fn(Call, Value) -> BoxFuture<'static, Result<Value>> + Send + Sync;
 
@@ -30,12 +27,14 @@ pub struct Native {
 }
 
 pub struct Call {
+    pub toolbox: Arc<Toolbox>,
     pub conversation: Arc<Conversation>,
     /// The model's call: this one, or the `exec` that it came from.
     pub id: Option<String>,
     /// A cell gets whole values, and a model gets text within its budget.
     pub cell_id: Option<String>,
     pub cancel: CancellationToken,
+    pub reply_limit: ReplyLimit,
 }
 
 impl Call {
@@ -50,7 +49,7 @@ impl Call {
             let mut bytes = 0;
             let is_over = |item: &T| {
                 bytes += json!(item).to_string().len() + 1;
-                bytes > PAGE_BYTES
+                bytes > self.reply_limit.page_bytes()
             };
             if let Some(count) = items.iter().position(is_over) {
                 items.truncate(count);
@@ -58,6 +57,20 @@ impl Call {
             }
         }
         Ok(tokio::task::spawn_blocking(move || json!({ key: items, "truncated": truncated })).await?)
+    }
+
+    /// Asks a host that has rules about whole tools. The user may take any time.
+    pub async fn permit(&self, tool: &str, child: Option<Value>) -> Result<()> {
+        let Some(permit) = &self.toolbox.setup.permit else { return Ok(()) };
+        let mut request = json!({ "tool": tool, "owner": *self.conversation.owner, "callId": self.id, "child": child });
+        request.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        let answer = async { Ok(callback::ask(&**permit, &request, Duration::MAX).await) };
+        let cause = match self.unless_stopped(answer).await? {
+            Ok(Value::Bool(true)) => return Ok(()),
+            Ok(_) => "the user did not approve it".into(),
+            Err(cause) => cause,
+        };
+        Err(Code::PermissionDenied.error(format!("{tool} was refused: {cause}")))
     }
 
     /// For work that can be dropped at any moment.
@@ -90,6 +103,7 @@ impl Native {
         if let Some(fields) = input.as_object_mut() {
             fields.retain(|name, value| value != "" || is_required(name));
         }
+        call.permit(self.definition.name, None).await?;
         (self.run)(call, input).await
     }
 }
@@ -102,42 +116,48 @@ fn shorten(schema: &mut Schema) {
     if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
         schema.insert("type".into(), kind);
     }
+    // Some providers refuse an object without these.
+    if schema.get("type").is_some_and(|kind| kind == "object") && schema.get("properties").is_none() {
+        schema.insert("properties".into(), json!({}));
+    }
 }
 
-pub fn reply(value: Value) -> Reply {
-    let text = if let Value::String(text) = value { text } else { value.to_string() };
-    Reply { items: vec![Item::Text(without_middle(text, DEFAULT_TOKENS))], is_error: false }
-}
-
-pub fn for_cells(conversation: &Weak<Conversation>) -> impl Iterator<Item = Tool> {
-    ALL.iter().map(|native| Tool {
-        description: native.definition.description.clone(),
-        input_schema: Some(native.definition.input_schema.clone()),
-        ..Tool::new(native.definition.name, Arc::new(InCell(native, conversation.clone())))
+pub fn for_cells(natives: &[Native], toolbox: &Weak<Toolbox>) -> impl Iterator<Item = Tool> {
+    natives.iter().enumerate().map(|(index, Native { definition, .. })| Tool {
+        description: definition.description.clone(),
+        input_schema: Some(definition.input_schema.clone()),
+        ..Tool::new(definition.name, Arc::new(InCell { toolbox: toolbox.clone(), index }))
     })
 }
 
 /// Answers a cell without a visit to the host's JavaScript.
-struct InCell(&'static Native, Weak<Conversation>);
+struct InCell {
+    toolbox: Weak<Toolbox>,
+    index: usize,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Context {
+    owner: String,
     cell_id: String,
     tool_call_id: Option<String>,
 }
 
 impl Callback for InCell {
     fn call(&self, input: String, context: String, done: Done) -> Cancel {
-        let (native, conversation, stop) = (self.0, self.1.upgrade(), CancellationToken::new());
+        let (index, toolbox, stop) = (self.index, self.toolbox.upgrade(), CancellationToken::new());
         let cancel = stop.clone();
         let answer = async move {
-            let conversation = conversation.ok_or_else(Error::aborted)?;
             let not_json =
                 |error: serde_json::Error| Code::InvalidArguments.error(format!("The input is not valid: {error}"));
-            let Context { cell_id, tool_call_id: id } = serde_json::from_str(&context).map_err(not_json)?;
-            let input = crate::callback::parse(&input).map_err(not_json)?;
-            Ok(match native.run(Call { conversation, id, cell_id: Some(cell_id), cancel }, input).await? {
+            let Context { owner, cell_id, tool_call_id: id } = serde_json::from_str(&context).map_err(not_json)?;
+            let toolbox = toolbox.ok_or_else(Error::aborted)?;
+            let conversation = toolbox.owners.lock().get(&owner).ok_or_else(Error::aborted)?;
+            let input = callback::parse(&input).map_err(not_json)?;
+            let reply_limit = ReplyLimit::new(None, None);
+            let call = Call { toolbox: toolbox.clone(), conversation, id, cell_id: Some(cell_id), cancel, reply_limit };
+            Ok(match toolbox.natives[index].run(call, input).await? {
                 Value::String(text) => Returned::Text(text),
                 value => Returned::Json(value.to_string()),
             })

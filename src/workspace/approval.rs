@@ -1,5 +1,6 @@
 //! Asking the user, through the host's one callback, and remembering the answer.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,14 +42,32 @@ pub struct Request<'a> {
     pub owner: Option<&'a str>,
     pub beyond_sandbox: bool,
     pub reason: Option<&'a str>,
+    pub root: String,
     pub cwd: String,
     pub paths: Vec<String>,
+    pub spellings: Vec<Spelling>,
+    pub reads: Option<Vec<String>>,
+    pub writes: Option<Vec<String>>,
+    pub open_input: Option<bool>,
     pub patch: Option<&'a str>,
     pub pattern: Option<&'a str>,
     pub command: Option<&'a str>,
     pub commands: Option<Vec<crate::shell::SimpleCommand>>,
     pub opaque: Option<bool>,
     pub permissions: Option<&'a Permissions>,
+}
+
+/// A path as the caller wrote it, where that is not how it resolves. A user's rule may know only this name.
+#[derive(Serialize)]
+pub struct Spelling {
+    written: String,
+    path: String,
+}
+
+impl Spelling {
+    pub fn of(written: &Path, path: &Path) -> Option<Self> {
+        (written != path).then(|| Self { written: written.display().to_string(), path: path.display().to_string() })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
@@ -69,7 +88,7 @@ impl Workspace {
         let Approver { callback, policy, owner } = &self.approver;
         let callback = callback.as_ref().filter(|_| *policy != ApprovalPolicy::Never).ok_or("approvals are off")?;
         let turn = self.turn.lock().number;
-        let is_for_permissions = request.permissions.is_some();
+        let (is_for_permissions, is_for_a_search) = (request.permissions.is_some(), request.kind == "grep");
         let answer = callback::ask(&**callback, &Request { owner: owner.as_deref(), ..request }, Duration::MAX).await?;
         let scope = match &answer {
             Value::Bool(true) => Some(Scope::Once),
@@ -77,6 +96,7 @@ impl Workspace {
             Value::Object(fields) if is_for_permissions && fields.contains_key("permissions") => {
                 fields.get("scope").map_or(Some(Scope::Turn), |scope| scope.as_str()?.parse().ok())
             }
+            Value::Object(fields) if fields.contains_key("hide") && is_for_a_search => Some(Scope::Once),
             _ => None,
         };
         // A grant for a turn that is over must not pass to the next.
@@ -88,18 +108,18 @@ impl Workspace {
         }))
     }
 
-    /// Fails with `refusal` and its cause unless the user agrees. A longer agreement keeps `grants`.
+    /// Fails with `refusal` and its cause unless the user agrees. A longer agreement keeps `grants`. Returns the answer.
     pub(super) async fn require(
         &self,
         environment: usize,
         request: Request<'_>,
         refusal: &str,
         grants: Grants,
-    ) -> Result<()> {
+    ) -> Result<Value> {
         let cause = match self.ask(request).await {
-            Ok(Some((scope, _))) => {
+            Ok(Some((scope, answer))) => {
                 self.remember(environment, scope, grants);
-                return Ok(());
+                return Ok(answer);
             }
             Ok(None) => "the user did not approve it".into(),
             Err(cause) => cause,

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::approval::Request;
+use super::approval::{Request, Spelling};
 use super::environment::{Kind, Site};
+use super::named::{Role, named_paths};
 use super::resolve::{resolve, shown};
 use super::sandbox::{Grants, Sandbox};
 use super::scope::on_site;
@@ -14,10 +15,6 @@ use super::{Access, Workspace, patch};
 use crate::error::{Code, Result};
 use crate::exec::{Confinement, Launch, LaunchRequest, Launcher, Prepared, Program, host_variable};
 use crate::shell;
-
-/// Commands whose operands are paths, which a host's rules on folders apply to.
-const FILE_COMMANDS: [&str; 11] = ["cd", "pushd", "rm", "cp", "mv", "mkdir", "rmdir", "touch", "chmod", "chown", "cat"];
-const MAX_NAMED_PATHS: usize = 256;
 
 #[async_trait]
 impl Launcher for Workspace {
@@ -78,7 +75,10 @@ impl Workspace {
         request: &LaunchRequest<'_>,
     ) -> Result<Option<Confinement>> {
         let environment = &self.environments[index];
-        let is_limited = matches!(environment.spec.sandbox, Sandbox::Limited { .. });
+        if request.escalation.is_some() {
+            self.check_not_read_only()?;
+        }
+        let is_limited = self.read_only || matches!(environment.spec.sandbox, Sandbox::Limited { .. });
         let grants = self.grants(index);
         let unconfined = match request.escalation {
             _ if !is_limited => None,
@@ -92,12 +92,17 @@ impl Workspace {
 
         if beyond_sandbox || self.asks_always() {
             let line = shell::parse(request.line);
-            let (named, base) = (named_paths(&line, host_variable(request.host_env, "HOME")), cwd.to_owned());
-            let names_paths = !named.is_empty();
-            let resolve_all = move |site: &dyn Site| {
-                let resolved =
-                    named.iter().map(|path| resolve(site, &base.join(path), true).unwrap_or_else(|_| base.join(path)));
-                Ok(resolved.map(|path| path.display().to_string()).collect())
+            let named = named_paths(&line, cwd, host_variable(request.host_env, "HOME"));
+            let named = match named.is_empty() {
+                true => named,
+                false => {
+                    on_site(environment, site, |site| Ok(named.into_iter().map(|it| it.resolved(site)).collect()))
+                        .await?
+                }
+            };
+            let paths = |wanted: Option<Role>| {
+                let chosen = named.iter().filter(|named| wanted.is_none_or(|wanted| wanted == named.role));
+                chosen.map(|named| named.path.display().to_string()).collect()
             };
             let question = Request {
                 kind: "command",
@@ -105,8 +110,13 @@ impl Workspace {
                 call_id: request.call_id,
                 beyond_sandbox,
                 reason: unconfined,
+                root: site.cwd().display().to_string(),
                 cwd: cwd.display().to_string(),
-                paths: if names_paths { on_site(environment, site, resolve_all).await? } else { Vec::new() },
+                paths: paths(None),
+                spellings: named.iter().filter_map(|named| Spelling::of(&named.written, &named.path)).collect(),
+                reads: Some(paths(Some(Role::Read))),
+                writes: Some(paths(Some(Role::Written))),
+                open_input: Some(request.open_input),
                 command: Some(request.line),
                 opaque: Some(line.opaque),
                 commands: Some(line.commands),
@@ -126,6 +136,9 @@ impl Workspace {
 
         let mut rights = environment.rights(site, None).await?;
         rights.extend(grants.permissions);
+        if self.read_only {
+            rights = rights.without_writing();
+        }
         if self.scratch.get().is_none() {
             let _ = self.scratch.set(tempfile::Builder::new().prefix("agent-tack-").tempdir()?);
         }
@@ -148,25 +161,4 @@ fn working_folder(site: &dyn Site, workdir: &str, allow_outside: bool) -> Result
     } else {
         Err(missing())
     }
-}
-
-/// The paths that a line visibly works on: the operands of file commands, and the targets of redirections.
-fn named_paths(line: &shell::Line, home: Option<&str>) -> Vec<PathBuf> {
-    let commands = line.commands.iter().filter(|command| FILE_COMMANDS.contains(&command.name()));
-    let operands = commands.flat_map(|command| &command.words[1..]).filter(|word| !word.text.starts_with('-'));
-    let path = |word: &shell::Word| {
-        let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|name| Path::new(&word.text).strip_prefix(name).ok());
-        in_home
-            .filter(|_| !word.literal)
-            .zip(home)
-            .map_or_else(|| word.text.clone().into(), |(rest, home)| Path::new(home).join(rest))
-    };
-    let is_stream = |path: &PathBuf| {
-        ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"].map(Path::new).contains(&path.as_path())
-    };
-    let mut paths: Vec<_> = operands.chain(&line.redirections).map(path).filter(|path| !is_stream(path)).collect();
-    // Those that can lead far come first, in case there are too many.
-    paths.sort_by_key(|path| !(path.is_absolute() || path.iter().any(|name| name == "..")));
-    paths.truncate(MAX_NAMED_PATHS);
-    paths
 }

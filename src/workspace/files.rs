@@ -7,7 +7,7 @@ use nix::errno::Errno;
 
 use super::environment::{Entry, Kind, Metadata, Site};
 use super::resolve::existing;
-use super::scope::{Need, at};
+use super::scope::{Approved, Need, at};
 use super::{Access, Workspace};
 use crate::error::{Code, Result};
 
@@ -23,12 +23,13 @@ impl Workspace {
         if path.ends_with('/') {
             return Err(Code::InvalidArguments.error(format!("{path} names a directory, not a file.")));
         }
-        self.on_path(access, "write", Need::write(path), move |site, path| {
-            let old = existing(site, path)?.map(regular).transpose()?;
-            create_parents(site, path, &mut Vec::new())?;
-            replace(site, path, &mut &*bytes, old.as_ref())
-        })
-        .await
+        self.on_path(access, "write", Need::write(path), move |site, path| write(site, path, &mut &*bytes)).await
+    }
+
+    /// Asks now for a file that a long task will stream later.
+    pub async fn approve_file(&self, path: &str, write: bool, access: &Access) -> Result<Approved> {
+        let (kind, need) = if write { ("write", Need::write(path)) } else { ("read", Need::read(path)) };
+        self.approve_paths(access, kind.into(), vec![need]).await
     }
 
     /// Makes missing parents. A folder that exists is fine.
@@ -97,6 +98,24 @@ impl Workspace {
         self.with_paths(access, kind.into(), vec![need], move |site, paths| work(site, &paths[0]).map_err(at(name)))
             .await
     }
+}
+
+/// For what [`Workspace::approve_file`] returned. These block, and follow no link that was made in the meantime.
+impl Approved {
+    pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        regular(self.site.metadata(&self.paths[0])?)?;
+        self.site.open(&self.paths[0])
+    }
+
+    pub fn replace(&self, content: &mut dyn Read) -> io::Result<()> {
+        write(&*self.site, &self.paths[0], content)
+    }
+}
+
+fn write(site: &dyn Site, path: &Path, content: &mut dyn Read) -> io::Result<()> {
+    let old = existing(site, path)?.map(regular).transpose()?;
+    create_parents(site, path, &mut Vec::new())?;
+    replace(site, path, content, old.as_ref())
 }
 
 pub fn regular(metadata: Metadata) -> io::Result<Metadata> {

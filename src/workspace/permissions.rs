@@ -51,6 +51,7 @@ impl Workspace {
                 Code::InvalidArguments.error("The request is empty. Name paths to read or write, or the network.")
             );
         }
+        self.check_not_read_only()?;
         let index = self.select(access.environment_id.as_deref())?;
         let site = self.environments[index].connect(&access.host_env).await?;
         let cwd = site.cwd().to_owned();
@@ -68,6 +69,7 @@ impl Workspace {
             call_id: access.call_id.as_deref(),
             beyond_sandbox: true,
             reason,
+            root: cwd.display().to_string(),
             cwd: cwd.display().to_string(),
             permissions: Some(&wanted),
             ..Request::default()

@@ -80,6 +80,11 @@ impl Rights {
         self.network |= more.network;
     }
 
+    pub fn without_writing(mut self) -> Self {
+        self.readable.append(&mut self.writable);
+        Self { network: false, ..self }
+    }
+
     pub fn allows(&self, path: &Path, write: bool) -> bool {
         self.writable.iter().chain(self.readable.iter().filter(|_| !write)).any(|root| path.starts_with(root))
     }

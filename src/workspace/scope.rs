@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::approval::Request;
+use super::approval::{Request, Spelling};
 use super::environment::{Environment, Site};
 use super::resolve::resolve;
 use super::sandbox::{Grants, Rights};
@@ -50,8 +50,38 @@ impl From<&'static str> for Purpose<'_> {
     }
 }
 
+/// Paths that may be used, now or later.
+pub struct Approved {
+    environment: Arc<Environment>,
+    pub(super) site: Arc<dyn Site>,
+    /// One for each need.
+    pub paths: Vec<PathBuf>,
+    writes: bool,
+    /// What the host said, if it was asked.
+    pub(super) answer: serde_json::Value,
+}
+
+impl Approved {
+    /// Runs `work` on a thread that may block.
+    pub(super) async fn run<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&dyn Site, &[PathBuf]) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let Self { environment, site, paths, writes, .. } = self;
+        let (editor, (wanted, _until_dropped)) = (environment.clone(), while_awaited());
+        on_site(&environment, &site, move |site| {
+            let _editing = writes.then(|| editor.editing.lock());
+            // The user, or an earlier edit, may have kept this waiting.
+            if wanted.is_cancelled() || editor.closed.is_cancelled() {
+                return Err(Code::Closed.error("This workspace has been closed."));
+            }
+            work(site, &paths)
+        })
+        .await
+    }
+}
+
 impl Workspace {
-    /// Runs `work`, on a thread that may block, with the resolved path of each need.
     pub(super) async fn with_paths<T: Send + 'static>(
         &self,
         access: &Access,
@@ -59,9 +89,21 @@ impl Workspace {
         needs: Vec<Need>,
         work: impl FnOnce(&dyn Site, &[PathBuf]) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.approve_paths(access, purpose, needs).await?.run(work).await
+    }
+
+    pub(super) async fn approve_paths(
+        &self,
+        access: &Access,
+        purpose: Purpose<'_>,
+        needs: Vec<Need>,
+    ) -> Result<Approved> {
         let index = self.select(access.environment_id.as_deref())?;
         let environment = &self.environments[index];
         let writes = needs.iter().any(|need| need.write);
+        if writes {
+            self.check_not_read_only()?;
+        }
         let site = environment.connect(&access.host_env).await?;
         let mut rights = environment.rights(&site, access.sandbox.as_ref()).await?;
         let Grants { permissions, files, .. } =
@@ -87,6 +129,7 @@ impl Workspace {
         if let Some(refusal) = refusal.as_ref().filter(|_| access.sandbox.is_some()) {
             return Err(Code::PermissionDenied.error(refusal));
         }
+        let mut answer = serde_json::Value::Null;
         if refusal.is_some() || self.asks_always() {
             let files = outside.iter().map(|(need, path)| (path.to_path_buf(), need.write)).collect();
             let request = Request {
@@ -94,6 +137,7 @@ impl Workspace {
                 environment_id: &environment.spec.id,
                 call_id: access.call_id.as_deref(),
                 beyond_sandbox: refusal.is_some(),
+                root: site.cwd().display().to_string(),
                 cwd: site.cwd().display().to_string(),
                 paths: paths
                     .iter()
@@ -101,24 +145,19 @@ impl Workspace {
                     .collect::<indexmap::IndexSet<_>>()
                     .into_iter()
                     .collect(),
+                spellings: needs
+                    .iter()
+                    .zip(&paths)
+                    .filter_map(|(need, path)| Spelling::of(&site.cwd().join(&need.path), path))
+                    .collect(),
                 patch: purpose.patch,
                 pattern: purpose.pattern,
                 ..Request::default()
             };
             let refusal = refusal.unwrap_or_else(|| format!("The {} was refused", purpose.kind));
-            self.require(index, request, &refusal, Grants { files, ..Grants::default() }).await?;
+            answer = self.require(index, request, &refusal, Grants { files, ..Grants::default() }).await?;
         }
-
-        let (editor, (wanted, _until_dropped)) = (environment.clone(), while_awaited());
-        on_site(environment, &site, move |site| {
-            let _editing = writes.then(|| editor.editing.lock());
-            // The user, or an earlier edit, may have kept this waiting.
-            if wanted.is_cancelled() || editor.closed.is_cancelled() {
-                return Err(Code::Closed.error("This workspace has been closed."));
-            }
-            work(site, &paths)
-        })
-        .await
+        Ok(Approved { environment: environment.clone(), site, paths, writes, answer })
     }
 }
 

@@ -8,6 +8,7 @@ use grep_searcher::{BinaryDetection, SearcherBuilder};
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::hidden::Hidden;
 use super::resolve::shown;
 use super::scope::{Need, Purpose, at, while_awaited};
 use super::walk::walk;
@@ -62,38 +63,44 @@ impl Workspace {
         let Grep { pattern, path, include, ignore_case, max_matches } = grep;
         let (wanted, _until_dropped) = while_awaited();
         let (purpose, regex) = (Purpose { pattern: Some(&pattern), ..Purpose::from("grep") }, pattern.clone());
-        self.with_paths(access, purpose, vec![Need::read(path.as_deref().unwrap_or("."))], move |site, roots| {
-            let (matcher, filter) =
-                (search::matcher(&regex, ignore_case)?, include.as_deref().map(Filter::new).transpose()?);
-            let all = Mutex::new(Found::default());
-            let new_visitor = || {
-                let mut searcher = SearcherBuilder::new()
-                    .binary_detection(BinaryDetection::quit(0))
-                    .heap_limit(Some(MAX_LINE_BYTES))
-                    .build();
-                let (matcher, filter, all, wanted) = (matcher.clone(), &filter, &all, &wanted);
-                move |path: PathBuf| {
-                    let mut found = Found::default();
-                    if filter.as_ref().is_none_or(|filter| filter.matches(&roots[0], &path)) {
-                        let name = shown(site, &path);
-                        // A file that cannot be read is passed over, like one that is binary.
-                        let _ = site.open(&path).and_then(|file| {
-                            searcher.search_reader(&matcher, file, found.sink(Some(&name), &matcher, max_matches))
-                        });
+        let approved = self.approve_paths(access, purpose, vec![Need::read(path.as_deref().unwrap_or("."))]).await?;
+        let hidden = Hidden::of(&approved.answer)?;
+        approved
+            .run(move |site, roots| {
+                let (matcher, filter) =
+                    (search::matcher(&regex, ignore_case)?, include.as_deref().map(Filter::new).transpose()?);
+                let all = Mutex::new(Found::default());
+                let new_visitor = || {
+                    let mut searcher = SearcherBuilder::new()
+                        .binary_detection(BinaryDetection::quit(0))
+                        .heap_limit(Some(MAX_LINE_BYTES))
+                        .build();
+                    let (matcher, filter, hidden, all, wanted) = (matcher.clone(), &filter, &hidden, &all, &wanted);
+                    move |path: PathBuf| {
+                        let mut found = Found::default();
+                        let is_wanted = filter.as_ref().is_none_or(|filter| filter.matches(&roots[0], &path));
+                        let is_hidden = is_wanted && hidden.covers(&path);
+                        if is_wanted && !is_hidden {
+                            let name = shown(site, &path);
+                            // A file that cannot be read is passed over, like one that is binary.
+                            let _ = site.open(&path).and_then(|file| {
+                                searcher.search_reader(&matcher, file, found.sink(Some(&name), &matcher, max_matches))
+                            });
+                        }
+                        let mut all = all.lock();
+                        all.hidden_files += usize::from(is_hidden);
+                        all.matches.append(&mut found.matches);
+                        all.truncated |= found.truncated || all.matches.len() > max_matches;
+                        go_on(!all.truncated && !wanted.is_cancelled())
                     }
-                    let mut all = all.lock();
-                    all.matches.append(&mut found.matches);
-                    all.truncated |= found.truncated || all.matches.len() > max_matches;
-                    go_on(!all.truncated && !wanted.is_cancelled())
-                }
-            };
-            walk(site, &roots[0], new_visitor).map_err(at(&roots[0]))?;
-            let mut all = all.into_inner();
-            all.matches.sort_by(|left, right| left.path.cmp(&right.path));
-            all.matches.truncate(max_matches);
-            Ok(all)
-        })
-        .await
+                };
+                walk(site, &roots[0], new_visitor).map_err(at(&roots[0]))?;
+                let mut all = all.into_inner();
+                all.matches.sort_by(|left, right| left.path.cmp(&right.path));
+                all.matches.truncate(max_matches);
+                Ok(all)
+            })
+            .await
     }
 }
 

@@ -1,0 +1,213 @@
+import assert from "node:assert/strict";
+import { existsSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { eventually } from "../support/processes.mjs";
+import { write } from "./support/opencode.mjs";
+import { call, cell, onEachVersion, printed, rule, sh } from "./support/suite.mjs";
+
+const permission = {
+  bash: { "*": "allow", "touch *": "deny", "printf asked*": "ask" },
+  read: { "secret/*": "deny", "secret/public.txt": "allow" },
+  edit: { "locked/*": "deny" },
+  external_directory: "deny",
+};
+const agent = {
+  listed: { permission: { bash: { "*": "deny", "echo *": "allow", "git status": "allow" } } },
+  lax: { permission: { "*": "allow", bash: { "touch *": "deny" } } },
+  alone: { permission: { task: "deny", write_stdin: "deny" } },
+};
+const DENIED = /rule which prevents|Permission denied/;
+const add = (path) => `*** Begin Patch\n*** Add File: ${path}\n+x\n*** End Patch`;
+
+/** A cell that makes each call, and prints a list of their outcomes. */
+const tryAll = (calls) =>
+  cell(`const outcomes = [];
+    for (const { tool, input } of ${JSON.stringify(calls)}) outcomes.push(await tools[tool](input).catch(String));
+    text(outcomes);`);
+
+function assertDenied(outcomes, calls) {
+  assert.equal(outcomes.length, calls.length);
+  calls.forEach((denied, index) => assert.match(`${JSON.stringify(outcomes[index])}`, DENIED, JSON.stringify(denied)));
+}
+
+onEachVersion({ config: { permission, agent } }, (test) => {
+  const commands = [
+    "touch made",
+    "echo a && touch made",
+    "echo $(touch made)",
+    "X=1 /usr/bin/tou'ch' made",
+    "env timeout 5 bash -c 'touch made'",
+    "echo made | xargs touch",
+    "cat secret/key.txt",
+    "echo x > locked/made",
+    "cat ../outside.txt",
+    `apply_patch <<'EOF'\n${add("locked/made")}\nEOF`,
+  ].map((line) => sh(line));
+  const denied = [
+    ...commands,
+    sh("ls", { workdir: ".." }),
+    call("bash", { command: "touch made" }),
+    call("read_file", { path: "secret/key.txt" }),
+    call("read_file", { path: "../outside.txt" }),
+    call("glob", { pattern: "*", path: ".." }),
+    call("grep", { pattern: "x", path: ".." }),
+    call("apply_patch", { patch: add("locked/made") }),
+    call("apply_patch", { patch: add("../made") }),
+  ];
+  const nothingMade = (project) =>
+    assert.deepEqual(
+      ["made", "locked/made", "../made"].filter((name) => existsSync(join(project, name))),
+      [],
+    );
+
+  test("rules hold for a direct call", async ({ project }, session) => {
+    for (const file of ["secret/key.txt", "secret/public.txt", "locked/old", "../outside.txt", "open.txt", ".env"])
+      write(join(project, file), `needle in ${file}\n`);
+    const [allowed, ...refused] = await session.run([sh("echo a | cat && cat open.txt"), ...commands]);
+    assert.equal(JSON.parse(allowed).output, "a\nneedle in open.txt\n");
+    assertDenied(refused, commands);
+    nothingMade(project);
+  });
+
+  test("rules hold in a cell, also after its call has returned", async ({ project }, session) => {
+    const later = cell(
+      `await yield_control(); await new Promise((go) => setTimeout(go, 200)); ${tryAll(denied).input.source}`,
+    );
+    const [now, , late] = await session.run([tryAll(denied), later, call("wait", { cell_id: "2" })]);
+    for (const result of [now, late]) assertDenied(JSON.parse(printed(result)), denied);
+    nothingMade(project);
+  });
+
+  test("rules hold in a subagent and in a job, with the parent's session rules", async (opencode) => {
+    const { model, project, shell } = opencode;
+    const calls = [...denied, sh("whoami")];
+    const [child, worker] = [
+      model.script(tryAll(calls), call(shell, { command: "whoami" })),
+      model.script(tryAll(calls)),
+    ];
+    const session = await opencode.session([rule(shell, "whoami*", "deny")]);
+    write(join(project, "one.csv"), "name\na\n");
+    await session.run([
+      call("spawn_agent", { message: child.tag }),
+      call("wait_agent"),
+      call("spawn_agents_on_csv", { csv_path: "one.csv", instruction: worker.tag }),
+    ]);
+    for (const script of [child, worker]) assertDenied(JSON.parse(printed(script.results()[0])), calls);
+    assert.match(child.results()[1], DENIED);
+    nothingMade(project);
+  });
+
+  test("a job's files are held to the rules", async (_, session) => {
+    const calls = [{ csv_path: "secret/key.txt" }, { csv_path: "one.csv", output_csv_path: "locked/made" }].map(
+      (files) => call("spawn_agents_on_csv", { instruction: "Go", ...files }),
+    );
+    assertDenied(await session.run(calls), calls);
+  });
+
+  test("a link gets round no rule, from either end", async ({ project }, session) => {
+    symlinkSync("secret/key.txt", join(project, "to-secret"));
+    symlinkSync("../open.txt", join(project, "secret/to-open"));
+    const calls = ["to-secret", "secret/to-open"].flatMap((path) => [call("read_file", { path }), sh(`cat ${path}`)]);
+    assertDenied(JSON.parse(printed((await session.run([tryAll(calls)]))[0])), calls);
+  });
+
+  test("a search passes over what may not simply be read", async (_, session) => {
+    const [result] = await session.run([cell(`text(await tools.grep({ pattern: "needle" }))`)]);
+    const { matches, note } = JSON.parse(printed(result));
+    assert.deepEqual(
+      matches.map(({ path }) => path),
+      ["locked/old", "open.txt", "secret/public.txt"],
+    );
+    assert.match(note, /kept 2 files out/);
+  });
+
+  test("a list of allowed commands allows them only as they are written", async (_, session) => {
+    const refused = ["ls", "git status > made", "GIT_PAGER=x git status", "echo a; ls"].map((line) => sh(line));
+    const results = await session.run([sh("cd . && git status && echo 'a b'"), ...refused], { agent: "listed" });
+    assert.equal(JSON.parse(results[0]).exit_code, 0);
+    assertDenied(results.slice(1), refused);
+  });
+
+  for (const [what, step, agent] of [
+    ["a shell with open input", sh("bash", { interactive: true, yield_time_ms: 1 }), "build"],
+    ["a terminal", sh("python3", { tty: true, yield_time_ms: 1 }), "lax"],
+    ["a command that is only known when it runs", sh("$(echo true)"), "build"],
+  ]) {
+    test(`${what} needs approval as a whole`, async (_, session) => {
+      const turn = session.run([step], { agent });
+      const question = await session.question();
+      assert.deepEqual([question.permission, question.patterns], ["unchecked_command", [step.input.cmd]]);
+      await session.answer(question, "once");
+      assert.match(JSON.parse((await turn)[0]).status, /running|completed/);
+    });
+  }
+
+  test("a rule can allow such a command by name", async (opencode) => {
+    const session = await opencode.session([rule("unchecked_command", "cat", "allow")]);
+    assert.equal(
+      JSON.parse((await session.run([sh("cat", { interactive: true, yield_time_ms: 1 })]))[0]).status,
+      "running",
+    );
+  });
+
+  test("a rejection ends the turn, even if the script would ask again", async ({ model, shell }, session) => {
+    const script = model.script(cell(`for (;;) await tools.exec_command({ cmd: "printf asked" }).catch(() => {})`));
+    const turn = session.prompt(script.tag);
+    const question = await session.question();
+    assert.deepEqual([question.permission, question.patterns], [shell, ["printf asked"]]);
+    await session.answer(question, "reject");
+    await turn;
+    assert.deepEqual([script.requests().length, await session.questions()], [1, []]);
+  });
+
+  test("an abort takes its question down", async (_, session) => {
+    const turn = session.run([sh("printf asked")]);
+    await session.question();
+    await session.abort();
+    await turn;
+    await eventually(async () => (await session.questions()).length === 0);
+  });
+
+  test("a script cannot call what the rules deny by name", async (_, session) => {
+    const calls = [
+      call("write_stdin", { session_id: "x" }),
+      call("spawn_agent", { message: "Go" }),
+      call("spawn_agents_on_csv", { csv_path: "one.csv", instruction: "Go" }),
+    ];
+    assertDenied(JSON.parse(printed((await session.run([tryAll(calls)], { agent: "alone" }))[0])), calls);
+  });
+
+  test("a parent in plan mode gets no child that writes", async ({ model, project, shell, subagent }, session) => {
+    const attempts = [
+      sh("cp open.txt made"),
+      cell(`await tools.apply_patch({ patch: ${JSON.stringify(add("made"))} })`),
+      call(shell, { command: "cp open.txt made" }),
+      call("write", { filePath: "made", path: "made", content: "x" }),
+      call(subagent, { description: "x", prompt: "x", agent: "general", subagent_type: "general" }),
+    ];
+    const grandchild = model.script(...attempts);
+    const child = model.script(
+      sh("cat open.txt"),
+      ...attempts,
+      call("spawn_agent", { message: grandchild.tag }),
+      call("wait_agent"),
+    );
+    await session.run([call("spawn_agent", { message: "Rest", task_name: "writer" }), call("wait_agent")], {
+      agent: "build",
+    });
+    const steps = [
+      call("spawn_agent", { message: child.tag, agent_type: "worker" }),
+      call("wait_agent"),
+      cell(`await tools.send_message({ target: "writer", message: "Write" })`),
+    ];
+    assert.match((await session.run(steps, { agent: "plan" }))[2], /You are read-only/);
+    assert.equal(JSON.parse(child.results()[0]).output, "needle in open.txt\n");
+    for (const results of [child.results().slice(1), grandchild.results()]) {
+      assert.match(JSON.parse(results[0]).output, /Permission denied/);
+      assert.match(results[1], /read-only agent/);
+      for (const result of results.slice(2, 5))
+        assert.match(result, /read-only agent|unavailable tool|No tool named|not available/);
+    }
+    nothingMade(project);
+  });
+});

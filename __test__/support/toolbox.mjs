@@ -1,0 +1,28 @@
+import { test } from "node:test";
+import { Toolbox } from "../../index.js";
+import { texts } from "./cells.mjs";
+import { temporaryFolder } from "./processes.mjs";
+
+/** `open(options)` gives a toolbox on `folder`, with `ask(name, input)` for a reply's text and `script(source)` for a cell's. */
+export function toolboxTest(name, body) {
+  test(name, { timeout: 60_000 }, async () => {
+    const [folder, stateDir, all] = [temporaryFolder(), temporaryFolder(), []];
+    function open(options) {
+      const box = all[all.push(new Toolbox({ workspace: folder, stateDir, ...options })) - 1];
+      async function ask(tool, input, more) {
+        const reply = await box.call(tool, input, { owner: "one", ...more });
+        return (reply.isError ? "ERROR " : "") + texts(reply).join("\n");
+      }
+      const script = async (source, more) =>
+        (await ask("exec", { source }, more)).replace(/^Script completed.*\n?/, "");
+      return { box, ask, script };
+    }
+    try {
+      await body({ folder, stateDir, open });
+    } finally {
+      await Promise.all(all.map((box) => box.close()));
+    }
+  });
+}
+
+export const patchTo = (path) => `*** Begin Patch\n*** Add File: ${path}\n+hello\n*** End Patch`;

@@ -1,0 +1,169 @@
+// The plugin for one project: a toolbox, held to the user's rules, and told what the sessions do.
+import { type ModelReply, type ModelTool, PromptGate, Toolbox, type Tools, Workspace } from "../../index.js";
+import { Calls } from "./calls.mjs";
+import { Children } from "./children.mjs";
+import { type Host, type HostCall, type McpTool, scriptName } from "./host.mjs";
+import { checkOptions, type PluginOptions } from "./options.mjs";
+import { Permissions } from "./permissions.mjs";
+import { rulesFor } from "./rules.mjs";
+
+const ABOUT_MCP = "An MCP tool is `tools.<server>_<tool>`, with _ for -, and returns {content, structuredContent?}.";
+
+export type News = "prompted" | "busy" | "idle" | "error" | "aborted" | "deleted";
+
+export interface Answer {
+  title: string;
+  text: string;
+  files: { mime: string; url: string }[];
+}
+
+function answerOf(input: unknown, { items, isError }: ModelReply): Answer {
+  const text = items.flatMap((item) => (item.type === "input_text" ? item.text : [])).join("\n");
+  if (isError) throw new Error(text);
+  const urls = items.flatMap((item) => ("imageUrl" in item ? item.imageUrl : "audioUrl" in item ? item.audioUrl : []));
+  const about = Object.values(Object(input)).find((value) => typeof value === "string") ?? "";
+  return {
+    title: about.trim().slice(0, 100).split("\n")[0],
+    text,
+    files: urls.map((url) => ({ mime: /^data:([^;,]*)/i.exec(url)?.[1] ?? "", url })),
+  };
+}
+
+export class Runtime {
+  readonly definitions: ModelTool[];
+  readonly children: Children;
+  private readonly calls: Calls;
+  private readonly permissions: Permissions;
+  private readonly gate: PromptGate;
+  private readonly workspace: Workspace;
+  private readonly toolbox: Toolbox;
+  /** For each session that has used a tool: what its children would inherit, as JSON. */
+  private readonly profiles = new Map<string, string>();
+  private offeredMcp = "[]";
+
+  constructor(
+    private readonly host: Host,
+    private readonly options: PluginOptions,
+  ) {
+    checkOptions(options);
+    const { environments, sandbox = "full-access", mcp, maxReplyBytes: _, maxReplyLines: __, ...settings } = options;
+    this.calls = new Calls(host);
+    this.children = new Children(host);
+    this.permissions = new Permissions(host);
+    this.gate = new PromptGate({ ...host.gate, events: true });
+    const isRemote = (id: string) => environments?.some((it) => it.id === id && it.ssh !== undefined) ?? false;
+    this.workspace = new Workspace({
+      cwd: host.directory,
+      environments,
+      sandbox,
+      approvalPolicy: "always",
+      approve: (request, { signal }) =>
+        this.calls.asking(request, signal, (call) =>
+          this.permissions.approve(request, call, isRemote(request.environmentId)),
+        ),
+    });
+    this.toolbox = new Toolbox({
+      // The user's rules on folders decide that.
+      allowOutsideWorkspacePaths: true,
+      ...settings,
+      workspace: this.workspace,
+      gate: this.gate,
+      agentHost: this.children.agentHost,
+      permit: (use, { signal }) =>
+        this.calls.asking(use, signal, async (call) => {
+          if (!use.child) await this.permissions.permitTool(use.tool, call);
+          // A child is denied opencode's own subagents. Its root was asked for one with at least these rights.
+          else if (!this.children.get(use.owner)) await this.permissions.permitChild(use.child, call);
+          return true;
+        }),
+    });
+    const mention = (tool: ModelTool) => ({ ...tool, description: `${tool.description}${ABOUT_MCP}` });
+    const all = this.toolbox.definitions("worker");
+    this.definitions = all.map((tool) => (tool.name === "exec" && mcp !== false ? mention(tool) : tool));
+  }
+
+  /** Whether a session may use a tool of opencode's, or of another plugin's. */
+  mayUse(sessionId: string, tool: string): boolean {
+    return this.children.mayUse(sessionId, tool) || this.definitions.some(({ name }) => name === tool);
+  }
+
+  /** Rejects with the text of a reply that is an error. */
+  async call(name: string, input: unknown, call: HostCall): Promise<Answer> {
+    const { sessionId: owner, callId, progress: onProgress } = call;
+    const limit = this.host.replyLimit();
+    const { maxReplyBytes = limit.maxReplyBytes, maxReplyLines = limit.maxReplyLines } = this.options;
+    try {
+      const reply = await this.calls.during(call, async (signal) => {
+        await this.updateProfile(call);
+        if (name === "exec") {
+          await this.calls.asking({ owner, callId }, signal, () => this.permissions.permitTool(name, call));
+          if (this.options.mcp !== false) this.offerMcp(await this.host.mcpTools(String(Object(input).source)));
+        }
+        return this.toolbox.call(name, input, { owner, callId, signal, onProgress, maxReplyBytes, maxReplyLines });
+      });
+      return answerOf(input, reply);
+    } finally {
+      this.calls.release(call, this.liveCalls(owner));
+    }
+  }
+
+  async hear(sessionId: string, news: News): Promise<void> {
+    const isRoot = this.profiles.has(sessionId);
+    if (news === "prompted") return isRoot ? this.toolbox.startTurn(sessionId) : undefined;
+    if (news === "aborted") return isRoot ? this.toolbox.abort(sessionId) : undefined;
+    this.gate.notify(sessionId, news);
+    if (news === "busy") return this.children.onBusy(sessionId);
+    if (news === "idle") this.calls.sweep(sessionId, this.liveCalls(sessionId));
+    if (news !== "deleted") return;
+    this.profiles.delete(sessionId);
+    await this.toolbox.delete(sessionId);
+    this.calls.sweep(sessionId, []);
+    this.children.forget(sessionId);
+  }
+
+  async close(): Promise<void> {
+    await this.toolbox.close();
+    await Promise.all([this.gate.close(), this.workspace.close()]);
+  }
+
+  private liveCalls(sessionId: string): (string | undefined)[] {
+    return this.toolbox.cells(sessionId).flatMap((cell) => (cell.status === "finished" ? [] : cell.toolCallId));
+  }
+
+  /** An agent that may not edit, such as `plan`, gets only read-only children. */
+  private async updateProfile(call: HostCall): Promise<void> {
+    if (this.children.get(call.sessionId)) return;
+    const [choice, rules] = await Promise.all([call.model(), call.rules()]);
+    const readOnly = rulesFor(rules, "edit")[0].action === "deny";
+    const { model = null, reasoningEffort = null } = choice;
+    const profile = JSON.stringify({ model, reasoningEffort, readOnly, settings: { agent: call.agent, ...choice } });
+    if (this.profiles.get(call.sessionId) === profile) return;
+    this.profiles.set(call.sessionId, profile);
+    this.toolbox.startTurn(call.sessionId, JSON.parse(profile));
+  }
+
+  private offerMcp(all: McpTool[]): void {
+    const listed = JSON.stringify(all.map(({ name, description }) => [name, description]));
+    if (listed === this.offeredMcp) return;
+    const own = this.options.tools ?? {};
+    const taken = new Set(
+      [...this.toolbox.definitions("all").map(({ name }) => name), ...Object.keys(own)].map(scriptName),
+    );
+    const tools: Tools = { ...own };
+    for (const tool of all) {
+      let name = scriptName(tool.name);
+      while (taken.has(name)) name = `mcp_${name}`;
+      taken.add(name);
+      tools[name] = {
+        description: tool.description,
+        inputSchema: tool.inputSchema,
+        run: (input, { owner = "", toolCallId: callId, signal }) => {
+          if (!this.children.mayUse(owner, tool.name)) throw new Error("A read-only agent cannot call MCP tools.");
+          return this.calls.asking({ owner, callId }, signal, (call) => tool.run(input, call, signal));
+        },
+      };
+    }
+    this.toolbox.setTools(tools);
+    this.offeredMcp = listed;
+  }
+}

@@ -1,0 +1,188 @@
+// opencode 1 as a `Host`, over its HTTP API.
+import type { AgentMail, GateSettings, HistoryItem } from "../../index.js";
+import { dig } from "./gate-client.cjs";
+import { type Child, DEFAULT_REPLY_LIMIT, type Host, type HostCall, type McpTool, splitModel } from "./host.mjs";
+import type { Rule } from "./rules.mjs";
+import { McpServers } from "./v1-mcp.mjs";
+import type {
+  V1Config,
+  V1Input,
+  V1Message,
+  V1Request,
+  V1Session,
+  V1ToolContext,
+  V1Transport,
+  V1UserMessage,
+} from "./v1-types.mjs";
+
+const textOf = ({ parts }: V1Message) =>
+  parts.flatMap(({ type, text, synthetic }) => (type === "text" && !synthetic ? (text ?? []) : [])).join("\n");
+
+/** Only these fields, so that no message is kept. */
+const settingsOf = ({ agent, model, system }: V1UserMessage): V1UserMessage => ({ agent, model, system });
+
+export class V1Host implements Host {
+  readonly directory: string;
+  readonly worktree: string;
+  readonly shell = "bash";
+  readonly subagent = "task";
+  readonly pathsFromWorktree = true;
+  config: V1Config = {};
+  private readonly transport: V1Transport;
+  private readonly mcp = new McpServers(this);
+  /** These change only with the config, and opencode then starts the plugin anew. */
+  private agents?: { name: string; permission: Rule[] }[];
+  /** Those that have used a tool. opencode resets whatever a prompt leaves out, so a wake-up repeats the user's choices. */
+  private readonly sessions = new Map<string, { chosen?: V1UserMessage; rules?: Rule[] }>();
+
+  constructor({ client, directory, worktree }: V1Input) {
+    this.transport = Reflect.get(client, "_client");
+    this.directory = directory;
+    this.worktree = worktree;
+  }
+
+  async request<T>(method: V1Request["method"], url: string, more?: { body?: object; query?: object }): Promise<T> {
+    const { data, error } = await this.send({ method, url, ...more });
+    if (error) throw new Error(String(dig(error, "data", "message") ?? dig(error, "message") ?? JSON.stringify(error)));
+    return data as T;
+  }
+
+  private send(request: V1Request) {
+    return this.transport.request({ ...request, headers: { "content-type": "application/json" } });
+  }
+
+  onPrompt(sessionId: string, message: V1UserMessage): void {
+    if (this.sessions.has(sessionId)) this.sessions.set(sessionId, { chosen: settingsOf(message) });
+  }
+
+  onUpdate(sessionId: string, { permission = [] }: V1Session): void {
+    Object.assign(this.sessions.get(sessionId) ?? {}, { rules: permission });
+  }
+
+  forget(sessionId: string): void {
+    this.sessions.delete(sessionId);
+  }
+
+  /** `finish` ends the reports of progress. One that came late would turn the finished call back into a running one. */
+  callOf(context: V1ToolContext): HostCall & { finish(): Promise<void> } {
+    const { sessionID: sessionId, callID: callId, messageID, agent, abort: signal } = context;
+    const user = context.messages.findLast(({ info }) => info.role === "user")?.info as V1UserMessage;
+    const session = this.sessions.get(sessionId) ?? { chosen: settingsOf(user) };
+    this.sessions.set(sessionId, session);
+    let [reports, isFinished] = [Promise.resolve(), false];
+    const report = async (output: string) => {
+      const url = `/session/${sessionId}/message/${messageID}`;
+      const part = (await this.request<V1Message>("GET", url)).parts.find((it) => it.callID === callId);
+      if (isFinished || signal.aborted || part?.state?.status !== "running") return;
+      const state = { ...part.state, title: output.trim().split("\n").at(-1), metadata: { output } };
+      await this.request("PATCH", `${url}/part/${part.id}`, { body: { ...part, state } });
+    };
+    return {
+      sessionId,
+      callId,
+      agent,
+      signal,
+      ask: async ({ mustAsk, ...question }) => {
+        if (mustAsk) throw new Error(`only a rule that names "${question.permission}" can allow it in this session`);
+        await context.ask(question);
+      },
+      rules: async () => {
+        this.agents ??= await this.request<NonNullable<V1Host["agents"]>>("GET", "/agent");
+        session.rules ??= await this.sessionRules(sessionId);
+        return [...(this.agents.find(({ name }) => name === agent)?.permission ?? []), ...session.rules];
+      },
+      model: async () => ({
+        model: `${user.model.providerID}/${user.model.modelID}`,
+        reasoningEffort: user.model.variant,
+      }),
+      progress: (text) => (reports = reports.then(() => report(text)).catch(() => {})),
+      finish: () => ((isFinished = true), reports),
+    };
+  }
+
+  private async sessionRules(sessionId: string): Promise<Rule[]> {
+    return (await this.request<V1Session>("GET", `/session/${sessionId}`)).permission ?? [];
+  }
+
+  replyLimit(): typeof DEFAULT_REPLY_LIMIT {
+    const { max_bytes, max_lines } = this.config.tool_output ?? {};
+    const { maxReplyBytes, maxReplyLines } = DEFAULT_REPLY_LIMIT;
+    return { maxReplyBytes: max_bytes ?? maxReplyBytes, maxReplyLines: max_lines ?? maxReplyLines };
+  }
+
+  isRejection(error: unknown): boolean {
+    return dig(error, "_tag") === "PermissionRejectedError";
+  }
+
+  async dismissQuestions({ sessionId, callId }: HostCall): Promise<void> {
+    const open = await this.request<{ id: string; sessionID: string; tool?: { callID: string } }[]>(
+      "GET",
+      "/permission",
+    );
+    const own = open.filter(({ sessionID }) => sessionID === sessionId);
+    // One rejection takes all of a session's questions with it.
+    if (own.length > 0 && own.every(({ tool }) => tool?.callID === callId))
+      await this.request("POST", `/permission/${own[0].id}/reply`, { body: { reply: "reject" } });
+  }
+
+  readonly gate: GateSettings = {
+    send: (sessionId, { text }: AgentMail) => {
+      const chosen = this.sessions.get(sessionId)?.chosen;
+      const body = { ...chosen, variant: chosen?.model.variant, parts: [{ type: "text", text, synthetic: true }] };
+      return this.send({ method: "POST", url: `/session/${sessionId}/prompt_async`, body });
+    },
+    status: async (sessionId) => String(dig(await this.request("GET", "/session/status"), sessionId, "type")),
+    history: (sessionId, { limit }) => this.request("GET", `/session/${sessionId}/message`, { query: { limit } }),
+  };
+
+  async models(): Promise<{ id: string; efforts: string[] }[]> {
+    type Provider = { id: string; models: Record<string, { variants?: object }> };
+    const { providers } = await this.request<{ providers: Provider[] }>("GET", "/config/providers");
+    return providers.flatMap(({ id, models }) =>
+      Object.entries(models).map(([name, { variants = {} }]) => ({
+        id: `${id}/${name}`,
+        efforts: Object.keys(variants),
+      })),
+    );
+  }
+
+  async history(sessionId: string): Promise<HistoryItem[]> {
+    const messages = await this.request<V1Message[]>("GET", `/session/${sessionId}/message`);
+    const isSaid = ({ info }: V1Message) => info.role === "user" || info.finish === "stop";
+    const items = messages.filter(isSaid).map((message) => ({ role: message.info.role, text: textOf(message) }));
+    return items.filter(({ text }) => text);
+  }
+
+  async createChild({ parentId: parentID, title, rules }: Child): Promise<string> {
+    const permission = [...(await this.sessionRules(parentID)), ...rules];
+    return (await this.request<{ id: string }>("POST", "/session", { body: { parentID, title, permission } })).id;
+  }
+
+  async promptChild(sessionId: string, child: Child, text: string): Promise<string> {
+    const [providerID, modelID] = splitModel(child.model ?? "");
+    const body = {
+      agent: child.agent,
+      model: { providerID, modelID },
+      variant: child.reasoningEffort,
+      system: child.instructions || undefined,
+      parts: [{ type: "text", text }],
+    };
+    const answer = await this.request<V1Message>("POST", `/session/${sessionId}/message`, { body });
+    const { error } = answer.info;
+    if (error) throw new Error(error.data?.message ?? error.name);
+    if (answer.info.finish === "tool-calls") throw new Error("It stopped, because the user refused a permission.");
+    return textOf(answer);
+  }
+
+  abortChild(sessionId: string): Promise<unknown> {
+    return this.request("POST", `/session/${sessionId}/abort`);
+  }
+
+  mcpTools(source: string): Promise<McpTool[]> {
+    return this.mcp.tools(source);
+  }
+
+  close(): Promise<unknown> {
+    return this.mcp.close();
+  }
+}

@@ -1,0 +1,125 @@
+// opencode 1 lets no plugin call its MCP tools, so scripts get a second connection to each server that they use.
+import { resolve } from "node:path";
+import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import type { CallToolResult, Tool } from "@modelcontextprotocol/sdk/types.js";
+import { type McpTool, mcpName, namesServer } from "./host.mjs";
+import type { V1Config, V1McpServer } from "./v1-types.mjs";
+
+/** opencode's own default. */
+const TIMEOUT_MS = 30_000;
+/** A script that lists its tools, or picks one by a computed name. */
+const USES_ANY_TOOL = /ALL_TOOLS|\btools\b(?!\.)/;
+
+interface Opencode {
+  config: V1Config;
+  directory: string;
+  request<T>(method: "GET", url: string): Promise<T>;
+}
+
+// The library is loaded only here, because that takes longer than all the rest of the plugin.
+async function transportsTo(server: V1McpServer, directory: string): Promise<Transport[]> {
+  if (server.type === "local") {
+    const { StdioClientTransport } = await import("@modelcontextprotocol/sdk/client/stdio.js");
+    const [command, ...args] = server.command;
+    const env = { ...(process.env as Record<string, string>), ...server.environment };
+    return [
+      new StdioClientTransport({ command, args, env, cwd: resolve(directory, server.cwd ?? ""), stderr: "ignore" }),
+    ];
+  }
+  const { StreamableHTTPClientTransport } = await import("@modelcontextprotocol/sdk/client/streamableHttp.js");
+  const { SSEClientTransport } = await import("@modelcontextprotocol/sdk/client/sse.js");
+  const [url, options] = [new URL(server.url), { requestInit: { headers: server.headers } }];
+  // The config does not say which of the protocol's two transports a server speaks.
+  return [new StreamableHTTPClientTransport(url, options), new SSEClientTransport(url, options)];
+}
+
+async function connect(server: V1McpServer, directory: string): Promise<Client> {
+  const { Client } = await import("@modelcontextprotocol/sdk/client/index.js");
+  const failures: unknown[] = [];
+  for (const transport of await transportsTo(server, directory)) {
+    const client = new Client({ name: "agent-tack", version: "1" });
+    try {
+      await client.connect(transport, { timeout: server.timeout ?? TIMEOUT_MS });
+      return client;
+    } catch (error) {
+      failures.push(error);
+      await client.close();
+    }
+  }
+  throw failures[0];
+}
+
+async function listTools(client: Client, timeout: number): Promise<Tool[]> {
+  const [tools, seen] = [[] as Tool[], new Set<string | undefined>()];
+  for (let cursor: string | undefined; client.getServerCapabilities()?.tools && !seen.has(cursor);) {
+    seen.add(cursor);
+    const page = await client.listTools({ cursor }, { timeout });
+    tools.push(...page.tools);
+    cursor = page.nextCursor;
+  }
+  return tools;
+}
+
+export class McpServers {
+  private readonly clients = new Map<string, Promise<Client>>();
+  private readonly listed = new Map<string, McpTool[]>();
+
+  constructor(private readonly opencode: Opencode) {}
+
+  /** Rejects if the script names a server that cannot be reached. */
+  async tools(source: string): Promise<McpTool[]> {
+    const isNamed = (name: string) => namesServer(source, name);
+    const wanted = Object.keys(this.opencode.config.mcp ?? {}).filter(
+      (it) => isNamed(it) || USES_ANY_TOOL.test(source),
+    );
+    if (wanted.length > 0) {
+      // The user can switch a server off while opencode runs.
+      const statuses = await this.opencode.request<Record<string, { status: string }>>("GET", "/mcp");
+      const refresh = async (name: string) => {
+        try {
+          this.listed.set(name, statuses[name]?.status === "connected" ? await this.list(name) : []);
+        } catch (error) {
+          this.listed.delete(name);
+          const advice = "Call its tools directly instead.";
+          if (isNamed(name)) throw new Error(`Scripts cannot reach the MCP server ${name} (${error}). ${advice}`);
+        }
+      };
+      await Promise.all(wanted.map(refresh));
+    }
+    return [...this.listed.values()].flat();
+  }
+
+  close(): Promise<unknown> {
+    return Promise.allSettled([...this.clients.values()].map(async (client) => (await client).close()));
+  }
+
+  private async list(name: string): Promise<McpTool[]> {
+    const timeout = this.opencode.config.mcp?.[name].timeout ?? TIMEOUT_MS;
+    return (await listTools(await this.client(name), timeout)).map((tool) => {
+      const permission = `${mcpName(name)}_${mcpName(tool.name)}`;
+      const run: McpTool["run"] = async (input, call, signal) => {
+        await call.ask({ permission, patterns: ["*"], always: ["*"], metadata: {} });
+        const options = { signal, timeout, resetTimeoutOnProgress: true, onprogress() {} };
+        const request = { name: tool.name, arguments: Object(input ?? {}) };
+        const result = (await (await this.client(name)).callTool(request, undefined, options)) as CallToolResult;
+        const { content, structuredContent, isError } = result;
+        if (isError) throw new Error(content.flatMap((block) => (block.type === "text" ? block.text : [])).join("\n"));
+        return { content, structuredContent };
+      };
+      return { name: permission, description: tool.description, inputSchema: tool.inputSchema, run };
+    });
+  }
+
+  /** Connects on first use, and again after a drop. */
+  private client(name: string): Promise<Client> {
+    const server = this.opencode.config.mcp?.[name] as V1McpServer;
+    const known = this.clients.get(name);
+    if (known) return known;
+    const forget = () => void this.clients.delete(name);
+    const client = connect(server, this.opencode.directory);
+    client.then((connected) => Object.assign(connected, { onclose: forget }), forget);
+    this.clients.set(name, client);
+    return client;
+  }
+}

@@ -1,0 +1,79 @@
+// The hooks that opencode 1 takes.
+import { REPORT_TOOL } from "./children.mjs";
+import { dig, newsOf, type SessionEvent, sessionOf } from "./gate-client.cjs";
+import type { PluginOptions } from "./options.mjs";
+import { BEYOND_SANDBOX, UNCHECKED_COMMAND } from "./permissions.mjs";
+import { type News, Runtime } from "./runtime.mjs";
+import { V1Host } from "./v1-host.mjs";
+import type { V1Config, V1Hooks, V1Input, V1Tool } from "./v1-types.mjs";
+
+/** opencode allows a permission that it does not know. Denying a tool hides it, and a worker's session allows it again. */
+const DEFAULT_RULES = { [UNCHECKED_COMMAND]: "ask", [BEYOND_SANDBOX]: "ask", [REPORT_TOOL]: "deny" };
+
+/** They go last, because the last rule wins, and so into each agent that has rules of its own too. */
+function addDefaultRules(config: V1Config): void {
+  const unset = Object.entries(DEFAULT_RULES).filter(([name]) => !config.permission?.[name]);
+  for (const scope of [config, ...Object.values(config.agent ?? {}).filter(({ permission }) => permission)]) {
+    const missing = unset.filter(([name]) => !scope.permission?.[name]);
+    scope.permission = { ...scope.permission, ...Object.fromEntries(missing) };
+  }
+}
+
+/** An abort has no event of its own. In a turn it is an error, and outside one it is an `idle` that ends nothing. */
+function newsReader(): (sessionId: string, event: SessionEvent) => News[] {
+  const [busy, failed] = [new Set<string>(), new Set<string>()];
+  return (sessionId, event) => {
+    const news = newsOf(event);
+    if (news === "busy" || news === "deleted") failed.delete(sessionId);
+    if (news === "busy") busy.add(sessionId);
+    if (news === "deleted") busy.delete(sessionId);
+    if (news === "error") failed.add(sessionId);
+    const isAbort =
+      dig(event.properties, "error", "name") === "MessageAbortedError" ||
+      (news === "idle" && event.type === "session.status" && !busy.delete(sessionId) && !failed.has(sessionId));
+    return news ? (isAbort ? ["aborted", news] : [news]) : [];
+  };
+}
+
+export function serveV1(input: V1Input, options: PluginOptions): V1Hooks {
+  const host = new V1Host(input);
+  const [runtime, readNews] = [new Runtime(host, options), newsReader()];
+  const toolOf = (name: string, description: string): V1Tool => ({
+    description,
+    args: {},
+    async execute(args, context) {
+      const call = host.callOf(context);
+      const { title, text, files } = await runtime.call(name, args, call).finally(call.finish);
+      return { title, output: text, attachments: files.map((file) => ({ type: "file", ...file })) };
+    },
+  });
+  return {
+    tool: Object.fromEntries(runtime.definitions.map(({ name, description }) => [name, toolOf(name, description)])),
+    // `args` would make every argument required.
+    async "tool.definition"({ toolID }, definition) {
+      const own = runtime.definitions.find(({ name }) => name === toolID);
+      if (own?.description === definition.description) definition.jsonSchema = own.inputSchema;
+    },
+    async "tool.execute.before"({ tool, sessionID }) {
+      if (!runtime.mayUse(sessionID, tool)) throw new Error(`A read-only agent cannot use ${tool}. Use exec_command.`);
+    },
+    async config(config) {
+      addDefaultRules(config);
+      host.config = config;
+    },
+    async "chat.message"({ sessionID }, { message }) {
+      host.onPrompt(sessionID, message);
+      await runtime.hear(sessionID, "prompted");
+    },
+    async event({ event }) {
+      const sessionId = event.type.startsWith("session.") && sessionOf(event);
+      if (!sessionId) return;
+      if (event.type === "session.updated") host.onUpdate(sessionId, Object(dig(event.properties, "info")));
+      if (event.type === "session.deleted") host.forget(sessionId);
+      await Promise.allSettled(readNews(sessionId, event).map((news) => runtime.hear(sessionId, news)));
+    },
+    async dispose() {
+      await Promise.all([runtime.close(), host.close()]);
+    },
+  };
+}

@@ -1,0 +1,183 @@
+// opencode 2 as a `Host`.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { AgentMail, GateSettings, HistoryItem } from "../../index.js";
+import { dig } from "./gate-client.cjs";
+import {
+  type Child,
+  DEFAULT_REPLY_LIMIT,
+  type Host,
+  type HostCall,
+  type McpTool,
+  mcpName,
+  namesServer,
+  splitModel,
+} from "./host.mjs";
+import type { Rule } from "./rules.mjs";
+import type { V2Content, V2Context, V2Message, V2Model, V2Rule, V2Tool, V2ToolContext } from "./v2-types.mjs";
+
+const MCP_START_MS = 10_000;
+
+const fromV2 = ({ action, resource, effect }: V2Rule): Rule => ({
+  permission: action,
+  pattern: resource,
+  action: effect,
+});
+const toV2 = ({ permission, pattern, action }: Rule): V2Rule => ({
+  action: permission,
+  resource: pattern,
+  effect: action,
+});
+
+const textOf = ({ text, content = [] }: V2Message) =>
+  text ?? content.flatMap((part) => (part.type === "text" ? (part.text ?? []) : [])).join("\n");
+
+function toMcpBlock(part: V2Content): object {
+  if (part.type === "text") return part;
+  const type = part.mime.startsWith("audio/") ? "audio" : "image";
+  return { type, mimeType: part.mime, data: part.uri.slice(part.uri.indexOf(",") + 1) };
+}
+
+export class V2Host implements Host {
+  readonly directory: string;
+  readonly worktree: string;
+  readonly shell = "shell";
+  readonly subagent = "subagent";
+  readonly pathsFromWorktree = false;
+  /** Of each running session's latest request. A session that uses the default model does not name it. */
+  readonly modelsInUse = new Map<string, V2Model>();
+  private readonly contexts = new WeakMap<HostCall, V2ToolContext>();
+
+  constructor(private readonly opencode: V2Context) {
+    this.directory = opencode.location.directory;
+    this.worktree = opencode.location.project.directory;
+  }
+
+  callOf(context: V2ToolContext): HostCall {
+    const { sessionID, messageID, id, agent, signal } = context;
+    const model = this.modelsInUse.get(sessionID);
+    let rules: Promise<Rule[]> | undefined;
+    const readRules = async () => {
+      const { data } = await this.opencode.agent.get({ agentID: agent });
+      return [...data.permissions, ...(await this.sessionRules(sessionID))].map(fromV2);
+    };
+    const call: HostCall = {
+      sessionId: sessionID,
+      callId: id,
+      agent,
+      signal,
+      ask: ({ permission: action, patterns: resources, always, metadata, mustAsk }) =>
+        this.opencode.permission.assert({
+          sessionID,
+          agent,
+          action,
+          resources,
+          // A saved answer could not be told from the rule that allows everything.
+          ...(mustAsk ? { metadata: { ...metadata, mustAsk } } : { metadata, save: always }),
+          source: { type: "tool", messageID, id },
+        }),
+      rules: () => (rules ??= readRules()),
+      model: async () => (model ? { model: `${model.providerID}/${model.id}`, reasoningEffort: model.variant } : {}),
+      progress: (output) => context.progress({ output }),
+    };
+    this.contexts.set(call, context);
+    return call;
+  }
+
+  private async sessionRules(sessionID: string): Promise<V2Rule[]> {
+    return (await this.opencode.session.get({ sessionID })).permissions ?? [];
+  }
+
+  /** A plugin cannot read `tool_output`. */
+  replyLimit(): typeof DEFAULT_REPLY_LIMIT {
+    return DEFAULT_REPLY_LIMIT;
+  }
+
+  isRejection(error: unknown): boolean {
+    return dig(error, "_tag") === "Permission.DeclinedError";
+  }
+
+  async dismissQuestions({ sessionId: sessionID, callId }: HostCall): Promise<void> {
+    const open = await this.opencode.permission.list({ sessionID });
+    // One rejection takes all of a session's questions with it.
+    if (open.length > 0 && open.every(({ source }) => source?.id === callId))
+      await this.opencode.permission.reply({ sessionID, requestID: open[0].id, decision: "reject" });
+  }
+
+  /** A session keeps its agent and model by itself. */
+  readonly gate: GateSettings = {
+    send: (sessionID, { text }: AgentMail) =>
+      this.opencode.session.synthetic({ sessionID, text, description: "Background work finished", delivery: "queue" }),
+  };
+
+  async models(): Promise<{ id: string; efforts: string[] }[]> {
+    const { data } = await this.opencode.model.list();
+    return data.map(({ providerID, id, variants }) => ({
+      id: `${providerID}/${id}`,
+      efforts: variants.map((it) => it.id),
+    }));
+  }
+
+  async history(sessionID: string): Promise<HistoryItem[]> {
+    const said = (await this.opencode.session.context({ sessionID })).filter(
+      ({ type, finish }) => type === "user" || (type === "assistant" && finish === "stop"),
+    );
+    return said.map((message) => ({ role: message.type, text: textOf(message) })).filter(({ text }) => text);
+  }
+
+  async createChild({
+    parentId: parentID,
+    title,
+    agent,
+    model,
+    reasoningEffort: variant,
+    rules,
+  }: Child): Promise<string> {
+    const [providerID, id] = splitModel(model ?? "");
+    const permissions = [...(await this.sessionRules(parentID)), ...rules.map(toV2)];
+    const session = { parentID, title, agent, permissions, model: model && { providerID, id, variant } };
+    return (await this.opencode.session.create(session)).id;
+  }
+
+  async promptChild(sessionID: string, _child: Child, text: string): Promise<string> {
+    const { session } = this.opencode;
+    await session.prompt({ sessionID, text });
+    await session.wait({ sessionID });
+    const [{ outcome }, messages] = await Promise.all([session.get({ sessionID }), session.context({ sessionID })]);
+    const last = messages.findLast(({ type }) => type === "assistant" || type === "user");
+    if (outcome === "succeeded" && last?.type === "assistant" && !last.error) return textOf(last);
+    throw new Error(last?.error?.message ?? `Its turn ${outcome === "failed" ? "failed" : "was interrupted"}.`);
+  }
+
+  abortChild(sessionID: string): Promise<unknown> {
+    return this.opencode.session.interrupt({ sessionID });
+  }
+
+  /** Only these, which check the user's rules themselves. Another plugin's tool may count on being hidden. */
+  private async toolsOfServers(source: string): Promise<(V2Tool & { id: string })[]> {
+    // opencode connects in the background, and announces no tool to a plugin.
+    for (const deadline = Date.now() + MCP_START_MS; ; await sleep(25)) {
+      const servers = (await this.opencode.mcp.list()).data;
+      const all = servers.length > 0 ? await this.opencode.tool.list() : [];
+      const toolsOf = (server: string) => all.filter(({ options }) => options?.namespace === mcpName(server));
+      const awaited = servers.filter(
+        ({ name, status }) => namesServer(source, name) && /^(pending|connected)$/.test(status.status),
+      );
+      if (awaited.every(({ name }) => toolsOf(name).length > 0) || Date.now() > deadline)
+        return servers.flatMap(({ name }) => toolsOf(name));
+    }
+  }
+
+  async mcpTools(source: string): Promise<McpTool[]> {
+    return (await this.toolsOfServers(source)).map(({ id: name, description, input: inputSchema, execute }) => {
+      const run: McpTool["run"] = async (input, call, signal) => {
+        const context = { ...(this.contexts.get(call) as V2ToolContext), signal };
+        const { content = [], output } = await execute(input ?? {}, context);
+        return {
+          content: typeof content === "string" ? [{ type: "text", text: content }] : content.map(toMcpBlock),
+          structuredContent: output !== null && typeof output === "object" ? output : undefined,
+        };
+      };
+      return { name, description, inputSchema, run };
+    });
+  }
+}

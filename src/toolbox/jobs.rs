@@ -1,0 +1,260 @@
+//! The tools for CSV jobs. A job's two files go through the workspace. A field's comment is what the model is told.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::Toolbox;
+use super::conversation::Conversation;
+use super::native::{Call, Native};
+use crate::agents::SpawnRequest;
+use crate::error::{Code, Result};
+use crate::jobs::{self, Crew, Job, JobFile, JobRequest, Jobs, Owner, Report, Run, Worker};
+use crate::workspace::Approved;
+
+pub const REPORT: &str = "report_agent_job_result";
+const MAX_LISTED: usize = 20;
+
+pub fn tools() -> Vec<Native> {
+    vec![
+        Native::new(
+            "spawn_agents_on_csv",
+            "Runs one subagent for each row of a CSV file, and writes their results to a new CSV. An interrupted job keeps \
+             its finished rows: inside exec, tools.agent_job_status({}) finds it and tools.resume_agent_job({job_id}) goes on.",
+            spawn_on_csv,
+        ),
+        Native::new(
+            "agent_job_status",
+            "Gives one CSV job, or without job_id this workspace's latest: {jobs}.",
+            status,
+        ),
+        Native::new("resume_agent_job", "Runs the unfinished rows of an interrupted or cancelled CSV job.", resume),
+        Native::new("cancel_agent_job", "Stops a CSV job and writes the results so far. It can be resumed.", cancel),
+        Native::new(REPORT, "For a worker of a CSV job: reports the result of its row, once.", report),
+    ]
+}
+
+impl JobFile for Approved {
+    fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        self.open()
+    }
+
+    fn replace(&self, content: &mut dyn Read) -> io::Result<()> {
+        self.replace(content)
+    }
+}
+
+impl Toolbox {
+    fn database(&self) -> PathBuf {
+        self.setup.exec.artifacts.state_dir.join(jobs::DEFAULT_FILE)
+    }
+
+    async fn jobs(&self) -> Result<&Arc<Jobs>> {
+        self.jobs.get_or_try_init(|| Jobs::open(self.database(), self.closing.clone())).await
+    }
+
+    /// Its tree has been closed, so those that were running are writing their results.
+    pub(super) async fn delete_jobs(&self, conversation: &Conversation) -> Result<()> {
+        if self.callbacks.host.is_none() || !self.database().exists() {
+            return Ok(());
+        }
+        let runs = std::mem::take(&mut *conversation.jobs.lock());
+        futures_util::future::join_all(runs.into_values()).await;
+        self.jobs().await?.delete_owned(&conversation.owner).await
+    }
+}
+
+impl Call {
+    fn as_owner(&self) -> Owner {
+        let default = self.conversation.workspace.environments()[0];
+        let host = default.ssh.as_ref().map(|ssh| format!("{}:", ssh.host)).unwrap_or_default();
+        Owner { conversation: self.conversation.owner.to_string(), workspace: host + &default.cwd }
+    }
+
+    /// A child's workers would wait for the slot that it holds.
+    fn check_is_root(&self) -> Result<()> {
+        let refusal =
+            "Only the top agent controls CSV jobs. Do the work yourself, or say in your answer what is needed.";
+        if self.conversation.is_root() { Ok(()) } else { Err(Code::PermissionDenied.error(refusal)) }
+    }
+
+    async fn file(&self, path: &str, write: bool) -> Result<Arc<Approved>> {
+        self.unless_stopped(self.conversation.workspace.approve_file(path, write, &self.access(None)))
+            .await
+            .map(Arc::new)
+    }
+
+    /// Its workers get what the caller has now, whatever the user chooses for later turns.
+    async fn crew(&self, tool: &str, output: Arc<Approved>, background: bool) -> Result<Crew> {
+        let (tree, inherited) =
+            (self.conversation.member.tree.clone(), self.permit_child(tool, &SpawnRequest::default()).await?);
+        let on_progress = self.conversation.progress_of(self.id.as_deref()).map(|progress| -> jobs::Progress {
+            Arc::new(move |job| {
+                let Job { completed_items, failed_items, total_items, .. } = job;
+                progress.say(&format!("{completed_items} of {total_items} rows done, {failed_items} failed"));
+            })
+        });
+        Ok(Crew {
+            worker: Worker::Agents { root_stopped: tree.root_stopped(), tree, inherited: Some(inherited.into()) },
+            on_progress: on_progress.filter(|_| !background),
+            output: Some(output),
+            cancel: if background { CancellationToken::new() } else { self.cancel.clone() },
+        })
+    }
+
+    async fn follow(&self, (job, run): (Job, Run), background: bool) -> Result<Value> {
+        let conversation = &self.conversation;
+        conversation.jobs.lock().insert(job.job_id.clone(), run.clone());
+        conversation.has_heard(&job.job_id);
+        if !background {
+            return run.await.map(|job| describe(&job));
+        }
+        let (aborted, id) = (conversation.member.tree.root_stopped(), job.job_id.clone());
+        conversation.tell_when_over(&job.job_id, async move {
+            let outcome = run.await.map_or_else(|error| error.message, |job| describe(&job).to_string());
+            (!aborted.is_cancelled()).then(|| format!("The CSV job {id} has ended: {outcome}"))
+        });
+        Ok(describe(&job))
+    }
+}
+
+fn describe(job: &Job) -> Value {
+    let status = if job.status == "running" && !job.active { "interrupted" } else { &job.status };
+    json!({
+        "job_id": job.job_id,
+        "status": status,
+        "csv_path": job.csv_path.to_string_lossy(),
+        "output_csv_path": job.output_csv_path.to_string_lossy(),
+        "total_items": job.total_items,
+        "completed_items": job.completed_items,
+        "failed_items": job.failed_items,
+        "job_error": job.job_error,
+        "failed_item_errors": job.failed_item_errors,
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SpawnOnCsv {
+    csv_path: String,
+    /// The task for one row. {column} becomes its value.
+    instruction: String,
+    id_column: Option<String>,
+    output_csv_path: Option<String>,
+    /// A JSON Schema for each result.
+    output_schema: Option<Map<String, Value>>,
+    max_concurrency: Option<u64>,
+    /// For each row. Default 1800
+    max_runtime_seconds: Option<u64>,
+    max_attempts: Option<u64>,
+    /// Return at once. Its end reaches you by itself.
+    background: Option<bool>,
+}
+
+async fn spawn_on_csv(call: Call, input: SpawnOnCsv) -> Result<Value> {
+    call.check_is_root()?;
+    let (id, background, csv) =
+        (jobs::new_id(), input.background == Some(true), call.file(&input.csv_path, false).await?);
+    let default_output = || jobs::default_output(&csv.paths[0], &id).to_string_lossy().into_owned();
+    let output = call.file(&input.output_csv_path.unwrap_or_else(default_output), true).await?;
+    let request = JobRequest {
+        id,
+        owner: Some(call.as_owner()),
+        csv_path: csv.paths[0].clone(),
+        input: Some(csv),
+        output_csv_path: Some(output.paths[0].clone()),
+        instruction: input.instruction,
+        id_column: input.id_column,
+        output_schema: input.output_schema.map(Value::from),
+        max_concurrency: input.max_concurrency,
+        max_runtime_seconds: input.max_runtime_seconds,
+        max_attempts: input.max_attempts,
+    };
+    let crew = call.crew("spawn_agents_on_csv", output, background).await?;
+    call.follow(call.toolbox.jobs().await?.start(request, crew).await?, background).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Resume {
+    job_id: String,
+    /// Return at once. Its end reaches you by itself.
+    background: Option<bool>,
+}
+
+async fn resume(call: Call, Resume { job_id, background }: Resume) -> Result<Value> {
+    call.check_is_root()?;
+    let (job, background) = (find(&call, &job_id).await?, background == Some(true));
+    call.file(&job.csv_path.to_string_lossy(), false).await?;
+    let output = call.file(&job.output_csv_path.to_string_lossy(), true).await?;
+    jobs::check_target(&output.paths[0], &job.csv_path, &call.toolbox.database())?;
+    let crew = call.crew("resume_agent_job", output, background).await?;
+    call.follow(call.toolbox.jobs().await?.resume(&job_id, crew).await?, background).await
+}
+
+/// All workspaces share one database, and each sees only its own jobs.
+async fn find(call: &Call, id: &str) -> Result<Job> {
+    let missing = || Code::NotFound.error(format!("This workspace has no job {id:?}. agent_job_status lists them."));
+    match call.toolbox.jobs().await?.get(id).await {
+        Err(error) if error.code != Code::NotFound => Err(error),
+        found => found.ok().filter(|job| is_here(call, job)).ok_or_else(missing),
+    }
+}
+
+fn is_here(call: &Call, job: &Job) -> bool {
+    job.owner.as_ref().is_some_and(|owner| owner.workspace == call.as_owner().workspace)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Status {
+    job_id: Option<String>,
+}
+
+async fn status(call: Call, Status { job_id }: Status) -> Result<Value> {
+    let show = |job: &Job| {
+        if !job.active {
+            call.conversation.has_heard(&job.job_id);
+        }
+        describe(job)
+    };
+    if let Some(id) = job_id {
+        return find(&call, &id).await.map(|job| show(&job));
+    }
+    let all = call.toolbox.jobs().await?.list().await?;
+    Ok(json!({ "jobs": Vec::from_iter(all.iter().filter(|job| is_here(&call, job)).take(MAX_LISTED).map(show)) }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Cancel {
+    job_id: String,
+}
+
+async fn cancel(call: Call, Cancel { job_id }: Cancel) -> Result<Value> {
+    call.check_is_root()?;
+    find(&call, &job_id).await?;
+    call.conversation.has_heard(&job_id);
+    call.toolbox.jobs().await?.cancel(&job_id).await.map(|job| describe(&job))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ReportResult {
+    job_id: String,
+    item_id: String,
+    result: Map<String, Value>,
+    /// Start no more rows.
+    stop: Option<bool>,
+}
+
+async fn report(call: Call, ReportResult { job_id, item_id, result, stop }: ReportResult) -> Result<Value> {
+    let thread_id = call.conversation.owner.to_string();
+    let report = Report { thread_id, job_id, item_id, result: result.into(), stop: stop == Some(true) };
+    Ok(json!(call.toolbox.jobs().await?.report(report).await))
+}

@@ -1,0 +1,85 @@
+//! Which tools a model is shown. It can call only those directly, and finds the rest from inside a script.
+
+use serde_json::Value;
+
+use super::native::{self, Native};
+use super::{cell, jobs};
+use crate::cell::Catalog;
+use crate::error::{Code, Error, Result};
+
+/// Of these, the ones that the host has what it takes for.
+const SHOWN_BY_DEFAULT: [&str; 7] =
+    ["exec", "wait", "exec_command", "write_stdin", "spawn_agent", "wait_agent", "spawn_agents_on_csv"];
+/// Scripts need these so often that `exec` declares them. It does not grow with the number of other tools.
+const DECLARED: [&str; 4] = ["read_file", "glob", "grep", "apply_patch"];
+const MORE_TOOLS: &str = "`tools` also has exec_command and write_stdin, whose output is not cut there. \
+    Find the rest with, for example, `text(ALL_TOOLS.filter((tool) => /artifact|permission/.test(tool.name)))`.";
+
+#[derive(Clone, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Definition {
+    pub name: &'static str,
+    pub description: String,
+    pub input_schema: Value,
+}
+
+#[derive(Clone, Copy, Default, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Audience {
+    #[default]
+    Agent,
+    /// A job's worker, which also reports.
+    Worker,
+    /// Whether shown or not.
+    All,
+}
+
+pub struct Offer {
+    all: Vec<Definition>,
+    /// Indexes into `all`.
+    shown: Vec<usize>,
+}
+
+impl Offer {
+    pub(super) fn new(natives: &[Native], shown: Option<Vec<String>>) -> Result<Self> {
+        let declared =
+            Catalog::new(native::for_cells(natives, &Default::default()))?.only(&DECLARED.map(String::from))?;
+        let mut all = cell::definitions(declared.declarations().chain([MORE_TOOLS.into()]));
+        all.extend(natives.iter().map(|tool| tool.definition.clone()));
+        let find = |name: &str| all.iter().position(|tool| tool.name == name);
+        let shown: indexmap::IndexSet<_> = match shown {
+            Some(names) => {
+                names.iter().map(|name| find(name).ok_or_else(|| unknown(name, &all))).collect::<Result<_>>()?
+            }
+            None => SHOWN_BY_DEFAULT.into_iter().filter_map(find).collect(),
+        };
+        Ok(Self { all, shown: shown.into_iter().collect() })
+    }
+
+    pub fn to(&self, audience: Audience) -> Vec<&Definition> {
+        let mut shown: Vec<_> = self.shown.iter().map(|index| &self.all[*index]).collect();
+        match audience {
+            Audience::Agent => {}
+            Audience::Worker if shown.iter().any(|tool| tool.name == jobs::REPORT) => {}
+            Audience::Worker => shown.extend(self.all.iter().find(|tool| tool.name == jobs::REPORT)),
+            Audience::All => shown = self.all.iter().collect(),
+        }
+        shown
+    }
+
+    /// The report tool refuses by itself whoever is not a worker.
+    pub(super) fn check(&self, name: &str) -> Result<()> {
+        match self.all.iter().position(|tool| tool.name == name) {
+            Some(index) if self.shown.contains(&index) || name == jobs::REPORT => Ok(()),
+            Some(_) if !matches!(name, "exec" | "wait") => {
+                Err(Code::InvalidArguments.error(format!("{name} is only for scripts. Call tools.{name} inside exec.")))
+            }
+            _ => Err(unknown(name, self.to(Audience::Agent))),
+        }
+    }
+}
+
+fn unknown<'a>(name: &str, known: impl IntoIterator<Item = &'a Definition>) -> Error {
+    let names: Vec<_> = known.into_iter().map(|tool| tool.name).collect();
+    Code::InvalidArguments.error(format!("There is no tool named {name:?}. Use one of: {}.", names.join(", ")))
+}

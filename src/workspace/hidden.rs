@@ -1,0 +1,41 @@
+//! The files that a host keeps out of a search, in its answer `{ hide: [pattern] }`.
+
+use std::path::Path;
+
+use regex::bytes::RegexSet;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::error::{Code, Result};
+
+pub struct Hidden {
+    patterns: RegexSet,
+    /// For each pattern, whether it starts with `!` and so shows what it matches.
+    shows: Vec<bool>,
+}
+
+impl Hidden {
+    /// `*` is any text, slashes too, and `?` is any one character. The last pattern that matches a whole path decides.
+    pub fn of(answer: &Value) -> Result<Self> {
+        let invalid = |error: &dyn std::fmt::Display| {
+            Code::InvalidArguments.error(format!("The answer of approve is not valid: {error}"))
+        };
+        let listed = Option::<Vec<String>>::deserialize(&answer["hide"]).map_err(|error| invalid(&error))?;
+        let listed = listed.unwrap_or_default();
+        let translate = |pattern: &String| {
+            let piece = |character: char| match character {
+                '*' => "(?-u:.)*".into(),
+                '?' => ".".into(),
+                other => regex::escape(&other.to_string()),
+            };
+            format!("(?s)^{}$", pattern.strip_prefix('!').unwrap_or(pattern).chars().map(piece).collect::<String>())
+        };
+        let patterns = RegexSet::new(listed.iter().map(translate)).map_err(|error| invalid(&error))?;
+        Ok(Self { patterns, shows: listed.iter().map(|pattern| pattern.starts_with('!')).collect() })
+    }
+
+    pub fn covers(&self, path: &Path) -> bool {
+        let last = || self.patterns.matches(path.as_os_str().as_encoded_bytes()).into_iter().next_back();
+        !self.shows.is_empty() && last().is_some_and(|index| !self.shows[index])
+    }
+}
