@@ -164,6 +164,8 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
   openInput?: boolean;
   command?: string;
   patch?: string;
+  /** The first 10,000 lines of `patch` as a unified diff, to show. Its line numbers mean nothing. */
+  diff?: string;
   pattern?: string;
   permissions?: Permissions;
 }
@@ -358,7 +360,7 @@ export interface AgentMessage {
   content: ({ type: "text"; text: string } | { type: "encrypted"; payload: string })[];
   /** In the outcome of a child's turn. */
   status?: "completed" | "errored";
-  /** In a toolbox's notice, whose author is `runtime`: the id of the command or job that has finished. */
+  /** In a toolbox's notice, whose author is `runtime`: the id of the cell, command or job that has finished. */
   subject?: string;
 }
 
@@ -445,14 +447,6 @@ export interface JobItem {
   reportedAt: string | null;
   completedAt: string | null;
 }
-
-/**
- * Which binding artifact the generated loader actually loaded: `'native'` for
- * a native addon, otherwise the `platformArchABI` of the WASI flavor. Every
- * flavor napi-rs can build is listed, because `NAPI_RS_NATIVE_LIBRARY_PATH`
- * can point the loader at a WASI artifact this package does not build itself.
- */
-export declare const __napiBindingTarget: 'native' | 'wasm32-wasi' | 'wasm32-wasip1'
 
 /** CSV jobs that survive a crash: one worker for each row, and every result stored before it is acknowledged. */
 export declare class AgentJobs {
@@ -618,6 +612,8 @@ export declare class Toolbox {
   startTurn(owner: string, profile?: Omit<AgentProfile, 'threadId'>): void
   /** The user has stopped an owner. This stops its cells, subagents and jobs, and nothing wakes it until `startTurn`. */
   abort(owner: string): Promise<void>
+  /** Terminates the cell that a call started, with its commands, also after that call has returned. */
+  terminate(owner: string, callId: string): Promise<void>
   /** An owner's cells that are running, or whose result has not been collected. */
   cells(owner: string): Array<CellInfo>
   /** Ends an owner's cells, commands, subagents and jobs, and deletes its artifacts and the records of its jobs. */

@@ -31,7 +31,7 @@ function v8IsKnownMissing() {
  * @param {string[]} features
  */
 async function napiBuild(features) {
-  const args = ["build", "--platform", "--release", ...features, "--", "--locked"];
+  const args = ["build", "--platform", "--no-js", "--release", ...features, "--", "--locked"];
   const child = spawn("napi", args, { cwd: root, stdio: ["ignore", "inherit", "pipe"] });
   let said = "";
   child.stderr.setEncoding("utf8").on("data", (/** @type {string} */ text) => {
@@ -54,6 +54,8 @@ async function buildWithV8() {
   return false;
 }
 
+// The `npm ci` of an outer build is running `prepare`.
+if (process.env.AGENT_TACK_INSTALLING) process.exit(0);
 const release = join(targetFolder, hostTarget(), "release");
 install(root);
 if (!(await buildWithV8())) {

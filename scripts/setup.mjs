@@ -13,9 +13,10 @@ process.env.PATH = join(root, "node_modules", ".bin") + delimiter + process.env.
  * @param {string} program
  * @param {string[]} args
  * @param {string} [cwd]
+ * @param {Record<string, string>} [variables]
  */
-export function run(program, args, cwd = root) {
-  const { status, error } = spawnSync(program, args, { cwd, stdio: "inherit" });
+export function run(program, args, cwd = root, variables = {}) {
+  const { status, error } = spawnSync(program, args, { cwd, env: { ...process.env, ...variables }, stdio: "inherit" });
   if (error) console.error(`Cannot run ${program}: ${error.message}`);
   if (status !== 0) process.exit(status ?? 1);
 }
@@ -28,7 +29,7 @@ export function install(folder) {
   const installed = join(folder, "node_modules", ".package-lock.json");
   if (existsSync(installed) && statSync(installed).mtimeMs >= statSync(join(folder, "package-lock.json")).mtimeMs)
     return;
-  run("npm", ["ci", "--include=dev", ...QUIET], folder);
+  run("npm", ["ci", "--include=dev", ...QUIET], folder, { AGENT_TACK_INSTALLING: "1" });
 }
 
 /** Both versions are pinned. There is no lock file, because `npm ci` refuses one for opencode 2's optional packages. */

@@ -23,7 +23,6 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -32,6 +31,7 @@ pub use model::{Item, Job, JobFile, JobRequest, Owner, default_output, new_id};
 pub use reports::Report;
 pub use worker::Worker;
 
+use crate::blocking::spawn_blocking;
 use crate::error::{Code, Error, Result};
 use lease::Leases;
 use runner::Runner;

@@ -5,6 +5,7 @@
 
 mod agents;
 mod bindings;
+mod blocking;
 mod callback;
 mod cell;
 mod error;

@@ -14,7 +14,9 @@ use std::sync::{Arc, OnceLock};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::sync::oneshot;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
+
+use crate::blocking::spawn_blocking;
 
 pub use link::{Receiver, Sender, batched};
 
@@ -52,7 +54,11 @@ pub fn start(name: &str, arguments: &[String], env: &[(String, String)]) -> io::
     let status = tokio::spawn(async move {
         let mut child = spawn_blocking(move || {
             let name = Path::new(command.get_program()).display().to_string();
-            command.spawn().map_err(|error| io::Error::new(error.kind(), format!("cannot start {name}: {error}")))
+            command.spawn().map_err(|error| {
+                let is_broken = matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied);
+                let advice = if is_broken { ". Install agent-tack again, where programs may run" } else { "" };
+                io::Error::new(error.kind(), format!("cannot start {name}: {error}{advice}"))
+            })
         })
         .await??;
         started.get_or_init(|| Pid::from_raw(child.id() as i32));

@@ -8,7 +8,7 @@ mod wrappers;
 
 use std::cell::RefCell;
 use std::ops::ControlFlow;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -22,6 +22,7 @@ use wrappers::Inner;
 const KEYWORDS: [&str; 10] = ["!", "{", "[[", "case", "for", "function", "if", "select", "until", "while"];
 /// How deep `bash -c`, `eval`, `env` and their like are followed.
 const MAX_UNWRAPPING: usize = 16;
+const MAX_FOLDER_CHANGES: usize = 64;
 /// Recovering from syntax errors can take the parser quadratic time.
 const MAX_PARSE_TIME: Duration = Duration::from_millis(250);
 /// Nested substitutions each repeat the text inside them.
@@ -38,19 +39,25 @@ pub struct Line {
     pub opaque: bool,
 }
 
+/// Where a part of a line runs, as far as that shows: the operands of each `cd` before it in its own shell.
+pub type Folder = Arc<[Word]>;
+
 #[derive(Debug)]
 pub struct Redirection {
     pub file: Word,
     pub writes: bool,
+    pub folder: Folder,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct SimpleCommand {
     /// The program and its arguments, without assignments or redirections. Never empty.
     #[serde(rename = "argv")]
     pub words: Vec<Word>,
     /// As it was written, with both. Of a wrapped command, its words.
     pub source: String,
+    #[serde(skip)]
+    pub folder: Folder,
 }
 
 impl SimpleCommand {
@@ -62,6 +69,17 @@ impl SimpleCommand {
     pub fn text(&self) -> String {
         joined(&self.words)
     }
+
+    fn folder_afterwards(&self) -> Folder {
+        let home = Word { text: "~".into(), literal: false };
+        let operand = self.words.iter().skip(1).find(|word| word.text == "-" || !word.text.starts_with('-'));
+        match (self.words[0].text.as_str(), operand.unwrap_or(&home)) {
+            _ if self.folder.len() >= MAX_FOLDER_CHANGES => self.folder.clone(),
+            ("cd" | "pushd", to) if to.text != "-" => self.folder.iter().chain([to]).cloned().collect(),
+            ("cd" | "popd", _) => self.folder.split_last().map_or(&[][..], |(_, earlier)| earlier).into(),
+            _ => self.folder.clone(),
+        }
+    }
 }
 
 fn joined(words: &[Word]) -> String {
@@ -69,7 +87,12 @@ fn joined(words: &[Word]) -> String {
 }
 
 pub fn parse(script: &str) -> Line {
-    let mut splitter = Splitter { line: Line::default(), bytes: 0, deadline: Instant::now() + MAX_PARSE_TIME };
+    let mut splitter = Splitter {
+        line: Line::default(),
+        bytes: 0,
+        deadline: Instant::now() + MAX_PARSE_TIME,
+        folder: Folder::default(),
+    };
     splitter.script(script, 0);
     splitter.line
 }
@@ -78,10 +101,13 @@ struct Splitter {
     line: Line,
     bytes: usize,
     deadline: Instant,
+    folder: Folder,
 }
 
 impl Splitter {
     fn script(&mut self, script: &str, depth: usize) {
+        // Where each enclosing subshell ends, and the folder that holds again after it.
+        let mut subshells: Vec<(usize, Folder)> = Vec::new();
         let Some(tree) = syntax_tree(script, self.deadline) else { return self.line.opaque = true };
         self.line.opaque |= tree.root_node().has_error() || fools_the_parser(script);
         // A loop, because a line can nest deeper than the stack. Each node comes with the words that the parser
@@ -91,6 +117,12 @@ impl Splitter {
             let end = node.end_byte().max(end);
             if self.bytes > MAX_TOTAL_BYTES {
                 return self.line.opaque = true;
+            }
+            while let Some((_, folder)) = subshells.pop_if(|(end, _)| *end <= node.start_byte()) {
+                self.folder = folder;
+            }
+            if matches!(node.kind(), "subshell" | "command_substitution" | "process_substitution") {
+                subshells.push((node.end_byte(), self.folder.clone()));
             }
             let mut children: Vec<_> =
                 node.named_children(&mut node.walk()).map(|child| (child, Vec::new(), 0)).collect();
@@ -112,7 +144,8 @@ impl Splitter {
                 "file_redirect" => {
                     let target = node.child_by_field_name("destination").filter(|target| target.kind() != "number");
                     let writes = node.children(&mut node.walk()).any(|part| part.kind().contains('>'));
-                    let redirection = |target| Redirection { file: Word::of(target, script), writes };
+                    let folder = self.folder.clone();
+                    let redirection = |target| Redirection { file: Word::of(target, script), writes, folder };
                     self.line.redirections.extend(target.map(redirection));
                 }
                 _ => self.line.opaque |= !trailing.is_empty() || hides_a_command(node, script),
@@ -125,7 +158,8 @@ impl Splitter {
         let Some(program) = words.first() else { return };
         self.bytes += source.len() + words.iter().map(|word| word.text.len()).sum::<usize>();
         self.line.opaque |= !program.literal || KEYWORDS.contains(&program.text.as_str());
-        let mut command = SimpleCommand { words, source };
+        let mut command = SimpleCommand { words, source, folder: self.folder.clone() };
+        self.folder = command.folder_afterwards();
         let inner = wrappers::unwrap(&command);
         command.words.retain(|word| *word != Word::UNKNOWN);
         self.line.commands.extend((!command.words.is_empty()).then_some(command));
@@ -134,7 +168,11 @@ impl Splitter {
                 Inner::Command(words) if depth < MAX_UNWRAPPING => {
                     self.command(joined(&words).trim_end().into(), words, depth + 1)
                 }
-                Inner::Script(script) if depth < MAX_UNWRAPPING => self.script(&script, depth + 1),
+                Inner::Script(script) if depth < MAX_UNWRAPPING => {
+                    let outer = self.folder.clone();
+                    self.script(&script, depth + 1);
+                    self.folder = outer;
+                }
                 _ => self.line.opaque = true,
             }
         }

@@ -148,7 +148,7 @@ impl Workspace {
             environment.close().await;
         }
         if let Some(scratch) = self.scratch.get().map(|scratch| scratch.path().to_owned()) {
-            let _ = tokio::task::spawn_blocking(|| std::fs::remove_dir_all(scratch)).await;
+            let _ = crate::blocking::spawn_blocking(|| std::fs::remove_dir_all(scratch)).await;
         }
     }
 

@@ -41,6 +41,10 @@ onEachVersion({ config: { permission, agent } }, (test) => {
     "cat secret/key.txt",
     "echo x > locked/made",
     "cat ../outside.txt",
+    "cd secret && cat key.txt",
+    "cd locked; echo x > made",
+    "(cd locked); bash -c 'cd locked'; cat ../outside.txt",
+    "cat s*t/k?y.*",
     `apply_patch <<'EOF'\n${add("locked/made")}\nEOF`,
   ].map((line) => sh(line));
   const denied = [
@@ -63,7 +67,10 @@ onEachVersion({ config: { permission, agent } }, (test) => {
   test("rules hold for a direct call", async ({ project }, session) => {
     for (const file of ["secret/key.txt", "secret/public.txt", "locked/old", "../outside.txt", "open.txt", ".env"])
       write(join(project, file), `needle in ${file}\n`);
-    const [allowed, ...refused] = await session.run([sh("echo a | cat && cat open.txt"), ...commands]);
+    const [allowed, ...refused] = await session.run([
+      sh("echo a | cat && cd locked && cat ../op*.txt 2>/dev/null"),
+      ...commands,
+    ]);
     assert.equal(JSON.parse(allowed).output, "a\nneedle in open.txt\n");
     assertDenied(refused, commands);
     nothingMade(project);
@@ -160,9 +167,47 @@ onEachVersion({ config: { permission, agent } }, (test) => {
     assert.deepEqual([script.requests().length, await session.questions()], [1, []]);
   });
 
-  test("an abort takes its question down", async (_, session) => {
-    const turn = session.run([sh("printf asked")]);
-    await session.question();
+  test("a rejection also ends a script that has yielded, and the turn that waits for it", async ({
+    model,
+  }, session) => {
+    const source = `await yield_control(); await tools.exec_command({ cmd: "printf asked" }).catch(() => {}); store("on", 1)`;
+    const script = model.script(cell(source), call("wait", { cell_id: "1" }));
+    const turn = session.prompt(script.tag);
+    await eventually(async () => (await session.toolStates())[1]?.status === "running");
+    await session.answer(await session.question(), "reject");
+    await turn;
+    assert.deepEqual(
+      [script.requests().length, printed((await session.run([cell(`text(load("on"))`)]))[0])],
+      [2, "undefined"],
+    );
+  });
+
+  test("a refusal in a subagent reaches its parent as one", async (opencode, session) => {
+    const turn = session.run([
+      call("spawn_agent", { message: opencode.model.script(sh("printf asked")).tag }),
+      call("wait_agent"),
+    ]);
+    const child = opencode.sessionOf(await eventually(async () => (await session.children())[0]));
+    await child.answer(await child.question(), "reject");
+    assert.match((await turn)[1], /refused it a permission/);
+  });
+
+  test("always holds for the same command again", async (opencode) => {
+    const session = await opencode.session([rule(opencode.shell, "*", "ask")]);
+    const steps = [sh("sort 'open.txt'"), sh("wc -c", { interactive: true, yield_time_ms: 1 })];
+    const turn = session.run([...steps, ...steps]);
+    for (const expected of [["sort *"], ["wc -c"]]) {
+      const question = await session.question();
+      assert.deepEqual(question.always ?? question.save, expected);
+      await session.answer(question, "always");
+    }
+    assert.equal((await turn).length, 4);
+  });
+
+  test("an abort takes its questions down", async (_, session) => {
+    const asking = cell(`await yield_control(); await tools.exec_command({ cmd: "printf asked" })`);
+    const turn = session.run([asking, sh("printf asked")]);
+    await eventually(async () => (await session.questions()).length === 2);
     await session.abort();
     await turn;
     await eventually(async () => (await session.questions()).length === 0);
@@ -187,7 +232,7 @@ onEachVersion({ config: { permission, agent } }, (test) => {
     ];
     const grandchild = model.script(...attempts);
     const child = model.script(
-      sh("cat open.txt"),
+      sh("cat open.txt > $TMPDIR/x; cat $TMPDIR/x"),
       ...attempts,
       call("spawn_agent", { message: grandchild.tag }),
       call("wait_agent"),

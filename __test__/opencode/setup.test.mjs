@@ -5,8 +5,9 @@ import { test } from "node:test";
 import { eventually, temporaryFolder } from "../support/processes.mjs";
 import { noSshd, startSshd } from "../support/ssh.mjs";
 import { VERSIONS } from "./support/api.mjs";
+import { serveOverHttp } from "./support/mcp-server.mjs";
 import { openOpencode, startOpencode, thisPackage, write } from "./support/opencode.mjs";
-import { call, cell, printed, sh, wakeUp, wakeUps } from "./support/suite.mjs";
+import { call, cell, printed, sh, untilExists, wakeUp, wakeUps } from "./support/suite.mjs";
 
 /** A test with a server of its own. */
 function serverTest(name, version, settings, body) {
@@ -130,3 +131,26 @@ serverTest(
     assert.deepEqual(prompts, [script.tag, script.tag, script.tag, "first", "second"]);
   },
 );
+
+serverTest("a wake-up waits while messages are undone", "1", {}, async (opencode, session) => {
+  const start = async (one, cmd) => JSON.parse((await one.run([sh(cmd, { yield_time_ms: 1 })]))[0]).session_id;
+  const id = await start(session, untilExists("go"));
+  await session.undoAll();
+  write(join(opencode.project, "go"), "");
+  // A wake-up that is due later has arrived, so this one would have too.
+  await wakeUp(opencode.model, await start(await opencode.session(), "sleep 0.5"));
+  assert.deepEqual(wakeUps(opencode.model, id), []);
+  await session.redo();
+  assert.match(JSON.stringify((await wakeUp(opencode.model, id)).messages), /\[script 0]/);
+});
+
+test("opencode 1: scripts reach a remote MCP server again after its restart", { timeout: 90_000 }, async () => {
+  const remote = await serveOverHttp();
+  const opencode = await startOpencode("1", {
+    config: { mcp: { far: { type: "remote", url: remote.url, oauth: false } } },
+  });
+  const add = cell("text((await tools.far_add({ a: 1, b: 2 })).content[0].text)");
+  const steps = [add, () => (remote.forgetSessions(), add)];
+  const results = await (await opencode.session()).run(steps).finally(() => (remote.close(), opencode.close()));
+  assert.deepEqual(results.map(printed), ["3", "3"]);
+});

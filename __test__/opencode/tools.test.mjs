@@ -103,6 +103,12 @@ onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, 
     assert.equal(wakeUps(model, id).length, 1);
   });
 
+  test("a script that outlasts its turn wakes the session", async ({ model, project }, session) => {
+    await session.run([cell(`await yield_control(); await tools.exec_command({ cmd: "${untilExists("ended")}" })`)]);
+    write(join(project, "ended"), "");
+    await wakeUp(model, "cell 1 has ended");
+  });
+
   test("a result that the model has read wakes nobody", async ({ model, project }, session) => {
     const [read, unread] = await session.run([
       sh(untilExists("read"), { yield_time_ms: 1 }),

@@ -1,11 +1,12 @@
 // Looks at real processes, and starts real hosts.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, readlinkSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
 
 export const isLinux = process.platform === "linux";
 export const entry = new URL("../../index.js", import.meta.url).href;
@@ -63,6 +64,32 @@ export function startHost(body, { env, args = [], shellSetup = ":" } = {}) {
   });
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   return { child, exited: once(child, "exit"), line: async () => (await lines.next()).value };
+}
+
+/** Runs a script in a new process of this runtime, behind the command `wrapper`, and kills it after 100 s. */
+export async function runScript(url, args, { cwd, wrapper = [] } = {}) {
+  const [program, ...rest] = [...wrapper, process.execPath, "--expose-gc", fileURLToPath(url), ...args];
+  const child = spawn(program, rest, {
+    cwd,
+    stdio: ["ignore", "pipe", "pipe"],
+    timeout: 100_000,
+    killSignal: "SIGKILL",
+  });
+  let said = "";
+  for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (said += text));
+  const [code, signal] = await once(child, "close");
+  return { code: code ?? signal, said };
+}
+
+/** On Linux: the processes whose working folder this is. */
+export function workingIn(folder) {
+  return processes().filter(({ pid }) => {
+    try {
+      return readlinkSync(`/proc/${pid}/cwd`) === folder;
+    } catch {
+      return false;
+    }
+  });
 }
 
 const folders = [];

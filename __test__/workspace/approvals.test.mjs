@@ -80,6 +80,7 @@ workspaceTest(
       paths: [join(folder, "a")],
       spellings: [],
       patch: append("a"),
+      diff: "--- a\n+++ a\n@@ -1,0 +1,1 @@\n+line\n",
     };
     assert.deepEqual([approve.asked, readTree(folder).a], [[expected], ""]);
 

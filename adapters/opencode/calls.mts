@@ -3,7 +3,6 @@ import type { Host, HostCall } from "./host.mjs";
 
 interface Tracked {
   call: HostCall;
-  stop: AbortController;
   hasReturned?: boolean;
   /** The user has said no. Nothing more is asked for this call, or a script could ask without end. */
   rejection?: unknown;
@@ -11,41 +10,57 @@ interface Tracked {
 
 export class Calls {
   private readonly bySession = new Map<string, Map<string, Tracked>>();
+  /** The questions that are still open, though whatever asked them has been stopped. */
+  private readonly abandoned = new Set<{ callId: string }>();
 
-  constructor(private readonly host: Host) {}
+  constructor(
+    private readonly host: Host,
+    private readonly onRejection: (call: HostCall) => Promise<void>,
+  ) {}
 
-  /** `work` gets a signal that is also aborted when the user rejects one of its questions. */
-  async during<T>(call: HostCall, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    const tracked: Tracked = { call, stop: new AbortController() };
+  /** Throws a rejection by the user, for this call or for the earlier one that it `continues`, which ends the turn. */
+  async during<T>(call: HostCall, continues: string | undefined, work: () => Promise<T>): Promise<T> {
     const calls = this.bySession.get(call.sessionId) ?? new Map<string, Tracked>();
-    this.bySession.set(call.sessionId, calls.set(call.callId, tracked));
-    const result = await work(AbortSignal.any([call.signal, tracked.stop.signal]));
-    if (tracked.rejection) throw tracked.rejection;
+    const [own, earlier]: [Tracked, Tracked?] = [{ call }, calls.get(continues ?? "")];
+    this.bySession.set(call.sessionId, calls.set(call.callId, own));
+    const result = await work();
+    const rejection = own.rejection ?? earlier?.rejection;
+    if (rejection) throw rejection;
     return result;
   }
 
   /** If `signal` ends the wait, the user is not left with a question whose answer nobody wants. */
   async asking<T>(
     { owner = "", callId = "" }: { owner?: string; callId?: string },
-    signal: AbortSignal | undefined,
+    signal: AbortSignal,
     ask: (call: HostCall) => Promise<T>,
   ): Promise<T> {
-    const tracked = this.bySession.get(owner)?.get(callId);
+    const [tracked, question] = [this.bySession.get(owner)?.get(callId), { callId }];
     if (!tracked) throw new Error("the call that started this is over, so the user cannot be asked");
     if (tracked.rejection) throw tracked.rejection;
-    const dismiss = () => void this.host.dismissQuestions(tracked.call).catch(() => {});
-    signal?.addEventListener("abort", dismiss);
+    const abandon = () => (this.abandoned.add(question), void this.dismiss(owner).catch(() => {}));
+    signal.addEventListener("abort", abandon);
     try {
       return await ask(tracked.call);
     } catch (error) {
-      if (this.host.isRejection(error) && !signal?.aborted) {
+      if (this.host.isRejection(error) && !signal.aborted) {
         tracked.rejection = error;
-        tracked.stop.abort();
+        signal.removeEventListener("abort", abandon);
+        // The script must not get to catch this, and go on.
+        await this.onRejection(tracked.call);
       }
       throw error;
     } finally {
-      signal?.removeEventListener("abort", dismiss);
+      signal.removeEventListener("abort", abandon);
+      this.abandoned.delete(question);
     }
+  }
+
+  /** One rejection takes all of a session's questions with it, so it has to wait until none is wanted. */
+  private async dismiss(sessionId: string): Promise<void> {
+    const open = await this.host.openQuestions(sessionId);
+    const unwanted = [...this.abandoned].map(({ callId }) => callId);
+    if (open.every(({ callId = "" }) => unwanted.includes(callId))) await open[0]?.reject();
   }
 
   /** `needed` are the ids of the calls whose cells are still running. */

@@ -62,8 +62,8 @@ export interface Host {
   replyLimit(): { maxReplyBytes: number; maxReplyLines: number };
   /** The user has said no, and given no advice. opencode ends the turn when a tool throws this. */
   isRejection(error: unknown): boolean;
-  /** Takes down the questions that a call has left open. */
-  dismissQuestions(call: HostCall): Promise<void>;
+  openQuestions(sessionId: string): Promise<{ callId?: string; reject(): Promise<unknown> }[]>;
+  /** It wakes no subagent of opencode's own, whose answer nobody would read. */
   gate: GateSettings;
   models(): Promise<{ id: string; efforts: string[] }[]>;
   history(sessionId: string): Promise<HistoryItem[]>;
@@ -91,6 +91,12 @@ export function mcpName(name: string): string {
 /** What a script calls a tool or a server. */
 export function scriptName(name: string): string {
   return name.replace(/^\d|[^\w$]/g, "_");
+}
+
+export const REFUSED_BY_USER = "The user stopped it, or refused it a permission. Do not start it again without asking.";
+
+export function unreachable(server: string, cause: unknown): Error {
+  return new Error(`Scripts cannot reach the MCP server ${server} (${cause}). Call its tools directly, or do without.`);
 }
 
 export function namesServer(source: string, server: string): boolean {

@@ -2,9 +2,9 @@
 import { realpathSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { basename, dirname, join, normalize, relative, resolve } from "node:path";
-import type { Approval, ApprovalRequest, ToolUse } from "../../index.js";
+import type { Approval, ApprovalRequest, ParsedCommand, ToolUse } from "../../index.js";
 import type { Host, HostCall } from "./host.mjs";
-import { deciding, isCatchAll, isSingledOut, type Rule, rulesFor } from "./rules.mjs";
+import { deciding, isCatchAll, isSingledOut, matches, type Rule, rulesFor } from "./rules.mjs";
 
 /** Permissions of ours. The user is asked unless a rule names them. */
 export const UNCHECKED_COMMAND = "unchecked_command";
@@ -14,6 +14,9 @@ export const BEYOND_SANDBOX = "beyond_sandbox";
 const CHANGES_FOLDER = new Set(["cd", "pushd", "popd"]);
 /** Tools of ours with the name of a permission, which is checked later and with its patterns. */
 const NAMED_LIKE_A_PERMISSION = new Set(["bash", "glob", "grep"]);
+
+/** Whatever their arguments, these do one kind of thing. */
+const PLAIN_PROGRAM = /^(cat|cut|diff|echo|grep|head|ls|mkdir|printf|pwd|rg|sleep|sort|tail|touch|tr|uniq|wc|which)$/;
 
 const unique = (items: string[]) => [...new Set(items)];
 const isInside = (folder: string, path: string) => `${path}/`.startsWith(join(folder, "/"));
@@ -32,10 +35,13 @@ function place(base: string, project: string[], isRemote: boolean, alwaysRelativ
   return { isRemote, base, project, spell: (path) => (isRelative(path) ? relative(base, path) || "." : path) };
 }
 
-/** The start of a command, as far as it says what kind of thing is done. */
-function kindOf(argv: string[]): string {
-  const hasSubcommands = argv.slice(1, 3).every((word) => /^[a-z][\w:-]*$/.test(word));
-  return `${argv.slice(0, hasSubcommands ? 3 : 2).join(" ")} *`;
+/** What "always" allows: the start of a command, as far as that says what kind of thing is done. */
+function kindOf({ argv: [program, ...rest], source }: ParsedCommand["commands"][number]): string {
+  const end = rest.findIndex((word) => !/^[a-z][\w:-]*$/.test(word));
+  const subcommands = rest.slice(0, Math.min(end < 0 ? 2 : end, 2));
+  const mode = subcommands.length === 0 && /^--?\w[\w-]*$/.test(rest[0] ?? "") ? [rest[0]] : subcommands;
+  const kind = [program, ...(PLAIN_PROGRAM.test(program) ? [] : mode), "*"].join(" ");
+  return matches(source, kind) ? kind : source;
 }
 
 export class Permissions {
@@ -49,9 +55,15 @@ export class Permissions {
   }
 
   /** Rejects if it is refused. */
-  async approve(request: ApprovalRequest, call: HostCall, isRemote: boolean): Promise<Approval> {
+  async approve(
+    request: ApprovalRequest,
+    call: HostCall,
+    { isRemote, isReadOnly }: { isRemote: boolean; isReadOnly: boolean },
+  ): Promise<Approval> {
     const where = isRemote ? place(request.root, [request.root], true) : this.local;
-    return new Check(request, call, await call.rules(), where).run(this.host.shell);
+    // A read-only agent is denied every edit, but its commands are confined, and may write to their temporary folder.
+    const checked = isReadOnly && !request.beyondSandbox ? { ...request, writes: [] } : request;
+    return new Check(checked, call, await call.rules(), where).run(this.host.shell);
   }
 
   /** opencode hides a tool that a rule denies by name, but a script could still call it. */
@@ -80,12 +92,12 @@ class Check {
   ) {}
 
   async run(shell: string): Promise<Approval> {
-    const { kind, paths, cwd, pattern = "", command, patch, permissions, beyondSandbox, reason } = this.request;
+    const { kind, paths, cwd, pattern = "", command, diff, permissions, beyondSandbox, reason } = this.request;
     await this.folders(kind === "command" ? [cwd, ...paths] : paths);
     if (kind === "command") await this.command(shell);
     else if (kind === "glob" || kind === "grep") await this.ask(kind, [pattern], ["*"], { pattern, path: paths[0] });
     else if (kind === "read" || kind === "list") await this.files("read", paths);
-    else await this.files("edit", paths, { diff: patch });
+    else await this.files("edit", paths, { diff });
     if (beyondSandbox) {
       const what = command === undefined ? (permissions ? [JSON.stringify(permissions)] : paths) : [command];
       await this.askTheUser(BEYOND_SANDBOX, what, { command, reason });
@@ -109,9 +121,12 @@ class Check {
     // Whoever is shown the whole line need not be asked about its parts as well.
     if (isUnchecked && (whole.action !== "allow" || whole.permission !== UNCHECKED_COMMAND))
       patterns = patterns.filter((pattern) => deciding(rules, pattern).action === "deny");
-    const always = checked.map(({ argv }) => kindOf(argv));
+    const always = checked.map(kindOf);
     await this.ask(shell, patterns, always, { command });
-    await this.files("read", reads);
+    // Whoever asks about every read has just been asked about the command, or trusts it.
+    const readRules = rulesFor(this.rules, "read");
+    if (readRules[0].action === "ask") await this.ask("read", this.singledOut("read", this.spelled(reads)), ["*"], {});
+    else await this.files("read", reads);
     await this.files("edit", writes);
     const reason = opaque ? "What this runs is only known when it runs." : "Whatever is typed into it is not checked.";
     if (isUnchecked) await this.askTheUser(UNCHECKED_COMMAND, [command], { command, reason });
@@ -135,9 +150,12 @@ class Check {
   }
 
   private async files(permission: string, paths: string[], metadata: object = {}): Promise<void> {
-    const { spell } = this.place;
-    const patterns = [...paths.map(spell), ...this.singledOut(permission, this.asWritten(paths).map(spell))];
+    const patterns = [...paths.map(this.place.spell), ...this.singledOut(permission, this.spelled(paths))];
     await this.ask(permission, patterns, ["*"], { filepath: paths.join(", "), ...metadata });
+  }
+
+  private spelled(paths: string[]): string[] {
+    return [...paths, ...this.asWritten(paths)].map(this.place.spell);
   }
 
   private asWritten(paths: string[]): string[] {

@@ -47,7 +47,7 @@ export class Runtime {
   ) {
     checkOptions(options);
     const { environments, sandbox = "full-access", mcp, maxReplyBytes: _, maxReplyLines: __, ...settings } = options;
-    this.calls = new Calls(host);
+    this.calls = new Calls(host, ({ sessionId, callId }) => this.toolbox.terminate(sessionId, callId));
     this.children = new Children(host);
     this.permissions = new Permissions(host);
     this.gate = new PromptGate({ ...host.gate, events: true });
@@ -59,7 +59,10 @@ export class Runtime {
       approvalPolicy: "always",
       approve: (request, { signal }) =>
         this.calls.asking(request, signal, (call) =>
-          this.permissions.approve(request, call, isRemote(request.environmentId)),
+          this.permissions.approve(request, call, {
+            isRemote: isRemote(request.environmentId),
+            isReadOnly: this.children.get(call.sessionId)?.readOnly ?? false,
+          }),
         ),
     });
     this.toolbox = new Toolbox({
@@ -89,11 +92,14 @@ export class Runtime {
 
   /** Rejects with the text of a reply that is an error. */
   async call(name: string, input: unknown, call: HostCall): Promise<Answer> {
-    const { sessionId: owner, callId, progress: onProgress } = call;
+    const { sessionId: owner, callId, signal, progress: onProgress } = call;
+    const continued = this.toolbox
+      .cells(owner)
+      .find(({ cellId }) => name === "wait" && cellId === `${Object(input).cell_id}`);
     const limit = this.host.replyLimit();
     const { maxReplyBytes = limit.maxReplyBytes, maxReplyLines = limit.maxReplyLines } = this.options;
     try {
-      const reply = await this.calls.during(call, async (signal) => {
+      const reply = await this.calls.during(call, continued?.toolCallId, async () => {
         await this.updateProfile(call);
         if (name === "exec") {
           await this.calls.asking({ owner, callId }, signal, () => this.permissions.permitTool(name, call));

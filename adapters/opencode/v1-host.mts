@@ -1,7 +1,15 @@
 // opencode 1 as a `Host`, over its HTTP API.
 import type { AgentMail, GateSettings, HistoryItem } from "../../index.js";
 import { dig } from "./gate-client.cjs";
-import { type Child, DEFAULT_REPLY_LIMIT, type Host, type HostCall, type McpTool, splitModel } from "./host.mjs";
+import {
+  type Child,
+  DEFAULT_REPLY_LIMIT,
+  type Host,
+  type HostCall,
+  type McpTool,
+  REFUSED_BY_USER,
+  splitModel,
+} from "./host.mjs";
 import type { Rule } from "./rules.mjs";
 import { McpServers } from "./v1-mcp.mjs";
 import type {
@@ -101,7 +109,11 @@ export class V1Host implements Host {
   }
 
   private async sessionRules(sessionId: string): Promise<Rule[]> {
-    return (await this.request<V1Session>("GET", `/session/${sessionId}`)).permission ?? [];
+    return (await this.session(sessionId)).permission ?? [];
+  }
+
+  private session(sessionId: string): Promise<V1Session> {
+    return this.request("GET", `/session/${sessionId}`);
   }
 
   replyLimit(): typeof DEFAULT_REPLY_LIMIT {
@@ -114,25 +126,25 @@ export class V1Host implements Host {
     return dig(error, "_tag") === "PermissionRejectedError";
   }
 
-  async dismissQuestions({ sessionId, callId }: HostCall): Promise<void> {
-    const open = await this.request<{ id: string; sessionID: string; tool?: { callID: string } }[]>(
-      "GET",
-      "/permission",
-    );
-    const own = open.filter(({ sessionID }) => sessionID === sessionId);
-    // One rejection takes all of a session's questions with it.
-    if (own.length > 0 && own.every(({ tool }) => tool?.callID === callId))
-      await this.request("POST", `/permission/${own[0].id}/reply`, { body: { reply: "reject" } });
+  async openQuestions(sessionId: string): ReturnType<Host["openQuestions"]> {
+    type Open = { id: string; sessionID: string; tool?: { callID: string } };
+    const open = (await this.request<Open[]>("GET", "/permission")).filter(({ sessionID }) => sessionID === sessionId);
+    const reject = (id: string) => this.request("POST", `/permission/${id}/reply`, { body: { reply: "reject" } });
+    return open.map(({ id, tool }) => ({ callId: tool?.callID, reject: () => reject(id) }));
   }
 
   readonly gate: GateSettings = {
-    send: (sessionId, { text }: AgentMail) => {
+    send: async (sessionId, { text }: AgentMail) => {
+      if ((await this.session(sessionId)).parentID) return;
       const chosen = this.sessions.get(sessionId)?.chosen;
       const body = { ...chosen, variant: chosen?.model.variant, parts: [{ type: "text", text, synthetic: true }] };
       return this.send({ method: "POST", url: `/session/${sessionId}/prompt_async`, body });
     },
-    status: async (sessionId) => String(dig(await this.request("GET", "/session/status"), sessionId, "type")),
-    history: (sessionId, { limit }) => this.request("GET", `/session/${sessionId}/message`, { query: { limit } }),
+    // While the user has undone messages, any prompt would delete them for good.
+    status: async (sessionId) =>
+      (await this.session(sessionId)).revert
+        ? "busy"
+        : String(dig(await this.request("GET", "/session/status"), sessionId, "type")),
   };
 
   async models(): Promise<{ id: string; efforts: string[] }[]> {
@@ -169,8 +181,9 @@ export class V1Host implements Host {
     };
     const answer = await this.request<V1Message>("POST", `/session/${sessionId}/message`, { body });
     const { error } = answer.info;
-    if (error) throw new Error(error.data?.message ?? error.name);
-    if (answer.info.finish === "tool-calls") throw new Error("It stopped, because the user refused a permission.");
+    if (error)
+      throw new Error(error.name === "MessageAbortedError" ? REFUSED_BY_USER : (error.data?.message ?? error.name));
+    if (answer.info.finish === "tool-calls") throw new Error(REFUSED_BY_USER);
     return textOf(answer);
   }
 

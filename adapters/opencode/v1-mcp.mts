@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import type { CallToolResult, Tool } from "@modelcontextprotocol/sdk/types.js";
-import { type McpTool, mcpName, namesServer } from "./host.mjs";
+import { type McpTool, mcpName, namesServer, unreachable } from "./host.mjs";
 import type { V1Config, V1McpServer } from "./v1-types.mjs";
 
 /** opencode's own default. */
@@ -78,11 +78,16 @@ export class McpServers {
       const statuses = await this.opencode.request<Record<string, { status: string }>>("GET", "/mcp");
       const refresh = async (name: string) => {
         try {
-          this.listed.set(name, statuses[name]?.status === "connected" ? await this.list(name) : []);
+          if (statuses[name]?.status !== "connected") throw `it is ${statuses[name]?.status}`;
+          // A server that has restarted no longer knows our connection.
+          const isOld = this.clients.has(name);
+          this.listed.set(
+            name,
+            await this.list(name).catch((error) => (isOld ? this.relist(name) : Promise.reject(error))),
+          );
         } catch (error) {
           this.listed.delete(name);
-          const advice = "Call its tools directly instead.";
-          if (isNamed(name)) throw new Error(`Scripts cannot reach the MCP server ${name} (${error}). ${advice}`);
+          if (isNamed(name)) throw unreachable(name, error);
         }
       };
       await Promise.all(wanted.map(refresh));
@@ -92,6 +97,11 @@ export class McpServers {
 
   close(): Promise<unknown> {
     return Promise.allSettled([...this.clients.values()].map(async (client) => (await client).close()));
+  }
+
+  private async relist(name: string): Promise<McpTool[]> {
+    await (await this.clients.get(name))?.close();
+    return this.list(name);
   }
 
   private async list(name: string): Promise<McpTool[]> {
@@ -116,8 +126,8 @@ export class McpServers {
     const server = this.opencode.config.mcp?.[name] as V1McpServer;
     const known = this.clients.get(name);
     if (known) return known;
-    const forget = () => void this.clients.delete(name);
     const client = connect(server, this.opencode.directory);
+    const forget = () => this.clients.get(name) === client && this.clients.delete(name);
     client.then((connected) => Object.assign(connected, { onclose: forget }), forget);
     this.clients.set(name, client);
     return client;

@@ -70,6 +70,8 @@ export interface V1Config {
 
 export interface V1Session {
   permission?: Rule[];
+  parentID?: string;
+  revert?: object;
 }
 
 export interface V1Tool {

@@ -10,7 +10,9 @@ import {
   type McpTool,
   mcpName,
   namesServer,
+  REFUSED_BY_USER,
   splitModel,
+  unreachable,
 } from "./host.mjs";
 import type { Rule } from "./rules.mjs";
 import type { V2Content, V2Context, V2Message, V2Model, V2Rule, V2Tool, V2ToolContext } from "./v2-types.mjs";
@@ -96,17 +98,21 @@ export class V2Host implements Host {
     return dig(error, "_tag") === "Permission.DeclinedError";
   }
 
-  async dismissQuestions({ sessionId: sessionID, callId }: HostCall): Promise<void> {
-    const open = await this.opencode.permission.list({ sessionID });
-    // One rejection takes all of a session's questions with it.
-    if (open.length > 0 && open.every(({ source }) => source?.id === callId))
-      await this.opencode.permission.reply({ sessionID, requestID: open[0].id, decision: "reject" });
+  async openQuestions(sessionID: string): ReturnType<Host["openQuestions"]> {
+    const { permission } = this.opencode;
+    return (await permission.list({ sessionID })).map(({ id: requestID, source }) => ({
+      callId: source?.id,
+      reject: () => permission.reply({ sessionID, requestID, decision: "reject" }),
+    }));
   }
 
   /** A session keeps its agent and model by itself. */
   readonly gate: GateSettings = {
-    send: (sessionID, { text }: AgentMail) =>
-      this.opencode.session.synthetic({ sessionID, text, description: "Background work finished", delivery: "queue" }),
+    send: async (sessionID, { text }: AgentMail) => {
+      const { session } = this.opencode;
+      if ((await session.get({ sessionID })).parentID) return;
+      await session.synthetic({ sessionID, text, description: "Background work finished", delivery: "queue" });
+    },
   };
 
   async models(): Promise<{ id: string; efforts: string[] }[]> {
@@ -145,7 +151,8 @@ export class V2Host implements Host {
     const [{ outcome }, messages] = await Promise.all([session.get({ sessionID }), session.context({ sessionID })]);
     const last = messages.findLast(({ type }) => type === "assistant" || type === "user");
     if (outcome === "succeeded" && last?.type === "assistant" && !last.error) return textOf(last);
-    throw new Error(last?.error?.message ?? `Its turn ${outcome === "failed" ? "failed" : "was interrupted"}.`);
+    const isStopped = outcome === "interrupted" || last?.error?.type === "aborted";
+    throw new Error(isStopped ? REFUSED_BY_USER : (last?.error?.message ?? "Its turn failed."));
   }
 
   abortChild(sessionID: string): Promise<unknown> {
@@ -159,9 +166,9 @@ export class V2Host implements Host {
       const servers = (await this.opencode.mcp.list()).data;
       const all = servers.length > 0 ? await this.opencode.tool.list() : [];
       const toolsOf = (server: string) => all.filter(({ options }) => options?.namespace === mcpName(server));
-      const awaited = servers.filter(
-        ({ name, status }) => namesServer(source, name) && /^(pending|connected)$/.test(status.status),
-      );
+      const awaited = servers.filter(({ name }) => namesServer(source, name));
+      const down = awaited.find(({ status }) => !/^(pending|connected)$/.test(status.status));
+      if (down) throw unreachable(down.name, `it is ${down.status.status}`);
       if (awaited.every(({ name }) => toolsOf(name).length > 0) || Date.now() > deadline)
         return servers.flatMap(({ name }) => toolsOf(name));
     }

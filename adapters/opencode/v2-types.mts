@@ -40,7 +40,7 @@ export interface V2Message {
   text?: string;
   finish?: string;
   content?: { type: string; text?: string }[];
-  error?: { message: string };
+  error?: { type: string; message: string };
 }
 
 export interface V2Request {
@@ -57,7 +57,10 @@ interface Session {
 export interface V2Context {
   options: object;
   location: { directory: string; project: { directory: string } };
-  agent: { get(input: { agentID: string }): Promise<{ data: { permissions: V2Rule[] } }> };
+  agent: {
+    get(input: { agentID: string }): Promise<{ data: { permissions: V2Rule[] } }>;
+    transform(edit: (agents: { list(): readonly { permissions: V2Rule[] }[] }) => void): Promise<unknown>;
+  };
   model: { list(): Promise<{ data: (V2Model & { variants: { id: string }[] })[] }> };
   mcp: { list(): Promise<{ data: { name: string; status: { status: string } }[] }> };
   event: {
@@ -77,7 +80,7 @@ export interface V2Context {
   };
   session: {
     create(input: object): Promise<{ id: string }>;
-    get(input: Session): Promise<{ permissions?: V2Rule[]; outcome?: string }>;
+    get(input: Session): Promise<{ permissions?: V2Rule[]; outcome?: string; parentID?: string }>;
     context(input: Session): Promise<V2Message[]>;
     prompt(input: Session & { text: string }): Promise<unknown>;
     synthetic(input: Session & { text: string; description: string; delivery: "queue" }): Promise<unknown>;

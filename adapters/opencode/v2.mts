@@ -1,9 +1,10 @@
 // Registers the tools and hooks with opencode 2.
 import { REPORT_TOOL } from "./children.mjs";
 import type { PluginOptions } from "./options.mjs";
+import { BEYOND_SANDBOX, UNCHECKED_COMMAND } from "./permissions.mjs";
 import { type News, Runtime } from "./runtime.mjs";
 import { V2Host } from "./v2-host.mjs";
-import type { V2Content, V2Context, V2Request, V2Tool } from "./v2-types.mjs";
+import type { V2Content, V2Context, V2Request, V2Rule, V2Tool } from "./v2-types.mjs";
 
 const NEWS: Record<string, News> = {
   "session.execution.started": "busy",
@@ -34,6 +35,13 @@ function fitToSession(runtime: Runtime, { sessionID, system, tools }: V2Request)
   for (const name of Object.keys(tools)) if (!runtime.mayUse(sessionID, name)) delete tools[name];
 }
 
+function addDefaultRules(rules: V2Rule[]): void {
+  for (const action of [UNCHECKED_COMMAND, BEYOND_SANDBOX]) {
+    const named = rules.filter((rule) => rule.action === action);
+    rules.push({ action, resource: "*", effect: "ask" }, ...named);
+  }
+}
+
 export async function setUpV2(opencode: V2Context, options: PluginOptions): Promise<() => Promise<void>> {
   const [host, closing] = [new V2Host(opencode), new AbortController()];
   const runtime = new Runtime(host, options);
@@ -52,6 +60,8 @@ export async function setUpV2(opencode: V2Context, options: PluginOptions): Prom
       host.modelsInUse.set(request.sessionID, request.model);
       fitToSession(runtime, request);
     }),
+    opencode.agent.transform((agents) => agents.list().forEach(({ permissions }) => addDefaultRules(permissions))),
+    // For when a later rule for all permissions overrides those.
     opencode.permission.hook("evaluate", (evaluation) => {
       if (evaluation.metadata?.mustAsk && evaluation.effect === "allow") evaluation.effect = "ask";
     }),

@@ -188,12 +188,6 @@ fn runtime() -> std::io::Result<&'static Runtime> {
     if let Some(runtime) = RUNTIME.get() {
         return Ok(runtime);
     }
-    let runtime = Builder::new_multi_thread()
-        .worker_threads(1)
-        .max_blocking_threads(32)
-        .thread_keep_alive(Duration::from_millis(250))
-        .thread_name("agent-tack")
-        .enable_all()
-        .build()?;
+    let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("agent-tack").enable_all().build()?;
     Ok(RUNTIME.get_or_init(|| runtime))
 }

@@ -164,6 +164,8 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
   openInput?: boolean;
   command?: string;
   patch?: string;
+  /** The first 10,000 lines of `patch` as a unified diff, to show. Its line numbers mean nothing. */
+  diff?: string;
   pattern?: string;
   permissions?: Permissions;
 }
@@ -358,7 +360,7 @@ export interface AgentMessage {
   content: ({ type: "text"; text: string } | { type: "encrypted"; payload: string })[];
   /** In the outcome of a child's turn. */
   status?: "completed" | "errored";
-  /** In a toolbox's notice, whose author is `runtime`: the id of the command or job that has finished. */
+  /** In a toolbox's notice, whose author is `runtime`: the id of the cell, command or job that has finished. */
   subject?: string;
 }
 

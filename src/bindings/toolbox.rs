@@ -168,6 +168,17 @@ impl Toolbox {
         promise(env, |_| Ok(self.core.abort(&argument::<String>("owner", owner)?)?.map(Ok)))
     }
 
+    /// Terminates the cell that a call started, with its commands, also after that call has returned.
+    #[napi(catch_unwind, ts_args_type = "owner: string, callId: string", ts_return_type = "Promise<void>")]
+    pub fn terminate<'env>(&self, env: &'env Env, owner: Unknown, call_id: Unknown) -> napi::Result<Object<'env>> {
+        promise(env, |_| {
+            Ok(self
+                .core
+                .terminate(&argument::<String>("owner", owner)?, &argument::<String>("callId", call_id)?)
+                .map(Ok))
+        })
+    }
+
     /// An owner's cells that are running, or whose result has not been collected.
     #[napi(catch_unwind, ts_args_type = "owner: string")]
     pub fn cells(&self, env: &Env, owner: Unknown) -> napi::Result<Vec<CellInfo>, &'static str> {

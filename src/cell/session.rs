@@ -129,6 +129,16 @@ impl Session {
         }
     }
 
+    /// Ends when the cell does, with whether it ran to its end.
+    pub fn finishes(&self, cell_id: &str) -> impl Future<Output = bool> + use<> {
+        let cell = self.find(cell_id);
+        async move {
+            let Some(cell) = cell else { return false };
+            cell.state.until(|state| state.ending.is_some()).await;
+            !cell.stop.is_cancelled()
+        }
+    }
+
     /// The cells that are running or whose result has not been collected.
     pub fn list(&self) -> Vec<CellInfo> {
         let describe = |cell: &Arc<Cell>| {

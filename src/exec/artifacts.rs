@@ -11,11 +11,11 @@ use std::sync::{Arc, Weak};
 use grep_searcher::SearcherBuilder;
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
 use super::transcript::{self, Transcript, parts};
 use super::unread::unfinished_character;
+use crate::blocking::spawn_blocking;
 use crate::error::{Code, Error, Result};
 use crate::search::{self, Found};
 
@@ -144,15 +144,18 @@ impl Artifacts {
         let _ = spawn_blocking(|| fs::remove_dir_all(folder)).await;
     }
 
+    /// If `path` has the form of one of this owner's artifacts.
+    pub fn file_name<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let name = path.strip_prefix(&format!("{PREFIX}/{}/", self.folder_name))?;
+        (!name.contains('/') && name.ends_with(".txt")).then_some(name)
+    }
+
     async fn open(&self, path: &str) -> Result<Vec<File>> {
         let missing = || -> Error {
             Code::NotFound
                 .error(format!("There is no artifact {path:?}. It may have been deleted to make room for newer ones."))
         };
-        let file_name = path
-            .strip_prefix(&format!("{PREFIX}/{}/", self.folder_name))
-            .filter(|name| !name.contains('/') && name.ends_with(".txt"));
-        let head = self.folder().join(file_name.ok_or_else(missing)?);
+        let head = self.folder().join(self.file_name(path).ok_or_else(missing)?);
         let live = self.live.lock().get(path).and_then(Weak::upgrade);
         if let Some(transcript) = &live {
             transcript::persist(transcript).await.map_err(|note| Code::NotFound.error(note))?;

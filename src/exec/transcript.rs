@@ -8,9 +8,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::task::spawn_blocking;
-
 use super::artifacts::{Artifact, Artifacts};
+use crate::blocking::spawn_blocking;
 
 /// Writes go to disk in pieces of this size.
 pub const SPILL_BYTES: usize = 1 << 20;
@@ -76,7 +75,7 @@ impl Files {
     /// Opens its file each time, so that a finished command holds no descriptor.
     fn append(&mut self, mut bytes: &[u8], cap: u64) -> io::Result<()> {
         let [head, older, newer] = parts(&self.head);
-        let (head_bytes, tail_bytes) = (cap / 2, (cap / 4).saturating_sub(gap_line(0).len() as u64).max(1));
+        let (head_bytes, tail_bytes) = (cap / 2, cap.div_ceil(2).div_ceil(2));
         while !bytes.is_empty() {
             let (path, room) = match self.total.checked_sub(head_bytes) {
                 None => (&head, head_bytes - self.total),

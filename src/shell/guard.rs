@@ -20,7 +20,7 @@ pub fn danger(line: &str, home: Option<&str>) -> Option<String> {
     {
         suspects.extend(
             (1..words.len().min(16))
-                .map(|start| SimpleCommand { words: words[start..].to_vec(), source: String::new() }),
+                .map(|start| SimpleCommand { words: words[start..].to_vec(), ..SimpleCommand::default() }),
         );
         suspects.extend(
             words

@@ -26,7 +26,7 @@ pub struct Conversation {
     pub exec: Arc<Sessions>,
     /// As it was at the latest call, for the commands that cells start afterwards.
     pub host_env: Mutex<Arc<[u8]>>,
-    /// The commands and jobs whose end it has yet to hear of. `None` if nothing could wake it.
+    /// The cells, commands and jobs whose end it has yet to hear of. `None` if nothing could wake it.
     pub awaited: Option<Mutex<HashSet<String>>>,
     /// By the id of each open call that has a listener.
     pub progress: Mutex<HashMap<String, Arc<Progress>>>,
@@ -79,7 +79,7 @@ impl Conversation {
 
     /// A cell that is terminated takes its commands with it. One that ends leaves them, and says so.
     pub async fn on_cells<F>(
-        &self,
+        self: &Arc<Self>,
         tools: Arc<Catalog>,
         origin: Origin,
         observe: impl FnOnce(Caller) -> F,
@@ -93,7 +93,12 @@ impl Conversation {
         let session =
             self.cells.get_or_init(|| Session::new(self.cell_config.clone(), env.clone(), &self.closing)).clone();
         let owner = Some(self.owner.clone());
-        let mut response = observe(Caller { session, tools, env, owner, call_id, on_notify, abort, interrupt }).await?;
+        let caller = Caller { session: session.clone(), tools, env, owner, call_id, on_notify, abort, interrupt };
+        let mut response = observe(caller).await?;
+        match response.status {
+            Status::Yielded => self.tell_of_cell(&response.cell_id, session.finishes(&response.cell_id)),
+            _ => self.has_heard(&response.cell_id),
+        }
         let scope = self.exec.scope(&response.cell_id);
         match (&response.status, self.exec.running_in(&scope).join(", ")) {
             (Status::Terminated, _) => self.exec.close_scope(scope).await,
@@ -109,14 +114,15 @@ impl Conversation {
         self.cells.get().map(|cells| cells.list()).unwrap_or_default()
     }
 
-    /// One that has finished keeps its result.
-    pub fn terminate_cells(&self) -> impl Future<Output = ()> + use<> {
+    /// Those that a call started, or else all. One that has finished keeps its result.
+    pub fn terminate_cells(&self, call_id: Option<&str>) -> impl Future<Output = ()> + use<> {
+        let is_chosen =
+            |cell: &CellInfo| !cell.finished && (call_id.is_none() || cell.tool_call_id.as_deref() == call_id);
         let terminate = |cell: CellInfo| {
             let commands = self.exec.close_scope(self.exec.scope(&cell.cell_id));
             Some(join(self.cells.get()?.terminate(cell.cell_id, None), commands))
         };
-        join_all(self.cells().into_iter().filter(|cell| !cell.finished).filter_map(terminate).collect::<Vec<_>>())
-            .map(drop)
+        join_all(self.cells().into_iter().filter(is_chosen).filter_map(terminate).collect::<Vec<_>>()).map(drop)
     }
 
     pub fn close(&self) -> impl Future<Output = ()> + use<> {

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::task::spawn_blocking;
 
 use super::ReplyLimit;
 use super::native::{Call, Native};
+use crate::blocking::spawn_blocking;
 use crate::error::{Code, Result};
 use crate::workspace::{self, Access, Permissions};
 
@@ -42,6 +42,12 @@ impl Call {
         Access { environment_id, call_id: self.id.clone(), sandbox: None, host_env }
     }
 
+    fn check_is_no_artifact(&self, path: &str, instead: &str) -> Result<()> {
+        let mistake =
+            || Code::InvalidArguments.error(format!("{path} is an artifact. Call tools.{instead} inside exec."));
+        if self.conversation.exec.artifacts.file_name(path).is_some() { Err(mistake()) } else { Ok(()) }
+    }
+
     pub(super) fn limit(&self, wanted: Option<usize>) -> usize {
         wanted.unwrap_or(if self.cell_id.is_some() { MAX_RESULTS } else { MODEL_RESULTS }).min(MAX_RESULTS)
     }
@@ -59,6 +65,7 @@ struct ReadFile {
 }
 
 async fn read_file(call: Call, ReadFile { path, offset, limit, environment_id }: ReadFile) -> Result<Value> {
+    call.check_is_no_artifact(&path, "read_artifact")?;
     let bytes = call.unless_stopped(call.conversation.workspace.read_file(&path, &call.access(environment_id))).await?;
     let (is_for_a_cell, reply_limit) = (call.cell_id.is_some(), call.reply_limit);
     let select = move || {
@@ -118,6 +125,7 @@ struct Grep {
 }
 
 async fn grep(call: Call, Grep { pattern, path, include, ignore_case, limit, environment_id }: Grep) -> Result<Value> {
+    call.check_is_no_artifact(path.as_deref().unwrap_or_default(), "search_artifact")?;
     let grep = workspace::Grep {
         pattern,
         path,

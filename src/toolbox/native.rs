@@ -56,7 +56,7 @@ impl Call {
                 truncated = true;
             }
         }
-        Ok(tokio::task::spawn_blocking(move || json!({ key: items, "truncated": truncated })).await?)
+        Ok(crate::blocking::spawn_blocking(move || json!({ key: items, "truncated": truncated })).await?)
     }
 
     /// Asks a host that has rules about whole tools. The user may take any time.

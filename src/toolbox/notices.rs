@@ -34,6 +34,11 @@ impl Conversation {
         }
     }
 
+    pub fn tell_of_cell(self: &Arc<Self>, id: &str, finishes: impl Future<Output = bool> + Send + 'static) {
+        let news = format!("The script in cell {id} has ended. Call wait for its result.");
+        self.tell_when_over(id, async { finishes.await.then_some(news) });
+    }
+
     pub fn tell_of_polled(self: &Arc<Self>, id: &str, line: String) {
         let Some(command) = self.exec.command(id) else { return };
         let blank = Snapshot { session_id: id.into(), command: line, ..Snapshot::default() };

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
@@ -103,8 +104,13 @@ impl Toolbox {
         let found = self.owners.lock().get(owner);
         let agents = found.as_ref().map(|head| head.member.tree.abort(&head.member.agent)).transpose()?;
         let family = found.map(|head| self.owners.lock().family(&head)).unwrap_or_default();
-        let cells: Vec<_> = family.iter().map(|conversation| conversation.terminate_cells()).collect();
+        let cells: Vec<_> = family.iter().map(|conversation| conversation.terminate_cells(None)).collect();
         Ok(async { drop(tokio::join!(join_all(cells), join_all(agents))) })
+    }
+
+    pub fn terminate(&self, owner: &str, call_id: &str) -> impl Future<Output = ()> + use<> {
+        let found = self.owners.lock().get(owner);
+        join_all(found.map(|conversation| conversation.terminate_cells(Some(call_id)))).map(drop)
     }
 
     pub fn cells(&self, owner: &str) -> Vec<CellInfo> {

@@ -50,6 +50,7 @@ pub struct Request<'a> {
     pub writes: Option<Vec<String>>,
     pub open_input: Option<bool>,
     pub patch: Option<&'a str>,
+    pub diff: Option<&'a str>,
     pub pattern: Option<&'a str>,
     pub command: Option<&'a str>,
     pub commands: Option<Vec<crate::shell::SimpleCommand>>,

@@ -96,7 +96,7 @@ impl Workspace {
             let named = match named.is_empty() {
                 true => named,
                 false => {
-                    on_site(environment, site, |site| Ok(named.into_iter().map(|it| it.resolved(site)).collect()))
+                    on_site(environment, site, |site| Ok(named.into_iter().flat_map(|it| it.resolved(site)).collect()))
                         .await?
                 }
             };

@@ -2,18 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
+use globset::Glob;
+
 use super::environment::Site;
 use super::resolve::resolve;
 use crate::shell;
 
 /// Commands whose operands are paths.
 const FILE_COMMANDS: [&str; 11] = ["cd", "pushd", "rm", "cp", "mv", "mkdir", "rmdir", "touch", "chmod", "chown", "cat"];
+const HARMLESS_DEVICES: [&str; 9] = ["null", "zero", "random", "urandom", "stdin", "stdout", "stderr", "tty", "fd"];
 const MAX_NAMED_PATHS: usize = 256;
 
 pub struct Named {
     pub written: PathBuf,
     pub path: PathBuf,
     pub role: Role,
+    is_pattern: bool,
 }
 
 /// What the line does with the file's content.
@@ -25,10 +29,34 @@ pub enum Role {
 }
 
 impl Named {
-    /// Blocks.
-    pub fn resolved(self, site: &dyn Site) -> Self {
-        Self { path: resolve(site, &self.written, true).unwrap_or(self.path), ..self }
+    /// Blocks. A pattern among the files that are read stands for its matches.
+    pub fn resolved(self, site: &dyn Site) -> impl Iterator<Item = Self> {
+        let matches = if self.is_pattern && self.role == Role::Read { expand(site, &self.written) } else { Vec::new() };
+        let all = if matches.is_empty() { vec![self.written] } else { matches };
+        all.into_iter().map(move |written| Self {
+            path: resolve(site, &written, true).unwrap_or_else(|_| written.clone()),
+            written,
+            is_pattern: false,
+            role: self.role,
+        })
     }
+}
+
+fn expand(site: &dyn Site, pattern: &Path) -> Vec<PathBuf> {
+    pattern.iter().fold(vec![PathBuf::new()], |folders, name| {
+        let text = name.to_string_lossy();
+        let glob = Some(&text).filter(|text| text.len() < 256 && text.contains(['*', '?', '[']));
+        let Some(glob) = glob.and_then(|text| Glob::new(text).ok()).map(|glob| glob.compile_matcher()) else {
+            return folders.iter().map(|folder| folder.join(name)).collect();
+        };
+        let is_match =
+            |name: &PathBuf| glob.is_match(name) && (text.starts_with('.') || !name.to_string_lossy().starts_with('.'));
+        let matches_in = |folder: PathBuf| {
+            let entries = resolve(site, &folder, true).and_then(|folder| site.list(&folder)).unwrap_or_default();
+            entries.into_iter().map(|entry| entry.name).filter(is_match).map(move |name| folder.join(name))
+        };
+        folders.into_iter().flat_map(matches_in).take(MAX_NAMED_PATHS).collect()
+    })
 }
 
 /// The operands of file commands, and the targets of redirections.
@@ -36,9 +64,11 @@ pub fn named_paths(line: &shell::Line, cwd: &Path, home: Option<&str>) -> Vec<Na
     let commands = line.commands.iter().filter(|command| FILE_COMMANDS.contains(&command.name()));
     let operands = commands.flat_map(|command| {
         let role = if command.name() == "cat" { Role::Read } else { Role::Other };
-        command.words[1..].iter().filter(|word| !word.text.starts_with('-')).map(move |word| (word, role))
+        let words = command.words[1..].iter().filter(|word| !word.text.starts_with('-'));
+        words.map(move |word| (&command.folder, word, role))
     });
-    let redirected = line.redirections.iter().map(|to| (&to.file, if to.writes { Role::Written } else { Role::Read }));
+    let role_of = |to: &shell::Redirection| if to.writes { Role::Written } else { Role::Read };
+    let redirected = line.redirections.iter().map(|to| (&to.folder, &to.file, role_of(to)));
     let path = |word: &shell::Word| {
         let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|name| Path::new(&word.text).strip_prefix(name).ok());
         in_home
@@ -46,16 +76,17 @@ pub fn named_paths(line: &shell::Line, cwd: &Path, home: Option<&str>) -> Vec<Na
             .zip(home)
             .map_or_else(|| word.text.clone().into(), |(rest, home)| Path::new(home).join(rest))
     };
-    let is_stream = |path: &PathBuf| {
-        ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"].map(Path::new).contains(&path.as_path())
+    let named = |(folder, word, role): (&shell::Folder, &shell::Word, Role)| {
+        let written = folder.iter().chain([word]).fold(cwd.to_owned(), |base, word| base.join(path(word)));
+        Named { path: written.clone(), written, is_pattern: !word.literal, role }
     };
-    let mut paths: Vec<_> = operands
-        .chain(redirected)
-        .map(|(word, role)| (path(word), role))
-        .filter(|(path, _)| !is_stream(path))
-        .collect();
+    let is_device =
+        |named: &Named| HARMLESS_DEVICES.iter().any(|name| named.path.starts_with(Path::new("/dev").join(name)));
+    let climbs = |named: &Named| named.path.iter().any(|name| name == "..");
+    let mut all: Vec<_> =
+        operands.chain(redirected).map(named).filter(|named| climbs(named) || !is_device(named)).collect();
     // Those that can lead far come first, in case there are too many.
-    paths.sort_by_key(|(path, _)| !(path.is_absolute() || path.iter().any(|name| name == "..")));
-    let named = |(path, role): (PathBuf, Role)| Named { written: cwd.join(&path), path: cwd.join(path), role };
-    paths.into_iter().take(MAX_NAMED_PATHS).map(named).collect()
+    all.sort_by_key(|named| named.path.starts_with(cwd) && !climbs(named));
+    all.truncate(MAX_NAMED_PATHS);
+    all
 }

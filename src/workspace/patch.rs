@@ -4,6 +4,7 @@ mod commit;
 mod edit;
 mod matching;
 mod parse;
+mod preview;
 
 use std::path::{Path, PathBuf};
 
@@ -27,7 +28,8 @@ impl Workspace {
             return Err(Code::InvalidPatch.error("The patch is over the limit of 64 MiB."));
         }
         let owned = text.to_owned();
-        let patch = tokio::task::spawn_blocking(move || parse::parse(&owned)).await??;
+        let parse = move || parse::parse(&owned).map(|patch| (preview::unified(&patch.files), patch));
+        let (diff, patch) = crate::blocking::spawn_blocking(parse).await??;
         let mut access = access.clone();
         if let Some(named) = patch.environment_id {
             if let Some(other) = access.environment_id.as_ref().filter(|other| **other != named) {
@@ -45,7 +47,7 @@ impl Workspace {
             }
             Action::Add(_) | Action::Delete => [(); 3].map(|()| need(&file.path).link_itself()),
         });
-        let purpose = Purpose { patch: Some(text), ..Purpose::from("patch") };
+        let purpose = Purpose { patch: Some(text), diff: Some(&diff), ..Purpose::from("patch") };
         self.with_paths(&access, purpose, needs.collect(), move |site, paths| {
             let mut plan = Plan { site, changes: IndexMap::new() };
             patch

@@ -55,7 +55,7 @@ impl Workspace {
         let index = self.select(access.environment_id.as_deref())?;
         let site = self.environments[index].connect(&access.host_env).await?;
         let cwd = site.cwd().to_owned();
-        wanted = tokio::task::spawn_blocking(move || {
+        wanted = crate::blocking::spawn_blocking(move || {
             for path in wanted.file_system.read.iter_mut().chain(&mut wanted.file_system.write) {
                 *path = resolve(&*site, path, true)?;
             }

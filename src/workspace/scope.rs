@@ -4,7 +4,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::task::spawn_blocking;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::approval::{Request, Spelling};
@@ -12,6 +11,7 @@ use super::environment::{Environment, Site};
 use super::resolve::resolve;
 use super::sandbox::{Grants, Rights};
 use super::{Access, Workspace};
+use crate::blocking::spawn_blocking;
 use crate::error::{Code, Error, Result};
 
 /// A path that a call will use.
@@ -41,6 +41,7 @@ impl Need {
 pub struct Purpose<'a> {
     pub kind: &'static str,
     pub patch: Option<&'a str>,
+    pub diff: Option<&'a str>,
     pub pattern: Option<&'a str>,
 }
 
@@ -151,6 +152,7 @@ impl Workspace {
                     .filter_map(|(need, path)| Spelling::of(&site.cwd().join(&need.path), path))
                     .collect(),
                 patch: purpose.patch,
+                diff: purpose.diff,
                 pattern: purpose.pattern,
                 ..Request::default()
             };

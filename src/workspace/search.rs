@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::hidden::Hidden;
 use super::resolve::shown;
 use super::scope::{Need, Purpose, at, while_awaited};
-use super::walk::walk;
+use super::walk::{passing_over, walk};
 use super::{Access, Workspace};
 use crate::error::{Code, Result};
 use crate::search::{self, Found};
@@ -83,9 +83,9 @@ impl Workspace {
                         if is_wanted && !is_hidden {
                             let name = shown(site, &path);
                             // A file that cannot be read is passed over, like one that is binary.
-                            let _ = site.open(&path).and_then(|file| {
+                            passing_over(site.open(&path).and_then(|file| {
                                 searcher.search_reader(&matcher, file, found.sink(Some(&name), &matcher, max_matches))
-                            });
+                            }))?;
                         }
                         let mut all = all.lock();
                         all.hidden_files += usize::from(is_hidden);
@@ -104,8 +104,8 @@ impl Workspace {
     }
 }
 
-fn go_on(condition: bool) -> ControlFlow<()> {
-    if condition { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+fn go_on(condition: bool) -> std::io::Result<ControlFlow<()>> {
+    Ok(if condition { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
 }
 
 /// As in `.gitignore`, a pattern without a slash matches a name at any depth.

@@ -1,6 +1,6 @@
 //! Visits a tree's files on several threads, skipping `.git` and what `.gitignore` names. It follows no link.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,15 +28,16 @@ struct Queue {
     tasks: Vec<Task>,
     busy: usize,
     stopped: bool,
+    failure: Option<io::Error>,
 }
 
-/// Each thread gets a visitor of its own. Folders that cannot be read are passed over, but a lost connection is an error.
-pub fn walk<V>(site: &dyn Site, root: &Path, new_visitor: impl Fn() -> V + Sync) -> std::io::Result<()>
+/// Each thread gets a visitor of its own. Folders that may not be read are passed over.
+pub fn walk<V>(site: &dyn Site, root: &Path, new_visitor: impl Fn() -> V + Sync) -> io::Result<()>
 where
-    V: FnMut(PathBuf) -> ControlFlow<()>,
+    V: FnMut(PathBuf) -> io::Result<ControlFlow<()>>,
 {
     let first = match site.metadata(root)?.kind {
-        Kind::Directory => Task::Folder(root.into(), rules_above(site, root)),
+        Kind::Directory => Task::Folder(root.into(), rules_above(site, root)?),
         _ => Task::File(super::files::regular(site.metadata(root)?).map(|_| root.into())?),
     };
     let (queue, changed) = (Mutex::new(Queue { tasks: vec![first], ..Queue::default() }), Condvar::new());
@@ -50,11 +51,15 @@ where
             };
             shared.busy += 1;
             drop(shared);
-            let (more, stop) = match task {
-                Task::Folder(path, rules) => (expand(site, &path, rules), false),
-                Task::File(path) => (Vec::new(), visit(path).is_break()),
+            let outcome = match task {
+                Task::Folder(path, rules) => expand(site, &path, rules).map(|more| (more, false)),
+                Task::File(path) => visit(path).map(|flow| (Vec::new(), flow.is_break())),
             };
             shared = queue.lock();
+            let (more, stop) = outcome.unwrap_or_else(|error| {
+                shared.failure = Some(error);
+                (Vec::new(), true)
+            });
             shared.tasks.extend(more);
             shared.stopped |= stop;
             shared.busy -= 1;
@@ -66,18 +71,18 @@ where
         (1..site.parallelism()).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(threads, work)));
         work();
     });
-    site.metadata(root).map(drop)
+    queue.into_inner().failure.map_or(Ok(()), Err)
 }
 
-fn expand(site: &dyn Site, folder: &Path, mut rules: Option<Arc<Rules>>) -> Vec<Task> {
-    let mut entries = site.list(folder).unwrap_or_default();
+fn expand(site: &dyn Site, folder: &Path, mut rules: Option<Arc<Rules>>) -> io::Result<Vec<Task>> {
+    let mut entries = passing_over(site.list(folder))?;
     let has = |name: &str| entries.iter().any(|entry| entry.name.as_os_str() == name);
     if has(".git") {
         // A repository does not inherit the rules of the one around it.
-        rules = read_rules(site, folder, ".git/info/exclude", None);
+        rules = read_rules(site, folder, ".git/info/exclude", None)?;
     }
     if has(".gitignore") {
-        rules = read_rules(site, folder, ".gitignore", rules);
+        rules = read_rules(site, folder, ".gitignore", rules)?;
     }
     entries.retain(|entry| matches!(entry.kind, Kind::File | Kind::Directory) && entry.name.as_os_str() != ".git");
     // The queue is a stack, and this has it go in order.
@@ -89,30 +94,40 @@ fn expand(site: &dyn Site, folder: &Path, mut rules: Option<Arc<Rules>>) -> Vec<
         let ignored = verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore());
         (!ignored).then(|| if is_folder { Task::Folder(path, rules.clone()) } else { Task::File(path) })
     };
-    entries.into_iter().filter_map(task).collect()
+    Ok(entries.into_iter().filter_map(task).collect())
 }
 
 /// Those of the folders from the repository's top, or else from the working folder, down to the parent of `root`.
-fn rules_above(site: &dyn Site, root: &Path) -> Option<Arc<Rules>> {
+fn rules_above(site: &dyn Site, root: &Path) -> io::Result<Option<Arc<Rules>>> {
     let top = root.ancestors().find(|folder| site.metadata(&folder.join(".git")).is_ok()).unwrap_or(site.cwd());
     let above: Vec<_> = root.ancestors().skip(1).take_while(|folder| folder.starts_with(top)).collect();
-    let excluded = read_rules(site, above.last()?, ".git/info/exclude", None);
-    above.iter().rfold(excluded, |outer, folder| read_rules(site, folder, ".gitignore", outer))
+    let Some(top) = above.last() else { return Ok(None) };
+    let excluded = read_rules(site, top, ".git/info/exclude", None)?;
+    above.iter().try_rfold(excluded, |outer, folder| read_rules(site, folder, ".gitignore", outer))
 }
 
-fn read_rules(site: &dyn Site, folder: &Path, name: &str, outer: Option<Arc<Rules>>) -> Option<Arc<Rules>> {
+fn read_rules(site: &dyn Site, folder: &Path, name: &str, outer: Option<Arc<Rules>>) -> io::Result<Option<Arc<Rules>>> {
     let read = || {
         let (path, mut bytes, mut builder) = (folder.join(name), Vec::new(), GitignoreBuilder::new(folder));
-        site.metadata(&path).and_then(super::files::regular).ok()?;
-        site.open(&path).ok()?.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+        site.metadata(&path).and_then(super::files::regular)?;
+        site.open(&path)?.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut bytes)?;
         for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
             // Git skips a line that it cannot read, too.
             let _ = builder.add_line(None, line);
         }
-        builder.build().ok()
+        Ok(builder.build().ok())
     };
-    match read() {
+    Ok(match passing_over(read())? {
         Some(own) => Some(Arc::new(Rules { own, outer })),
         None => outer,
-    }
+    })
+}
+
+/// Forgives what is wrong with one file. A shortage or a lost connection would make the whole result wrong.
+pub fn passing_over<T: Default>(result: io::Result<T>) -> io::Result<T> {
+    let is_general = |error: &io::Error| {
+        error.kind() == io::ErrorKind::NotConnected
+            || matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
+    };
+    result.or_else(|error| if is_general(&error) { Err(error) } else { Ok(T::default()) })
 }

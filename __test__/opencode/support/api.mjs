@@ -29,6 +29,9 @@ export const VERSIONS = {
         }),
       isIdle: async (id) => !(await send("GET", "/session/status"))[id],
       abort: (id) => send("POST", `/session/${id}/abort`),
+      undoAll: async (id) =>
+        send("POST", `/session/${id}/revert`, { messageID: (await send("GET", `/session/${id}/message`))[0].info.id }),
+      redo: (id) => send("POST", `/session/${id}/unrevert`),
       remove: (id) => send("DELETE", `/session/${id}`),
       children: async (id) => (await send("GET", `/session/${id}/children`)).map((child) => child.id),
       questions: async (id) => (await send("GET", "/permission")).filter(({ sessionID }) => sessionID === id),

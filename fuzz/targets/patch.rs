@@ -1,0 +1,47 @@
+//! No text breaks the parser, and a chunk that applies changes the number of lines by what it adds and removes.
+#![no_main]
+
+#[path = "../../src/workspace/patch/edit.rs"]
+mod edit;
+#[path = "../../src/error.rs"]
+mod error;
+#[path = "../../src/workspace/patch/matching.rs"]
+mod matching;
+#[path = "../../src/workspace/patch/parse.rs"]
+mod parse;
+
+use parse::{Action, Role};
+
+/// Stand for the grammar's lines, which a fuzzer would take long to spell.
+const WORDS: [(char, &str); 6] = [
+    ('\u{1}', "\n*** Update File: "),
+    ('\u{2}', "\n*** Add File: "),
+    ('\u{3}', "\n*** Delete File: "),
+    ('\u{4}', "\n*** Move to: "),
+    ('\u{5}', "\n*** End of File"),
+    ('\u{6}', "\n*** Environment ID: "),
+];
+
+fn count_lines(bytes: &[u8]) -> isize {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).split_inclusive(|byte| *byte == b'\n').count() as isize
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut halves = bytes.splitn(2, |byte| *byte == 0);
+    let (text, old) = (String::from_utf8_lossy(halves.next().unwrap_or_default()), halves.next().unwrap_or_default());
+    let body = WORDS.iter().fold(text.into_owned(), |text, (mark, word)| text.replace(*mark, word));
+    let _ = (parse::parse(&body), parse::heredoc_body(&body));
+    let Ok(patch) = parse::parse(&format!("*** Begin Patch\n*** Update File: a\n{body}\n*** End Patch")) else {
+        return;
+    };
+    for file in patch.files {
+        let Action::Update { chunks, .. } = file.action else { continue };
+        let Ok(new) = edit::apply(old, &chunks) else { continue };
+        let lines = || chunks.iter().flat_map(|chunk| &chunk.lines);
+        let count = |wanted| lines().filter(|(role, _)| *role == wanted).count() as isize;
+        // An empty line at the end of a block may be left out, and a byte-order mark is no line.
+        if lines().all(|(_, text)| !text.trim().is_empty() && !text.contains('\u{feff}')) {
+            assert_eq!(count_lines(&new) - count_lines(old), count(Role::Added) - count(Role::Removed));
+        }
+    }
+});

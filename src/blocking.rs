@@ -1,0 +1,75 @@
+//! Threads for work that blocks. Tokio's own panic when the system refuses a thread, so one of these always stays.
+
+use std::collections::VecDeque;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+const MAX_THREADS: usize = 32;
+const LINGER: Duration = Duration::from_millis(250);
+
+struct Pool {
+    queue: VecDeque<Box<dyn FnOnce() + Send>>,
+    threads: usize,
+    idle: usize,
+}
+
+static POOL: Mutex<Pool> = Mutex::new(Pool { queue: VecDeque::new(), threads: 0, idle: 0 });
+static QUEUED: Condvar = Condvar::new();
+
+/// Starts `work` now, inside the current runtime. It runs to its end even if the future is dropped.
+pub fn spawn_blocking<T, F>(work: F) -> impl Future<Output = io::Result<T>> + use<T, F>
+where
+    T: Send + 'static,
+    F: FnOnce() -> T + Send + 'static,
+{
+    let ((done, result), runtime) = (oneshot::channel(), Handle::current());
+    let queued = queue(Box::new(move || {
+        let _runtime = runtime.enter();
+        drop(done.send(work()));
+    }));
+    async {
+        queued?;
+        result.await.map_err(|_| io::Error::other("agent-tack hit a bug in this call. Please report it."))
+    }
+}
+
+fn queue(task: Box<dyn FnOnce() + Send>) -> io::Result<()> {
+    let mut pool = POOL.lock();
+    if pool.idle <= pool.queue.len() && pool.threads < MAX_THREADS {
+        match std::thread::Builder::new().name("agent-tack-io".into()).spawn(serve) {
+            Ok(_) => pool.threads += 1,
+            Err(error) if pool.threads == 0 => return Err(error),
+            // With fewer threads it only takes longer.
+            Err(_) => {}
+        }
+    }
+    pool.queue.push_back(task);
+    drop(pool);
+    QUEUED.notify_one();
+    Ok(())
+}
+
+fn serve() {
+    let mut pool = POOL.lock();
+    loop {
+        while let Some(task) = pool.queue.pop_front() {
+            MutexGuard::unlocked(&mut pool, || drop(catch_unwind(AssertUnwindSafe(task))));
+        }
+        pool.idle += 1;
+        let is_spare = if pool.threads > 1 {
+            QUEUED.wait_for(&mut pool, LINGER).timed_out()
+        } else {
+            QUEUED.wait(&mut pool);
+            false
+        };
+        pool.idle -= 1;
+        if is_spare && pool.threads > 1 && pool.queue.is_empty() {
+            return pool.threads -= 1;
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! A patch as a unified diff, for hosts to show when they ask. No file has been read yet, so the line numbers mean nothing.
+
+use super::parse::{Action, FilePatch, Role};
+
+/// Nobody reads more before they answer.
+const MAX_LINES: usize = 10_000;
+
+pub fn unified(files: &[FilePatch]) -> String {
+    let (mut diff, mut room) = (String::new(), MAX_LINES);
+    for FilePatch { path, action } in files {
+        let (from, to, hunks): (&str, &str, Vec<Vec<_>>) = match action {
+            Action::Add(text) => ("/dev/null", path, vec![text.lines().map(|line| (Role::Added, line)).collect()]),
+            Action::Delete => (path, "/dev/null", Vec::new()),
+            Action::Update { move_to, chunks } => {
+                let hunks =
+                    chunks.iter().map(|chunk| chunk.lines.iter().map(|(role, line)| (*role, &**line)).collect());
+                (path, move_to.as_ref().unwrap_or(path), hunks.collect())
+            }
+        };
+        diff += &format!("--- {from}\n+++ {to}\n");
+        for lines in &hunks {
+            let lines = &lines[..lines.len().min(room)];
+            room -= lines.len();
+            let without = |other| lines.iter().filter(|(role, _)| *role != other).count();
+            diff += &format!("@@ -1,{} +1,{} @@\n", without(Role::Added), without(Role::Removed));
+            for (role, line) in lines {
+                let mark = match role {
+                    Role::Context => " ",
+                    Role::Removed => "-",
+                    Role::Added => "+",
+                };
+                diff.extend([mark, line, "\n"]);
+            }
+        }
+    }
+    diff
+}
