@@ -31,6 +31,51 @@ export type ToolFunction = { run(input: unknown, context: ToolContext): unknown 
 
 export type Tools = Record<string, ToolFunction | ToolDefinition>;
 
+export interface CellResponse {
+  /** `yielded`: still running. `pending`: frozen after a step. `missing`: no such cell, or its end was already delivered. */
+  status: "result" | "yielded" | "terminated" | "missing" | "pending";
+  cellId: string;
+  /** What the script emitted since the last response. */
+  items: (TextItem | ImageItem | AudioItem)[];
+  /** Why the cell failed, or is missing. */
+  errorText?: string;
+  /** In a result: how many milliseconds it had waited to be collected. */
+  resultBufferedFor?: number;
+  /** In a result: the calls that were cancelled because the script ended without waiting for them. */
+  openToolCalls?: OpenToolCall[];
+  /** When pending: the calls that this step made, in order. */
+  pendingToolCallIds?: string[];
+}
+
+export interface OpenToolCall {
+  callId: string;
+  name: string;
+}
+
+/** What a model is told in answer to its call. */
+export interface ModelReply {
+  items: (TextItem | ImageItem | AudioItem)[];
+  isError: boolean;
+}
+
+export interface TextItem {
+  type: "input_text";
+  text: string;
+}
+
+export interface ImageItem {
+  type: "input_image";
+  /** A `data:` URL. */
+  imageUrl: string;
+  detail: "auto" | "low" | "high" | "original";
+}
+
+export interface AudioItem {
+  type: "input_audio";
+  /** A `data:` URL. */
+  audioUrl: string;
+}
+
 export interface CellRuntime extends AsyncDisposable {}
 export interface ExecSessions extends AsyncDisposable {}
 export interface CapturedProcess extends AsyncDisposable {}
@@ -692,12 +737,6 @@ export interface AgentsOptions {
   onEvent?: (event: AgentEvent) => unknown
 }
 
-export interface AudioItem {
-  type: 'input_audio'
-  /** A `data:` URL. */
-  audioUrl: string
-}
-
 export interface BackgroundOptions {
   command: string
   cwd?: string
@@ -737,22 +776,6 @@ export interface CellInfo {
   /** `pending`: stepping. `finished`: its result waits to be collected, and it holds no worker. */
   status: 'running' | 'pending' | 'finished'
   elapsedMs: number
-}
-
-export interface CellResponse {
-  /** `yielded`: still running. `pending`: frozen after a step. `missing`: no such cell, or its end was already delivered. */
-  status: 'result' | 'yielded' | 'terminated' | 'missing' | 'pending'
-  cellId: string
-  /** What the script emitted since the last response. */
-  items: Array<TextItem | ImageItem | AudioItem>
-  /** Why the cell failed, or is missing. */
-  errorText?: string
-  /** In a result: how many milliseconds it had waited to be collected. */
-  resultBufferedFor?: number
-  /** In a result: the calls that were cancelled because the script ended without waiting for them. */
-  openToolCalls?: Array<OpenToolCall>
-  /** When pending: the calls that this step made, in order. */
-  pendingToolCallIds?: Array<string>
 }
 
 export interface CellRuntimeOptions {
@@ -935,13 +958,6 @@ export interface GrantedPermissions {
   scope: 'turn' | 'session'
 }
 
-export interface ImageItem {
-  type: 'input_image'
-  /** A `data:` URL. */
-  imageUrl: string
-  detail: 'auto' | 'low' | 'high' | 'original'
-}
-
 /** What calls on one job take. An option that a call has no use for is ignored. */
 export interface JobOptions {
   /** `items`: the first row. Default: 0. */
@@ -974,22 +990,11 @@ export interface JobRunOptions {
   signal?: AbortSignal
 }
 
-/** What a model is told in answer to its call. */
-export interface ModelReply {
-  items: Array<TextItem | ImageItem | AudioItem>
-  isError: boolean
-}
-
 /** What a model is told about a tool. */
 export interface ModelTool {
   name: string
   description: string
   inputSchema: Record<string, unknown>
-}
-
-export interface OpenToolCall {
-  callId: string
-  name: string
 }
 
 export interface OwnerOptions {
@@ -1136,11 +1141,6 @@ export interface StartOptions {
   escalate?: string
   /** Until the call returns, this kills the command and rejects with `aborted`. */
   signal?: AbortSignal
-}
-
-export interface TextItem {
-  type: 'input_text'
-  text: string
 }
 
 export interface ToolboxOptions {

@@ -8,6 +8,7 @@ mod bridge;
 mod callback;
 mod camel;
 mod cell;
+mod cell_results;
 mod cell_types;
 mod exec;
 mod exec_types;

@@ -1,6 +1,6 @@
 //! How the core calls its host: JSON in, one outcome back, on whichever thread has it.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use regex::Regex;
@@ -17,11 +17,14 @@ pub enum Returned {
     Json(String),
     /// A string, without the cost of quoting it.
     Text(String),
+    /// A long list has gone ahead in parts. This is `[]` if it was the whole value, and else `[its key, the rest]`.
+    AfterParts(String),
 }
 
 /// `Err` holds the message of what the callback threw.
 pub type Outcome = Result<Returned, String>;
 pub type Done = Box<dyn FnOnce(Outcome) + Send>;
+pub type OnPart = Arc<dyn Fn(String) + Send + Sync>;
 /// Asks a call to stop. The call may ignore that, so nobody may wait for it without a deadline.
 pub type Cancel = Box<dyn FnOnce() + Send>;
 
@@ -29,6 +32,11 @@ pub trait Callback: Send + Sync {
     /// Starts a call with JSON `input` and a JSON object as its `context`.
     /// It neither blocks nor calls `done` before it returns, so it can be used under a lock.
     fn call(&self, input: String, context: String, done: Done) -> Cancel;
+
+    /// For a caller that can read the start of a long list while the rest is being written. Each part is a JSON array.
+    fn call_in_parts(&self, input: String, context: String, _on_part: OnPart, done: Done) -> Cancel {
+        self.call(input, context, done)
+    }
 }
 
 /// Calls `callback` and waits for it. The call is cancelled if it takes longer than `patience`, or the future is dropped.
@@ -51,7 +59,7 @@ pub async fn call(callback: &dyn Callback, input: String, patience: Duration) ->
 /// [`call`], with values in place of their JSON.
 pub async fn ask(callback: &dyn Callback, input: &impl Serialize, patience: Duration) -> Result<Value, String> {
     match call(callback, serde_json::to_string(input).map_err(|error| error.to_string())?, patience).await? {
-        Returned::Json(json) => parse(&json).map_err(|error| error.to_string()),
+        Returned::Json(json) | Returned::AfterParts(json) => parse(&json).map_err(|error| error.to_string()),
         Returned::Text(text) => Ok(text.into()),
     }
 }

@@ -1,17 +1,27 @@
 /**
  * The JavaScript half of bridge.rs: promises, signals and callbacks, which Rust refers to by number.
  *
- * @param {() => boolean} runJobs Runs what Rust has queued, and tells whether its time ran out first.
- * @param {(finished: (number | string)[]) => void} finishCalls
- * @param {(name: string) => boolean} rustSeesVariable
+ * @param {object} rust
+ * @param {() => boolean} rust.runJobs Runs what Rust has queued, and tells whether its time ran out first.
+ * @param {(isFirstThisTurn: boolean) => boolean} rust.spin
+ * @param {(finished: (number | string)[]) => boolean} rust.finishCalls
+ * @param {(call: number, part: string) => void} rust.sendPart
+ * @param {(name: string) => boolean} rust.seesVariable
  */
-(runJobs, finishCalls, rustSeesVariable) => {
+(rust) => {
   "use strict";
+
+  const { runJobs, spin, finishCalls, sendPart, seesVariable } = rust;
 
   // The kinds of outcome, numbered as in callback.rs.
   const JSON_OUTCOME = 0;
   const TEXT_OUTCOME = 1;
-  const ERROR_OUTCOME = 2;
+  const AFTER_PARTS = 2;
+  const ERROR_OUTCOME = 3;
+
+  const LONG_LIST = 1000;
+  const PART_CHARACTERS = 100_000;
+  const MAX_PART_ITEMS = 10_000;
 
   // Captured, because test runners replace it.
   const { setImmediate } = globalThis;
@@ -59,7 +69,58 @@
   async function finishCall(call, kind, body) {
     if (finished.push(call, kind, body) > 3) return;
     await undefined;
-    finishCalls(finished.splice(0));
+    // A script that had one call open is likely to make the next at once.
+    const isSingle = finished.length === 3;
+    if (finishCalls(finished.splice(0)) && isSingle) hurry();
+  }
+
+  let loopHasTurned = true;
+  const noteTurn = () => (loopHasTurned = true);
+
+  /** Takes news that is about to come, without the system calls and the wake-up that it would cost. */
+  function hurry() {
+    const isFirst = loopHasTurned;
+    if (isFirst) setImmediate(noteTurn);
+    loopHasTurned = false;
+    if (spin(isFirst)) wake();
+  }
+
+  let isLingering = false;
+
+  /** After the caller's own code, so that many calls in a row spin only once. */
+  async function linger() {
+    isLingering = true;
+    await undefined;
+    isLingering = false;
+    hurry();
+  }
+
+  /** @type {(value: unknown) => value is unknown[]} */
+  const isLongList = (value) => Array.isArray(value) && value.length >= LONG_LIST && !("toJSON" in value);
+
+  /**
+   * Sends a long list, alone or as a field, in parts, which the script parses while the rest is being written. It does
+   * not pause between them, or the list could change. Returns what is left to send, or nothing if there is no such list.
+   * @type {(call: number, value: unknown) => string | undefined}
+   */
+  function sendParts(call, value) {
+    if (isLongList(value)) return (sendList(call, value), "[]");
+    if (!value || Object.getPrototypeOf(value) !== Object.prototype || "toJSON" in Object(value)) return undefined;
+    // A getter is read only once, by JSON.stringify.
+    const fieldOf = (/** @type {string} */ key) => Object.getOwnPropertyDescriptor(value, key)?.value;
+    const key = Object.keys(value).find((key, index) => index < 16 && isLongList(fieldOf(key)));
+    if (key === undefined) return undefined;
+    sendList(call, fieldOf(key));
+    return JSON.stringify([key, { ...value, [key]: null }]);
+  }
+
+  /** @type {(call: number, list: unknown[]) => void} */
+  function sendList(call, list) {
+    for (let start = 0, count = 100; start < list.length;) {
+      const part = JSON.stringify(list.slice(start, (start += count)));
+      sendPart(call, part);
+      count = Math.min(Math.ceil((count * PART_CHARACTERS) / part.length), MAX_PART_ITEMS);
+    }
   }
 
   /** Whether each object that has been `process.env` is the process's real environment. @type {WeakMap<object, boolean>} */
@@ -69,7 +130,7 @@
   function probe(env) {
     if (process.versions.bun) return false;
     env.AGENT_TACK_PROBE = "1";
-    const isReal = rustSeesVariable("AGENT_TACK_PROBE");
+    const isReal = seesVariable("AGENT_TACK_PROBE");
     delete env.AGENT_TACK_PROBE;
     return isReal;
   }
@@ -83,6 +144,8 @@
 
   return {
     wake,
+    parse: JSON.parse,
+    linger: () => void (isLingering || linger()),
 
     /** @type {(name: string, value?: unknown) => unknown} */
     module: (name, value) => (value === undefined ? modules : modules.set(name, value)).get(name),
@@ -122,8 +185,8 @@
     /** @type {(id: number) => void} */
     release: (id) => void callbacks.delete(id),
 
-    /** @type {(id: number, call: number, input: string, contextJson: string) => Promise<void>} */
-    async invoke(id, call, input, contextJson) {
+    /** @type {(id: number, call: number, input: string, contextJson: string, takesParts: boolean) => Promise<void>} */
+    async invoke(id, call, input, contextJson, takesParts) {
       /** @type {{ controller?: AbortController }} */
       const state = {};
       calls.set(call, state);
@@ -131,7 +194,9 @@
         const context = Object.defineProperty(JSON.parse(contextJson), CALL, { value: state });
         Object.defineProperty(context, "signal", SIGNAL);
         const value = await callbacks.get(id)?.(JSON.parse(input), context);
-        if (typeof value === "string" && value.isWellFormed()) finishCall(call, TEXT_OUTCOME, value);
+        const rest = takesParts ? sendParts(call, value) : undefined;
+        if (rest) finishCall(call, AFTER_PARTS, rest);
+        else if (typeof value === "string" && value.isWellFormed()) finishCall(call, TEXT_OUTCOME, value);
         else finishCall(call, JSON_OUTCOME, JSON.stringify(value) ?? "null");
       } catch (thrown) {
         finishCall(call, ERROR_OUTCOME, messageOf(thrown));

@@ -8,18 +8,23 @@ use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use napi::bindgen_prelude::{FnArgs, FromNapiValue, Function, JsValuesTupleIntoVec, Object, ObjectRef};
+use napi::bindgen_prelude::{
+    FnArgs, FromNapiValue, Function, FunctionCallContext, JsObjectValue, JsValuesTupleIntoVec, Object, ObjectRef,
+    ToNapiValue,
+};
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
-use napi::{Env, Status};
+use napi::{Env, JsValue, Status};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use super::callback;
-use crate::callback::Done;
 
 /// How long jobs may run before the event loop gets a turn.
 const TIME_SLICE: Duration = Duration::from_millis(1);
+
+/// Long enough for a script to take a reply and make its next call.
+const SPIN: Duration = Duration::from_micros(50);
 
 type Job = Box<dyn FnOnce(&Env, &Bridge) -> napi::Result<()> + Send>;
 type Waker = ThreadsafeFunction<(), (), (), Status, false, true>;
@@ -54,6 +59,18 @@ impl Mailbox {
         }
     }
 
+    /// Waits a moment for a job without sleeping. If it returns true, the caller has to run the jobs.
+    fn spin(&self) -> bool {
+        if std::mem::replace(&mut self.queue.lock().awake, true) {
+            return false;
+        }
+        let started = Instant::now();
+        while self.queue.lock().jobs.is_empty() && started.elapsed() < SPIN {
+            std::thread::yield_now();
+        }
+        true
+    }
+
     fn next_job(&self) -> Option<Job> {
         let mut queue = self.queue.lock();
         let job = queue.jobs.pop_front();
@@ -75,12 +92,15 @@ pub struct Bridge {
     pub mailbox: Arc<Mailbox>,
     pub runtime: &'static Runtime,
     /// What to do when each open call of a callback finishes.
-    pub open_calls: RefCell<HashMap<i64, Done>>,
+    pub open_calls: RefCell<HashMap<i64, callback::OpenCall>>,
     script: ObjectRef<false>,
+    /// Those of `script` that have been called. Looking one up by its name costs as much as calling it.
+    functions: RefCell<Vec<(&'static str, ObjectRef<false>)>>,
     last_id: Cell<i64>,
     open_promises: Cell<usize>,
     /// The time that jobs have taken since the event loop last had a turn for certain.
     busy: Cell<Duration>,
+    first_spin: Cell<Instant>,
 }
 
 impl Bridge {
@@ -94,17 +114,13 @@ impl Bridge {
     }
 
     fn install(env: &Env) -> napi::Result<Self> {
-        let run_jobs =
-            env.create_function_from_closure::<(), _, _>("runJobs", |call| Ok(Self::of(call.env)?.run_jobs(call.env)))?;
-        let finish_calls = env.create_function_from_closure::<(), _, _>("finishCalls", callback::finish_calls)?;
-        let sees_variable = env.create_function_from_closure::<(), _, _>("rustSeesVariable", |call| {
-            Ok(std::env::var_os(call.first_arg::<String>()?).is_some())
-        })?;
-        let script: Object = env.run_script::<_, Function<_, _>>(include_str!("bridge.js"))?.call(FnArgs::from((
-            run_jobs,
-            finish_calls,
-            sees_variable,
-        )))?;
+        let mut rust = Object::new(env)?;
+        export(env, &mut rust, "runJobs", |call| Ok(Self::of(call.env)?.run_jobs(call.env)))?;
+        export(env, &mut rust, "spin", |call| Ok(Self::of(call.env)?.spin(call.first_arg()?)))?;
+        export(env, &mut rust, "finishCalls", callback::finish_calls)?;
+        export(env, &mut rust, "sendPart", callback::send_part)?;
+        export(env, &mut rust, "seesVariable", |call| Ok(std::env::var_os(call.first_arg::<String>()?).is_some()))?;
+        let script: Object = env.run_script::<_, Function<_, _>>(include_str!("bridge.js"))?.call(rust)?;
         let wake = script
             .get::<Function<(), ()>>("wake")?
             .ok_or_else(|| napi::Error::from_status(Status::FunctionExpected))?;
@@ -121,9 +137,11 @@ impl Bridge {
             runtime: runtime()?,
             open_calls: RefCell::default(),
             script: script.create_ref()?,
+            functions: RefCell::default(),
             last_id: Cell::new(0),
             open_promises: Cell::new(0),
             busy: Cell::default(),
+            first_spin: Cell::new(Instant::now()),
         })
     }
 
@@ -131,14 +149,19 @@ impl Bridge {
     pub fn call<Arguments, Return: FromNapiValue>(
         &self,
         env: &Env,
-        name: &str,
+        name: &'static str,
         arguments: Arguments,
     ) -> napi::Result<Return>
     where
         FnArgs<Arguments>: JsValuesTupleIntoVec,
     {
-        let function = self.script.get_value(env)?.get::<Function<FnArgs<Arguments>, Return>>(name)?;
-        function.ok_or_else(|| napi::Error::from_status(Status::FunctionExpected))?.call(FnArgs { data: arguments })
+        let known = self.functions.borrow().iter().find(|(known, _)| *known == name).map(|(_, it)| it.get_value(env));
+        let function = known.unwrap_or_else(|| {
+            let function: Object = self.script.get_value(env)?.get_named_property_unchecked(name)?;
+            self.functions.borrow_mut().push((name, function.create_ref()?));
+            Ok(function)
+        })?;
+        Function::<FnArgs<Arguments>, Return>::from_unknown(function.to_unknown())?.call(FnArgs { data: arguments })
     }
 
     /// The value of a script, which is evaluated once for this thread.
@@ -165,6 +188,14 @@ impl Bridge {
         }
     }
 
+    /// Jobs that follow a spin run in a microtask, where the event loop waits for them, so spinning has a time slice too.
+    fn spin(&self, is_first_this_turn: bool) -> bool {
+        if is_first_this_turn {
+            self.first_spin.set(Instant::now());
+        }
+        self.first_spin.get().elapsed() < TIME_SLICE && self.mailbox.spin()
+    }
+
     /// Returns true if it stopped for the event loop's sake, and must be called again.
     fn run_jobs(&self, env: &Env) -> bool {
         let started = Instant::now();
@@ -180,6 +211,16 @@ impl Bridge {
         self.busy.take();
         true
     }
+}
+
+/// Gives a script's helper object a method.
+pub fn export<T: ToNapiValue>(
+    env: &Env,
+    object: &mut Object,
+    name: &str,
+    body: impl Fn(FunctionCallContext) -> napi::Result<T> + 'static,
+) -> napi::Result<()> {
+    object.set_named_property(name, env.create_function_from_closure::<(), _, _>(name, body)?)
 }
 
 /// Shared by all Workers. Its one thread only moves messages; whatever blocks runs on others.

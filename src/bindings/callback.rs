@@ -8,7 +8,7 @@ use napi::{Env, ValueType};
 
 use super::bridge::{Bridge, Mailbox};
 use super::options::expect_type;
-use crate::callback::{Callback, Cancel, Done, Returned};
+use crate::callback::{Callback, Cancel, Done, OnPart, Returned};
 use crate::error::Result;
 
 static LAST_CALL: AtomicI64 = AtomicI64::new(0);
@@ -17,6 +17,11 @@ static LAST_CALL: AtomicI64 = AtomicI64::new(0);
 pub struct Registered {
     pub id: i64,
     pub mailbox: Arc<Mailbox>,
+}
+
+pub struct OpenCall {
+    on_part: Option<OnPart>,
+    done: Done,
 }
 
 pub fn register(env: &Env, name: &str, function: Function) -> Result<Arc<dyn Callback>> {
@@ -31,17 +36,26 @@ impl Registered {
         bridge.call::<_, ()>(env, "register", (id, function))?;
         Ok(Arc::new(Self { id, mailbox: bridge.mailbox.clone() }))
     }
+
+    fn start(&self, input: String, context: String, open: OpenCall) -> Cancel {
+        let (id, call) = (self.id, LAST_CALL.fetch_add(1, Relaxed));
+        self.mailbox.post(move |env, bridge| {
+            let takes_parts = open.on_part.is_some();
+            bridge.open_calls.borrow_mut().insert(call, open);
+            bridge.call::<_, napi::Unknown>(env, "invoke", (id, call, input, context, takes_parts)).map(drop)
+        });
+        let mailbox = self.mailbox.clone();
+        Box::new(move || mailbox.post(move |env, bridge| bridge.call(env, "cancel", (call,))))
+    }
 }
 
 impl Callback for Registered {
     fn call(&self, input: String, context: String, done: Done) -> Cancel {
-        let (id, call) = (self.id, LAST_CALL.fetch_add(1, Relaxed));
-        self.mailbox.post(move |env, bridge| {
-            bridge.open_calls.borrow_mut().insert(call, done);
-            bridge.call::<_, napi::Unknown>(env, "invoke", (id, call, input, context)).map(drop)
-        });
-        let mailbox = self.mailbox.clone();
-        Box::new(move || mailbox.post(move |env, bridge| bridge.call(env, "cancel", (call,))))
+        self.start(input, context, OpenCall { on_part: None, done })
+    }
+
+    fn call_in_parts(&self, input: String, context: String, on_part: OnPart, done: Done) -> Cancel {
+        self.start(input, context, OpenCall { on_part: Some(on_part), done })
     }
 }
 
@@ -53,17 +67,28 @@ impl Drop for Registered {
 }
 
 /// Called by `bridge.js` with the id, kind and body of each call that has just finished, in one flat array.
-pub fn finish_calls(call: FunctionCallContext) -> napi::Result<()> {
+/// Returns whether that answered a script.
+pub fn finish_calls(call: FunctionCallContext) -> napi::Result<bool> {
     let (bridge, finished) = (Bridge::of(call.env)?, call.first_arg::<Array>()?);
     let finish = |at: u32| {
-        let done = bridge.open_calls.borrow_mut().remove(&finished.get::<i64>(at).ok()??)?;
-        done(match (finished.get::<u32>(at + 1).ok()??, finished.get::<String>(at + 2).ok()??) {
+        let open = bridge.open_calls.borrow_mut().remove(&finished.get::<i64>(at).ok()??)?;
+        (open.done)(match (finished.get::<u32>(at + 1).ok()??, finished.get::<String>(at + 2).ok()??) {
             (0, json) => Ok(Returned::Json(json)),
             (1, text) => Ok(Returned::Text(text)),
+            (2, json) => Ok(Returned::AfterParts(json)),
             (_, message) => Err(message),
         });
         Some(())
     };
-    crate::program::batched(|| (0..finished.len()).step_by(3).filter_map(finish).for_each(drop));
+    Ok(crate::program::batched(|| (0..finished.len()).step_by(3).filter_map(finish).for_each(drop)))
+}
+
+/// Called by `bridge.js` with a call's id and a part of its list.
+pub fn send_part(call: FunctionCallContext) -> napi::Result<()> {
+    let (bridge, (id, part)) = (Bridge::of(call.env)?, call.args::<(i64, String)>()?);
+    let on_part = bridge.open_calls.borrow().get(&id).and_then(|open| open.on_part.clone());
+    if let Some(on_part) = on_part {
+        on_part(part);
+    }
     Ok(())
 }

@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 
-use napi::bindgen_prelude::{Function, JsObjectValue, Object, ToNapiValue};
+use napi::bindgen_prelude::ToNapiValue;
 use napi::sys::{napi_env, napi_value};
 use napi::{Env, JsValue, Unknown};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
+
+use super::bridge::Bridge;
 
 /// JSON text that arrives as its value. One `JSON.parse` is faster than building an object field by field.
 pub struct Json(pub String);
@@ -27,9 +29,7 @@ pub fn camel(result: impl Serialize) -> Json {
 impl ToNapiValue for Json {
     unsafe fn to_napi_value(env: napi_env, json: Self) -> napi::Result<napi_value> {
         let env = Env::from_raw(env);
-        let parse: Function<String, Unknown> =
-            env.get_global()?.get_named_property_unchecked::<Object>("JSON")?.get_named_property_unchecked("parse")?;
-        Ok(parse.call(json.0)?.raw())
+        Ok(Bridge::of(&env)?.call::<_, Unknown>(&env, "parse", (json.0,))?.raw())
     }
 }
 

@@ -8,6 +8,7 @@ use napi_derive::napi;
 
 use super::bridge::Bridge;
 use super::callback::register;
+use super::camel::Json;
 use super::cell_types::*;
 use super::options::{self, amount, argument, expect_type, invalid};
 use super::promise::{Call, now, promise};
@@ -71,7 +72,7 @@ impl CellRuntime {
     pub fn terminate<'env>(&self, env: &'env Env, cell_id: Unknown) -> napi::Result<Object<'env>> {
         promise(env, |_| {
             let response = self.session.terminate(argument("cellId", cell_id)?, None);
-            Ok(async { Ok(CellResponse::from(response.await)) })
+            Ok(async { Ok(Json::from(response.await)) })
         })
     }
 
@@ -114,9 +115,7 @@ impl CellRuntime {
             };
             let (name, input) = (argument::<String>("name", name)?, options::json(env, "input", input)?);
             Ok(async move {
-                Ok(ModelReply::from(
-                    caller.call(&name, input).await.map_or_else(toolbox::Reply::from, toolbox::cell::reply),
-                ))
+                Ok(Json::from(caller.call(&name, input).await.map_or_else(toolbox::Reply::from, toolbox::cell::reply)))
             })
         })
     }
@@ -140,7 +139,7 @@ impl CellRuntime {
         call: &Call,
         options: Option<Unknown>,
         until: fn(Option<u64>) -> Until,
-    ) -> Result<impl Future<Output = Result<CellResponse>> + use<>> {
+    ) -> Result<impl Future<Output = Result<Json>> + use<>> {
         let env = call.env;
         let options: ExecuteOptions = options::read(env, options)?;
         let mut tools = if options.tools.is_some() { catalog(env, options.tools)? } else { self.tools.clone() };
@@ -159,6 +158,7 @@ impl CellRuntime {
         let until = until(amount("yieldTimeMs", options.yield_time_ms)?);
         let observation = observation(call, until, options.max_output_tokens, options.signal, options.interrupt)?;
         let response = self.session.execute(request, observation)?;
+        call.expect_news_soon()?;
         Ok(async { Ok(response.await.into()) })
     }
 
@@ -167,7 +167,7 @@ impl CellRuntime {
         call: &Call,
         options: Option<Unknown>,
         until: fn(Option<u64>) -> Until,
-    ) -> Result<impl Future<Output = Result<CellResponse>> + use<>> {
+    ) -> Result<impl Future<Output = Result<Json>> + use<>> {
         let options: WaitOptions = options::read(call.env, options)?;
         let until = until(amount("yieldTimeMs", options.yield_time_ms)?);
         let observation = observation(call, until, options.max_output_tokens, options.signal, options.interrupt)?;

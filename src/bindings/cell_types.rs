@@ -1,11 +1,11 @@
 //! What `CellRuntime` takes and returns. These comments become `index.d.ts`.
 
 use napi::Unknown;
-use napi::bindgen_prelude::{Either3, Function, Object};
+use napi::bindgen_prelude::{Function, Object};
 use napi_derive::napi;
 use struct_field_names_as_array::FieldNamesAsSlice;
 
-use crate::cell::{self, Item, Response, Status};
+use crate::cell;
 
 #[napi(object, object_to_js = false)]
 #[derive(FieldNamesAsSlice)]
@@ -119,55 +119,6 @@ pub struct CellCallOptions<'env> {
 }
 
 #[napi(object, object_from_js = false)]
-pub struct CellResponse {
-    /// `yielded`: still running. `pending`: frozen after a step. `missing`: no such cell, or its end was already delivered.
-    #[napi(ts_type = "'result' | 'yielded' | 'terminated' | 'missing' | 'pending'")]
-    pub status: &'static str,
-    pub cell_id: String,
-    /// What the script emitted since the last response.
-    pub items: Vec<Either3<TextItem, ImageItem, AudioItem>>,
-    /// Why the cell failed, or is missing.
-    pub error_text: Option<String>,
-    /// In a result: how many milliseconds it had waited to be collected.
-    pub result_buffered_for: Option<f64>,
-    /// In a result: the calls that were cancelled because the script ended without waiting for them.
-    pub open_tool_calls: Option<Vec<OpenToolCall>>,
-    /// When pending: the calls that this step made, in order.
-    pub pending_tool_call_ids: Option<Vec<String>>,
-}
-
-#[napi(object, object_from_js = false)]
-pub struct TextItem {
-    #[napi(js_name = "type", ts_type = "'input_text'")]
-    pub kind: &'static str,
-    pub text: String,
-}
-
-#[napi(object, object_from_js = false)]
-pub struct ImageItem {
-    #[napi(js_name = "type", ts_type = "'input_image'")]
-    pub kind: &'static str,
-    /// A `data:` URL.
-    pub image_url: String,
-    #[napi(ts_type = "'auto' | 'low' | 'high' | 'original'")]
-    pub detail: String,
-}
-
-#[napi(object, object_from_js = false)]
-pub struct AudioItem {
-    #[napi(js_name = "type", ts_type = "'input_audio'")]
-    pub kind: &'static str,
-    /// A `data:` URL.
-    pub audio_url: String,
-}
-
-#[napi(object, object_from_js = false)]
-pub struct OpenToolCall {
-    pub call_id: String,
-    pub name: String,
-}
-
-#[napi(object, object_from_js = false)]
 pub struct CellInfo {
     pub cell_id: String,
     pub tool_call_id: Option<String>,
@@ -184,51 +135,6 @@ pub struct ModelTool {
     pub description: String,
     #[napi(ts_type = "Record<string, unknown>")]
     pub input_schema: serde_json::Value,
-}
-
-/// What a model is told in answer to its call.
-#[napi(object, object_from_js = false)]
-pub struct ModelReply {
-    pub items: Vec<Either3<TextItem, ImageItem, AudioItem>>,
-    pub is_error: bool,
-}
-
-fn items(items: Vec<Item>) -> Vec<Either3<TextItem, ImageItem, AudioItem>> {
-    let convert = |item| match item {
-        Item::Text(text) => Either3::A(TextItem { kind: "input_text", text }),
-        Item::Image { url, detail } => Either3::B(ImageItem { kind: "input_image", image_url: url, detail }),
-        Item::Audio { url, .. } => Either3::C(AudioItem { kind: "input_audio", audio_url: url }),
-    };
-    items.into_iter().map(convert).collect()
-}
-
-impl From<Response> for CellResponse {
-    fn from(response: Response) -> Self {
-        let plain = |status| Self {
-            status,
-            cell_id: response.cell_id,
-            items: items(response.items),
-            error_text: response.error,
-            result_buffered_for: None,
-            open_tool_calls: None,
-            pending_tool_call_ids: None,
-        };
-        match response.status {
-            Status::Yielded => plain("yielded"),
-            Status::Terminated => plain("terminated"),
-            Status::Missing => plain("missing"),
-            Status::Pending { call_ids } => Self { pending_tool_call_ids: Some(call_ids), ..plain("pending") },
-            Status::Result { buffered_for, open_calls } => {
-                let open: Vec<_> =
-                    open_calls.into_iter().map(|(call_id, name)| OpenToolCall { call_id, name }).collect();
-                Self {
-                    result_buffered_for: Some(buffered_for.as_secs_f64() * 1000.0),
-                    open_tool_calls: (!open.is_empty()).then_some(open),
-                    ..plain("result")
-                }
-            }
-        }
-    }
 }
 
 impl From<cell::CellInfo> for CellInfo {
@@ -250,11 +156,5 @@ impl From<cell::CellInfo> for CellInfo {
 impl From<crate::toolbox::Definition> for ModelTool {
     fn from(tool: crate::toolbox::Definition) -> Self {
         Self { name: tool.name, description: tool.description, input_schema: tool.input_schema }
-    }
-}
-
-impl From<crate::toolbox::Reply> for ModelReply {
-    fn from(reply: crate::toolbox::Reply) -> Self {
-        Self { items: items(reply.items), is_error: reply.is_error }
     }
 }

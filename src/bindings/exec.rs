@@ -106,6 +106,7 @@ impl ExecSessions {
             group.finish()?;
             let (sessions, cancel) = (self.sessions.clone(), call.token("signal", signal)?);
             let typed = Typed { chars: chars.unwrap_or_default(), eof: eof == Some(true) };
+            call.expect_news_soon()?;
             Ok(eagerly(async move { sessions.write_stdin(&session_id, typed, poll, &cancel).await.map(camel) }))
         })
     }

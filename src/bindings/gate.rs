@@ -7,7 +7,7 @@ use napi::bindgen_prelude::{FnArgs, Function, FunctionCallContext, JsObjectValue
 use napi::{Env, JsValue, Unknown};
 use napi_derive::napi;
 
-use super::bridge::Bridge;
+use super::bridge::{Bridge, export};
 use crate::gate::{Gate, history};
 
 /// Lets injected prompts into each session once, in order, and never in the middle of a turn.
@@ -116,8 +116,6 @@ impl Methods<'_, '_> {
         body: impl Fn(&mut Gate, FunctionCallContext) -> napi::Result<T> + 'static,
     ) -> napi::Result<()> {
         let gate = self.gate.clone();
-        let function =
-            self.env.create_function_from_closure::<(), _, _>(name, move |call| body(&mut gate.borrow_mut(), call))?;
-        self.object.set_named_property(name, function)
+        export(self.env, self.object, name, move |call| body(&mut gate.borrow_mut(), call))
     }
 }

@@ -31,6 +31,51 @@ export type ToolFunction = { run(input: unknown, context: ToolContext): unknown 
 
 export type Tools = Record<string, ToolFunction | ToolDefinition>;
 
+export interface CellResponse {
+  /** `yielded`: still running. `pending`: frozen after a step. `missing`: no such cell, or its end was already delivered. */
+  status: "result" | "yielded" | "terminated" | "missing" | "pending";
+  cellId: string;
+  /** What the script emitted since the last response. */
+  items: (TextItem | ImageItem | AudioItem)[];
+  /** Why the cell failed, or is missing. */
+  errorText?: string;
+  /** In a result: how many milliseconds it had waited to be collected. */
+  resultBufferedFor?: number;
+  /** In a result: the calls that were cancelled because the script ended without waiting for them. */
+  openToolCalls?: OpenToolCall[];
+  /** When pending: the calls that this step made, in order. */
+  pendingToolCallIds?: string[];
+}
+
+export interface OpenToolCall {
+  callId: string;
+  name: string;
+}
+
+/** What a model is told in answer to its call. */
+export interface ModelReply {
+  items: (TextItem | ImageItem | AudioItem)[];
+  isError: boolean;
+}
+
+export interface TextItem {
+  type: "input_text";
+  text: string;
+}
+
+export interface ImageItem {
+  type: "input_image";
+  /** A `data:` URL. */
+  imageUrl: string;
+  detail: "auto" | "low" | "high" | "original";
+}
+
+export interface AudioItem {
+  type: "input_audio";
+  /** A `data:` URL. */
+  audioUrl: string;
+}
+
 export interface CellRuntime extends AsyncDisposable {}
 export interface ExecSessions extends AsyncDisposable {}
 export interface CapturedProcess extends AsyncDisposable {}

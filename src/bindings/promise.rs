@@ -20,6 +20,11 @@ pub struct Call<'env> {
 }
 
 impl Call<'_> {
+    /// For a call that is often answered sooner than a sleeping thread wakes up.
+    pub fn expect_news_soon(&self) -> Result<()> {
+        Ok(self.bridge.call::<_, ()>(self.env, "linger", (0,))?)
+    }
+
     /// A token that `signal` cancels while this call is open.
     pub fn token(&self, name: &str, signal: Option<Object>) -> Result<CancellationToken> {
         let token = CancellationToken::new();

@@ -10,8 +10,9 @@ use struct_field_names_as_array::FieldNamesAsSlice;
 
 use super::agents::callbacks;
 use super::callback::register;
+use super::camel::Json;
 use super::cell::{locale_env, session_config, tools};
-use super::cell_types::{CellCallOptions, CellInfo, CellResponse, CellRuntimeOptions, ModelReply, ModelTool};
+use super::cell_types::{CellCallOptions, CellInfo, CellRuntimeOptions, ModelTool};
 use super::exec::settings_of;
 use super::options::{self, Group, amount, argument, invalid};
 use super::promise::{Call, now, promise};
@@ -134,7 +135,7 @@ impl Toolbox {
         promise(env, |call| {
             let (name, input) = (argument::<String>("name", name)?, options::json(env, "input", input)?);
             let (owner, origin) = caller(call, options)?;
-            Ok(self.core.call(&owner, (name, input), origin)?.map(|reply| Ok(ModelReply::from(reply))))
+            Ok(self.core.call(&owner, (name, input), origin)?.map(|reply| Ok(Json::from(reply))))
         })
     }
 
@@ -148,7 +149,7 @@ impl Toolbox {
         promise(env, |call| {
             let (source, (owner, origin)) = (argument("source", source)?, caller(call, options)?);
             let origin = Origin { interrupt: Default::default(), ..origin };
-            Ok(self.core.run(&owner, source, origin)?.map(|response| response.map(CellResponse::from)))
+            Ok(self.core.run(&owner, source, origin)?.map(|response| response.map(Json::from)))
         })
     }
 

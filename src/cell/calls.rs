@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::timeout;
 
-use crate::callback::{Callback, Cancel, Outcome};
+use crate::callback::{Callback, Cancel, OnPart, Outcome};
 use crate::watched::Watched;
 
 #[derive(Default)]
@@ -33,6 +33,7 @@ impl Calls {
         callback: &dyn Callback,
         input: String,
         context: &impl Serialize,
+        on_part: Option<OnPart>,
         done: impl FnOnce(Outcome) + Send + 'static,
     ) {
         let context = serde_json::to_string(context).expect("a context is plain data");
@@ -50,7 +51,11 @@ impl Calls {
             done(outcome);
             shared.update(|_| ());
         };
-        open.calls.insert(key, Some(callback.call(input, context, Box::new(done))));
+        let cancel = match on_part {
+            Some(on_part) => callback.call_in_parts(input, context, on_part, Box::new(done)),
+            None => callback.call(input, context, Box::new(done)),
+        };
+        open.calls.insert(key, Some(cancel));
     }
 
     pub async fn until_below(&self, calls: usize, input_bytes: usize) {

@@ -144,21 +144,23 @@ impl Driver {
             ..self.context()
         };
         let (cell, flooded) = (self.cell.clone(), self.flooded.clone());
-        self.calls.start(&*tool.run, input.into(), &context, move |outcome| {
-            let (kind, body) = reply(outcome);
+        let send = Arc::new(move |(kind, body): (ReplyKind, String)| {
             if body.len() > limits.heap_bytes
                 || cell.state.lock().send_with_body(&ToWorker::Settle { call, kind }, body) > limits.heap_bytes
             {
                 flooded.cancel();
             }
         });
+        let send_part = send.clone();
+        let on_part = Arc::new(move |part| send_part((ReplyKind::Part, part)));
+        self.calls.start(&*tool.run, input.into(), &context, Some(on_part), move |outcome| send(reply(outcome)));
         Ok(())
     }
 
     async fn notify(&self, text: &str) {
         if let Some(on_notify) = &self.on_notify {
             self.notifications.until_below(MAX_OPEN_NOTIFICATIONS, self.session.config.limits.tool_input_bytes).await;
-            self.notifications.start(&**on_notify, json!(text).to_string(), &self.context(), drop);
+            self.notifications.start(&**on_notify, json!(text).to_string(), &self.context(), None, drop);
         }
     }
 
@@ -201,6 +203,7 @@ fn reply(outcome: callback::Outcome) -> (ReplyKind, String) {
     match outcome {
         Ok(Returned::Json(json)) => (ReplyKind::Json, json),
         Ok(Returned::Text(text)) => (ReplyKind::Text, text),
+        Ok(Returned::AfterParts(json)) => (ReplyKind::AfterParts, json),
         Err(message) => (ReplyKind::Error, message),
     }
 }

@@ -19,6 +19,8 @@ pub const LOCALE_VARIABLES: [&str; 4] = ["TZ", "LC_ALL", "LC_MESSAGES", "LANG"];
 
 const MAX_IDLE_WORKERS: usize = 8;
 const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
+/// So that the next spare does not compete with the cell that took the last.
+const SPARE_DELAY: Duration = Duration::from_millis(10);
 
 static SPARE: Mutex<Option<Worker>> = Mutex::new(None);
 
@@ -99,7 +101,10 @@ impl Pool {
             None => Worker::start(spec.clone()).inspect(|worker| drop(worker.sender.send(run)))?,
         };
         let spec = spec.clone();
-        tokio::spawn(async move { warm_spare(&spec) });
+        tokio::spawn(async move {
+            tokio::time::sleep(SPARE_DELAY).await;
+            warm_spare(&spec);
+        });
         Ok(worker)
     }
 

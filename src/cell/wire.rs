@@ -48,6 +48,10 @@ pub enum ReplyKind {
     /// A string as it is, which spares both ends the escaping.
     Text = 1,
     Error = 2,
+    /// Some items of a long list. The call stays open.
+    Part = 3,
+    /// `[]` if that list is the whole value, and else `[its key, the rest]`.
+    AfterParts = 4,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -77,14 +77,16 @@ thread_local! {
     static BATCH: RefCell<Option<Vec<Arc<Link>>>> = const { RefCell::new(None) };
 }
 
-/// Gathers what `sends` sends on this thread into one write for each link.
-pub fn batched(sends: impl FnOnce()) {
+/// Gathers what `sends` sends on this thread into one write for each link. Returns whether it sent anything.
+pub fn batched(sends: impl FnOnce()) -> bool {
     BATCH.set(Some(Vec::new()));
     sends();
-    for link in BATCH.take().into_iter().flatten() {
+    let links = BATCH.take().unwrap_or_default();
+    for link in &links {
         // The receiver is where a broken link is noticed.
         let _ = link.write(&mut link.outbox.lock());
     }
+    !links.is_empty()
 }
 
 /// Sends from any thread, without blocking and in order.

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::events::Event;
-use crate::wire::{Breach, ToWorker};
+use crate::wire::{Breach, ReplyKind, ToWorker};
 use crate::{channel, confine, os, script};
 
 /// Evaluates to a function that takes [`script::native`], installs the helpers and returns `[deliver, fail]`.
@@ -13,8 +13,8 @@ pub const PRELUDE_NAME: &str = "agent-tack:prelude";
 
 /// A worker whose heap has grown past this leaves after its cell, which gives the memory back at once.
 const REUSABLE_HEAP_BYTES: usize = 128 << 20;
-/// What `deliver` is given for a timer, after the numbers of [`crate::wire::ReplyKind`].
-const TIMER: u32 = 3;
+/// What `deliver` is given for a timer, after the numbers of [`ReplyKind`].
+const TIMER: u32 = 5;
 
 pub trait Engine {
     /// Starts the engine and loads whatever it reads from files, which are out of reach afterwards.
@@ -68,7 +68,9 @@ fn run_cell(realm: &mut dyn Realm) {
             Event::Timer(id) => realm.deliver(TIMER, id, b""),
             Event::Reply(frame) => {
                 if let ToWorker::Settle { call, kind } = frame.message() {
-                    script::answered(call);
+                    if !matches!(kind, ReplyKind::Part) {
+                        script::answered(call);
+                    }
                     realm.deliver(kind as u32, call, frame.body());
                 }
             }

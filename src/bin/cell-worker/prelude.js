@@ -27,7 +27,9 @@
   // What `deliver` can be given, numbered as in wire.rs and engine.rs.
   const JSON_REPLY = 0;
   const ERROR_REPLY = 2;
-  const TIMER = 3;
+  const PART = 3;
+  const AFTER_PARTS = 4;
+  const TIMER = 5;
 
   const { Error, Map, Number, Promise, Proxy, RangeError, String } = globalThis;
   const { parse, stringify } = JSON;
@@ -35,6 +37,7 @@
   const { apply } = Reflect;
   const { isError } = Error;
   const { includes, slice, toLowerCase, toWellFormed, trim } = String.prototype;
+  const { push } = Array.prototype;
   const arrayPrototype = /** @type {{ toJSON?: unknown }} */ (Array.prototype);
   const objectPrototype = /** @type {{ toJSON?: unknown }} */ (Object.prototype);
 
@@ -183,7 +186,7 @@
 
   // Tools
 
-  /** @type {Record<number, { resolve: (value: unknown) => void, reject: (reason: unknown) => void }>} */
+  /** @type {Record<number, { resolve: (value: unknown) => void, reject: (reason: unknown) => void, list?: unknown[] }>} */
   const calls = create(null);
   let lastCall = 0;
 
@@ -196,7 +199,7 @@
       }
       const refusal = native(CALL, index, json);
       if (refusal !== undefined) throw refusal;
-      calls[++lastCall] = { resolve, reject };
+      calls[++lastCall] = { resolve, reject, list: undefined };
     });
 
   /** @type {(target: object, name: string, value: unknown, enumerable: boolean) => void} */
@@ -329,14 +332,23 @@
   /** @type {(kind: number, id: number, body: string) => void} */
   function deliver(kind, id, body) {
     if (kind === TIMER) return runTimer(id);
-    const { resolve, reject } = calls[id];
-    delete calls[id];
+    const { resolve, reject, list } = calls[id];
+    if (kind !== PART) delete calls[id];
     try {
       if (kind === ERROR_REPLY) reject(body);
+      else if (kind === PART) apply(push, (calls[id].list ??= []), parse(body));
+      else if (kind === AFTER_PARTS) resolve(around(list, parse(body)));
       else resolve(kind === JSON_REPLY ? parse(body) : body);
     } catch (thrown) {
       reject(plain(thrown));
     }
+  }
+
+  /** @type {(list: unknown, rest: [] | [string, object]) => unknown} */
+  function around(list, rest) {
+    if (rest.length === 0) return list;
+    define(rest[1], rest[0], list, true);
+    return rest[1];
   }
 
   /** @type {(id: number) => void} */

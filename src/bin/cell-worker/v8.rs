@@ -11,7 +11,17 @@ use crate::wire::{Breach, SCRIPT_NAME};
 
 /// With no helper threads, the process's CPU time is the script's own, and the system-call filter covers all of it.
 /// V8 collects on request, keeping its pages, only if it also exposes a global for that; the prelude overwrites it.
-const FLAGS: &str = "--single-threaded --expose-gc-as=exit --stack-size=3900";
+/// Optimising holds the script up, and its result dies with the cell, so it has to wait for hotter code than usual.
+const FLAGS: &str = "--single-threaded --expose-gc-as=exit --stack-size=3900 --invocation-count-for-maglev=3000";
+
+/// V8 has Abseil time the processor's clock, by sleeping for 3 ms or more, for a profiler and for threads that we do not have.
+/// The linker sends that call here, and 1 is Abseil's own answer where it cannot tell.
+#[allow(unsafe_code)]
+// SAFETY: only the linker's `--wrap` in build.rs gives this name a meaning.
+#[unsafe(export_name = "__wrap__ZN4absl13base_internal19NominalCPUFrequencyEv")]
+extern "C" fn cpu_frequency() -> f64 {
+    1.0
+}
 
 pub struct V8 {
     prelude: Global<v8::UnboundScript>,
@@ -35,7 +45,8 @@ impl Engine for V8 {
             v8::Script::compile(scope, string(scope, "new Date().getHours()"), None).and_then(|date| date.run(scope));
             let prelude = script_compiler::compile_unbound_script(
                 scope,
-                &mut source(scope, PRELUDE_NAME, PRELUDE, false),
+                // Parentheses have V8 compile the function as it reads it, instead of reading it twice.
+                &mut source(scope, PRELUDE_NAME, &format!("({})", PRELUDE.trim_end_matches([';', '\n'])), false),
                 CompileOptions::NoCompileOptions,
                 NoCacheReason::NoReason,
             );
