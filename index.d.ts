@@ -308,7 +308,7 @@ export interface ToolUse {
   tool: string;
   owner: string;
   callId?: string;
-  /** A tool that starts agents asks a second time, with what they will be. */
+  /** When the question is about starting agents: what they will be. */
   child?: { agentType: string; readOnly: boolean };
 }
 
@@ -1157,7 +1157,7 @@ export interface ToolboxOptions {
   show?: Array<string>
   /** Where artifacts and jobs go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
   stateDir?: string
-  /** Is asked before each of the toolbox's own tools runs, except `exec` and `wait`. Only `true` allows it. */
+  /** Is asked before a script uses one of the toolbox's own tools, and before any call starts agents. Only `true` allows it. */
   permit?: (use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>
   /** Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`. */
   agentHost?: AgentHost

@@ -7,8 +7,8 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 
 export const chosen = (variable, all) => all.filter((name) => process.env[variable]?.split(",").includes(name) ?? true);
-const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
-const rounded = (number) => Number(number.toPrecision(3)).toLocaleString("en");
+export const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
+export const rounded = (number) => Number(number.toPrecision(3)).toLocaleString("en");
 
 /** How to start a contender on the `cases.mjs` in `folder`. Those with `bun` in their name run under Bun. */
 export const runner = (folder) => (contender) => [

@@ -13,12 +13,15 @@ use std::sync::{Arc, OnceLock};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::blocking::spawn_blocking;
 
 pub use link::{Receiver, Sender, batched};
+
+/// Starting one is mostly waiting for it to get a core. A burst would fill the run queue, and hold up the host's own thread.
+static STARTING: Semaphore = Semaphore::const_new(2);
 
 /// A running executable. Dropping this kills and reaps it.
 pub struct Process {
@@ -52,6 +55,7 @@ pub fn start(name: &str, arguments: &[String], env: &[(String, String)]) -> io::
     let pid = Arc::new(OnceLock::new());
     let started = pid.clone();
     let status = tokio::spawn(async move {
+        let turn = STARTING.acquire().await;
         let mut child = spawn_blocking(move || {
             let name = Path::new(command.get_program()).display().to_string();
             command.spawn().map_err(|error| {
@@ -61,6 +65,7 @@ pub fn start(name: &str, arguments: &[String], env: &[(String, String)]) -> io::
             })
         })
         .await??;
+        drop(turn);
         started.get_or_init(|| Pid::from_raw(child.id() as i32));
         let _ = stopped.await;
         child.kill()?;

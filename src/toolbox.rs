@@ -43,7 +43,7 @@ pub struct Setup {
     pub exec: exec::Settings,
     pub cells: SessionConfig,
     pub agents: Config,
-    /// Is asked before each native tool runs.
+    /// Is asked before a script uses a native tool, and about each child.
     pub permit: Option<Arc<dyn Callback>>,
 }
 

@@ -10,6 +10,12 @@ on:
 permissions:
   contents: read
 
+env:
+  # About 7% faster and a third smaller, which is not worth minutes in every other build.
+  CARGO_PROFILE_RELEASE_LTO: fat
+  CARGO_PROFILE_RELEASE_CODEGEN_UNITS: 1
+  CARGO_PROFILE_RELEASE_STRIP: symbols
+
 jobs:
   build:
     strategy:

@@ -232,5 +232,36 @@ cellTest("a model's reply opens with the status and the time, and ends with the 
   );
   assert.deepEqual(await call("wait", { cell_id: "4", terminate: true }), [false, "Script terminated. TIME."]);
   assert.match((await call("wait", { cell_id: "4" })).join(), /^true,.*exec cell 4 not found/);
-  assert.match((await call("wait", { cell_id: 4 })).join(), /^true,Invalid input for wait: cell_id/);
+  assert.match((await call("wait", { cell_id: 4 })).join(), /^true,.*exec cell 4 not found/);
+  assert.match((await call("wait", { cell_id: [4] })).join(), /^true,Invalid input for wait: cell_id/);
+});
+
+cellTest("a long list arrives as JSON would have it, alone or as a field", async ({ open }) => {
+  const list = Array.from({ length: 30_000 }, (_, n) => (n % 7 ? { n, text: "é".repeat(n % 50) } : undefined));
+  const values = [
+    list,
+    { before: new Date(0), list, after: list.slice(0, 2000) },
+    JSON.parse(`{"__proto__": ${JSON.stringify(list)}}`),
+    Object.assign([...list], { toJSON: () => "short" }),
+    { list, toJSON: () => "short" },
+  ];
+  const cells = open({
+    tools: {
+      get: ({ n }) => values[n],
+      check: ({ n, json }) => json === JSON.stringify(values[n]),
+      bad: () => [...list, 1n],
+    },
+  });
+  const source = `const all = await Promise.all([0, 1, 2, 3, 4].map((n) => tools.get({ n })));
+    text(await Promise.all(all.map((value, n) => tools.check({ n, json: JSON.stringify(value) }))));
+    text(await tools.bad({}).catch((error) => /BigInt/.test(error)));`;
+  assertOutput(await cells.execute({ source, yieldTimeMs: 50_000 }), ["[true,true,true,true,true]", "true"]);
+});
+
+cellTest("a stream of quick calls leaves the event loop its turns", async ({ open }) => {
+  let hasTurned = false;
+  const start = () => void setTimeout(() => (hasTurned = true));
+  const cells = open({ tools: { start, hasTurned: () => hasTurned } });
+  const source = "await tools.start({}); while (!(await tools.hasTurned({}))); text('turned')";
+  assertOutput(await cells.execute({ source, yieldTimeMs: 50_000 }), ["turned"]);
 });

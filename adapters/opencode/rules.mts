@@ -9,6 +9,8 @@ export interface Rule {
 /** `*` is any text and `?` any character. `git *` also matches a bare `git`. */
 export function matches(text: string, pattern: string): boolean {
   const slashed = (it: string) => it.replaceAll("\\", "/");
+  if (pattern === "*") return true;
+  if (!/[*?]/.test(pattern)) return slashed(text) === slashed(pattern);
   const source = slashed(pattern)
     .replace(/[^\w\s*?]/g, (mark) => (mark < "\x80" ? `\\${mark}` : mark))
     .replaceAll("?", ".")

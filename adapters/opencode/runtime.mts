@@ -101,10 +101,9 @@ export class Runtime {
     try {
       const reply = await this.calls.during(call, continued?.toolCallId, async () => {
         await this.updateProfile(call);
-        if (name === "exec") {
-          await this.calls.asking({ owner, callId }, signal, () => this.permissions.permitTool(name, call));
-          if (this.options.mcp !== false) this.offerMcp(await this.host.mcpTools(String(Object(input).source)));
-        }
+        await this.calls.asking({ owner, callId }, signal, () => this.permissions.permitTool(name, call));
+        if (name === "exec" && this.options.mcp !== false)
+          this.offerMcp(await this.host.mcpTools(`${Object(input).source}`));
         return this.toolbox.call(name, input, { owner, callId, signal, onProgress, maxReplyBytes, maxReplyLines });
       });
       return answerOf(input, reply);

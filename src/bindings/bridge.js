@@ -145,6 +145,7 @@
   return {
     wake,
     parse: JSON.parse,
+    stringify: JSON.stringify,
     linger: () => void (isLingering || linger()),
 
     /** @type {(name: string, value?: unknown) => unknown} */

@@ -250,7 +250,7 @@ fn tool(env: &Env, key: &str, value: Unknown) -> Result<Tool> {
             let definition: ToolDefinition = options::fields(Object::from_unknown(value)?)?;
             let run = expect_type("run", definition.run, ValueType::Function)?;
             let schema =
-                |name, schema: Option<Unknown>| schema.map(|schema| options::json(env, name, schema)).transpose();
+                |name, schema: Option<Unknown>| schema.map(|schema| options::json_text(env, name, schema)).transpose();
             Ok(Tool {
                 namespace: definition.namespace,
                 description: definition.description.unwrap_or_default(),

@@ -308,7 +308,7 @@ export interface ToolUse {
   tool: string;
   owner: string;
   callId?: string;
-  /** A tool that starts agents asks a second time, with what they will be. */
+  /** When the question is about starting agents: what they will be. */
   child?: { agentType: string; readOnly: boolean };
 }
 

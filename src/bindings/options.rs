@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use napi::bindgen_prelude::{FromNapiValue, Function, JsObjectValue, Object};
+use napi::bindgen_prelude::{FromNapiValue, JsObjectValue, Object};
 use napi::{Env, JsValue, Unknown, ValueType};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -122,11 +122,13 @@ pub fn data<T: DeserializeOwned>(env: &Env, name: &str, value: Unknown) -> Resul
 
 /// Reads a value as `JSON.stringify` sees it.
 pub fn json(env: &Env, name: &str, value: Unknown) -> Result<Value> {
-    let stringify: Function<Unknown, Option<String>> =
-        env.get_global()?.get_named_property::<Object>("JSON")?.get_named_property_unchecked("stringify")?;
-    let not_json = |reason: &str| invalid(format!("{name} is not JSON: {reason}"));
-    let text = stringify.call(value).map_err(|error| not_json(&error.reason))?;
-    text.map_or(Ok(Value::Null), |text| crate::callback::parse(&text).map_err(|error| not_json(&error.to_string())))
+    crate::callback::parse(&json_text(env, name, value)?)
+        .map_err(|error| invalid(format!("{name} is not JSON: {error}")))
+}
+
+pub fn json_text(env: &Env, name: &str, value: Unknown) -> Result<String> {
+    let text = Bridge::of(env)?.call::<_, Option<String>>(env, "stringify", (value,));
+    Ok(text.map_err(|error| invalid(format!("{name} is not JSON: {}", error.reason)))?.unwrap_or("null".into()))
 }
 
 /// `process.env` as it is now, as `NAME=value` entries that each end in a NUL.

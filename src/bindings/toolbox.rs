@@ -39,7 +39,7 @@ pub struct ToolboxOptions<'env> {
     pub show: Option<Vec<String>>,
     /// Where artifacts and jobs go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`.
     pub state_dir: Option<String>,
-    /// Is asked before each of the toolbox's own tools runs, except `exec` and `wait`. Only `true` allows it.
+    /// Is asked before a script uses one of the toolbox's own tools, and before any call starts agents. Only `true` allows it.
     #[napi(ts_type = "(use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>")]
     pub permit: Option<Function<'env>>,
     /// Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`.
@@ -135,6 +135,7 @@ impl Toolbox {
         promise(env, |call| {
             let (name, input) = (argument::<String>("name", name)?, options::json(env, "input", input)?);
             let (owner, origin) = caller(call, options)?;
+            call.expect_news_soon()?;
             Ok(self.core.call(&owner, (name, input), origin)?.map(|reply| Ok(Json::from(reply))))
         })
     }

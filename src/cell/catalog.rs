@@ -1,12 +1,12 @@
 //! The tools that a cell can call, under the names that its script uses.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 
 use super::declaration::type_of;
-use crate::callback::Callback;
+use crate::callback::{self, Callback};
 use crate::error::{Code, Result};
 
 /// The model calls these itself; a cell that could would start cells without end.
@@ -19,8 +19,9 @@ pub struct Tool {
     pub description: String,
     /// Takes a string instead of an object.
     pub freeform: bool,
-    pub input_schema: Option<Value>,
-    pub output_schema: Option<Value>,
+    /// As JSON, which is parsed only if someone reads the tool's declaration.
+    pub input_schema: Option<String>,
+    pub output_schema: Option<String>,
     pub run: Arc<dyn Callback>,
 }
 
@@ -34,6 +35,7 @@ pub struct Catalog {
     entries: Vec<Entry>,
     /// What the worker needs to build `tools`.
     table: String,
+    listing: OnceLock<String>,
 }
 
 impl Catalog {
@@ -57,7 +59,7 @@ impl Catalog {
 
     fn from_entries(entries: Vec<Entry>) -> Self {
         let table = Value::from_iter(entries.iter().map(|entry| json!([entry.script_name, entry.tool.freeform])));
-        Self { entries, table: table.to_string() }
+        Self { entries, table: table.to_string(), listing: OnceLock::new() }
     }
 
     /// The catalog with only the tools of these names.
@@ -84,9 +86,9 @@ impl Catalog {
     }
 
     /// The JSON behind `ALL_TOOLS`.
-    pub(super) fn listing(&self) -> String {
+    pub(super) fn listing(&self) -> &str {
         let describe = |entry: &Entry| json!({ "name": entry.script_name, "description": entry.tool.description, "declaration": entry.declaration() });
-        Value::from_iter(self.entries.iter().map(describe)).to_string()
+        self.listing.get_or_init(|| Value::from_iter(self.entries.iter().map(describe)).to_string())
     }
 
     /// Each tool's description and TypeScript declaration, for a model to read.
@@ -136,6 +138,7 @@ impl Tool {
 impl Entry {
     fn declaration(&self) -> String {
         let Tool { freeform, input_schema, output_schema, .. } = &*self.tool;
+        let type_of = |schema: Option<&String>| type_of(schema.and_then(|json| callback::parse(json).ok()).as_ref());
         let input =
             if *freeform { "input: string".into() } else { format!("args: {}", type_of(input_schema.as_ref())) };
         let output = type_of(output_schema.as_ref());

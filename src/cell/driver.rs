@@ -168,7 +168,7 @@ impl Driver {
         let send = |answer| self.cell.state.lock().send(&ToWorker::Answer(answer));
         let backlog = match question {
             Question::Load(key) => send(self.draft.get(key)),
-            Question::AllTools => send(Some(&self.tools.listing())),
+            Question::AllTools => send(Some(self.tools.listing())),
             Question::Intl(request) => send(Some(&super::intl::forward(&*self.session.config.intl, request).await)),
         };
         if backlog > self.session.config.limits.heap_bytes {

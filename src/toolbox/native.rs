@@ -103,7 +103,10 @@ impl Native {
         if let Some(fields) = input.as_object_mut() {
             fields.retain(|name, value| value != "" || is_required(name));
         }
-        call.permit(self.definition.name, None).await?;
+        // A direct call has just come through the host.
+        if call.cell_id.is_some() {
+            call.permit(self.definition.name, None).await?;
+        }
         (self.run)(call, input).await
     }
 }
@@ -125,7 +128,7 @@ fn shorten(schema: &mut Schema) {
 pub fn for_cells(natives: &[Native], toolbox: &Weak<Toolbox>) -> impl Iterator<Item = Tool> {
     natives.iter().enumerate().map(|(index, Native { definition, .. })| Tool {
         description: definition.description.clone(),
-        input_schema: Some(definition.input_schema.clone()),
+        input_schema: Some(definition.input_schema.to_string()),
         ..Tool::new(definition.name, Arc::new(InCell { toolbox: toolbox.clone(), index }))
     })
 }

@@ -25,6 +25,8 @@ extern "C" fn cpu_frequency() -> f64 {
 
 pub struct V8 {
     prelude: Global<v8::UnboundScript>,
+    /// The one that the prelude was compiled in, which no script has seen.
+    first_context: Option<Global<v8::Context>>,
     isolate: v8::OwnedIsolate,
 }
 
@@ -37,7 +39,7 @@ impl Engine for V8 {
         let mut isolate = heap::limited_isolate(heap_bytes);
         isolate.set_microtasks_policy(v8::MicrotasksPolicy::Explicit);
         isolate.set_host_import_module_dynamically_callback(refuse_dynamic_import);
-        let prelude = {
+        let (prelude, first_context) = {
             v8::scope!(let scope, &mut isolate);
             let context = v8::Context::new(scope, Default::default());
             let scope = &mut v8::ContextScope::new(scope, context);
@@ -50,15 +52,16 @@ impl Engine for V8 {
                 CompileOptions::NoCompileOptions,
                 NoCacheReason::NoReason,
             );
-            Global::new(scope, prelude.expect("the prelude compiles"))
+            (Global::new(scope, prelude.expect("the prelude compiles")), Some(Global::new(scope, context)))
         };
-        Self { prelude, isolate }
+        Self { prelude, first_context, isolate }
     }
 
     fn with_realm(&mut self, cell: impl FnOnce(&mut dyn Realm)) {
         heap::collect_if_cluttered(&mut self.isolate);
         v8::scope!(let scope, &mut self.isolate);
-        let context = v8::Context::new(scope, Default::default());
+        let first = self.first_context.take().map(|context| Local::new(scope, context));
+        let context = first.unwrap_or_else(|| v8::Context::new(scope, Default::default()));
         let scope = &mut v8::ContextScope::new(scope, context);
         let (deliver, fail) = install_prelude(scope, &self.prelude).expect("the prelude runs");
         cell(&mut V8Realm { scope, deliver, fail, module: None });
