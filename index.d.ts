@@ -173,7 +173,7 @@ export interface ParsedCommand {
     /** As it was written, with its assignments and redirections. Of a wrapped command, its words. */
     source: string;
   }[];
-  /** The line does not parse, or runs something that is only known at run time. Judge it as a whole. */
+  /** The line does not parse, or what it runs is only known at run time, as with `$CMD` or after `PATH=…;`. Judge it as a whole. */
   opaque: boolean;
 }
 
@@ -205,6 +205,8 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
   reads?: string[];
   /** Of a command's `paths`: those after `>`. */
   writes?: string[];
+  /** The line names over 1,024 paths, so these lists are not whole. */
+  hasMorePaths?: boolean;
   /** The command can be sent text that this request does not show. */
   openInput?: boolean;
   command?: string;
@@ -648,7 +650,7 @@ export declare class Toolbox {
   setTools(tools: Tools): void
   /** Answers a model's call. Its mistakes and the user's refusals come back as a reply with `isError`. */
   call(name: string, input: unknown, options: OwnerOptions & CellCallOptions): Promise<ModelReply>
-  /** Runs a script to its end, for a program instead of a model: it does not yield, and its output is not cut. */
+  /** Runs a script to its end, for a program instead of a model: it does not yield, and keeps 128 MiB of text. */
   run(source: string, options: Pick<OwnerOptions, 'owner'> & Omit<CellCallOptions, 'interrupt'>): Promise<CellResponse>
   /**
    * The user has spoken. This forgets what was approved for the last turn, and undoes an `abort`.
@@ -878,8 +880,11 @@ export interface ExecSettings {
   allowOutsideWorkspacePaths?: boolean
   /** Wait 2 s for a process that keeps a command's output open, and then report an error. */
   strictCapture?: boolean
-  /** Replaces the guard against dangerous commands. It returns a reason to refuse one. `false` turns it off. */
-  guard?: false | ((command: ParsedCommand & { line: string }) => MaybePromise<string | undefined>)
+  /**
+   * Replaces the guard against dangerous commands. It returns a reason to refuse one, and `danger` is the default
+   * guard's reason. `false` turns it off.
+   */
+  guard?: false | ((command: ParsedCommand & { line: string; danger: string | null }) => MaybePromise<string | undefined>)
   /** How many polled commands may run at once, and how many background ones. Default: 64. */
   maxHandles?: number
   /** How long an unread final result is kept. Default: 300,000. */

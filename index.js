@@ -2,8 +2,9 @@
 // Loads the addon: the one that a build has put beside this file, or else the one in this platform's package.
 
 const PLATFORMS = ["linux-x64-gnu", "linux-arm64-gnu", "darwin-arm64", "darwin-x64"];
-const NEEDS = "On Linux it needs glibc 2.35 or later, which Alpine does not have.";
-const platform = `${process.platform}-${process.arch}${process.platform === "linux" ? "-gnu" : ""}`;
+const isLinux = process.platform === "linux";
+const NEEDS = isLinux ? " It needs glibc 2.35 or later, which Alpine does not have." : "";
+const platform = `${process.platform}-${process.arch}${isLinux ? "-gnu" : ""}`;
 
 /** @type {(code: string, message: string, cause?: unknown) => Error} */
 const failure = (code, message, cause) => Object.assign(new Error(`agent-tack ${message}`, { cause }), { code });
@@ -19,7 +20,7 @@ function find() {
     return require.resolve(`agent-tack-${platform}`);
   } catch (cause) {
     const advice = "Install agent-tack again, with optional dependencies. In a clone, run `npm run build`.";
-    throw failure("missing_binary", `lacks its package agent-tack-${platform}. ${advice} ${NEEDS}`, cause);
+    throw failure("missing_binary", `lacks its package agent-tack-${platform}. ${advice}${NEEDS}`, cause);
   }
 }
 
@@ -28,7 +29,7 @@ function load() {
   try {
     return require(path);
   } catch (cause) {
-    throw failure("missing_binary", `cannot load ${path}: ${Object(cause).message}. Install it again. ${NEEDS}`, cause);
+    throw failure("missing_binary", `cannot load ${path}: ${Object(cause).message}. Install it again.${NEEDS}`, cause);
   }
 }
 

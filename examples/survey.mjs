@@ -11,7 +11,8 @@ const folder = argument
 const source = await readFile(new URL("survey.cell.js", import.meta.url), "utf8");
 
 async function survey() {
-  const toolbox = new Toolbox({ workspace: folder, sandbox: "read-only" });
+  // Where commands cannot be confined, as on macOS, each needs approval. This script is our own.
+  const toolbox = new Toolbox({ workspace: folder, sandbox: "read-only", approve: ({ kind }) => kind === "command" });
   const { items, errorText } = await toolbox.run(source, { owner: "survey" }).finally(() => toolbox.close());
   if (errorText) throw new Error(errorText);
   return items;

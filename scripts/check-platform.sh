@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Type-checks the code for another platform, on Linux: check-platform.sh [aarch64-apple-darwin | aarch64-unknown-linux-gnu]
+# Type-checks the code for another platform, on Linux: check-platform.sh [aarch64-apple-darwin | x86_64-apple-darwin | aarch64-unknown-linux-gnu]
 # It needs micromamba, and installs conda-forge's Rust, that target's library and zig (for the C dependencies) in target/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -13,7 +13,7 @@ zig_target="$(sed 's/apple-darwin/macos/; s/unknown-//' <<<"$target")"
 cat >"$tools/bin/cross-cc" <<SCRIPT
 #!/usr/bin/env bash
 flags=()
-for flag; do [[ "\$flag" == --target=* || "\$flag" == -arch || "\$flag" == arm64 ]] || flags+=("\$flag"); done
+for flag; do [[ "\$flag" == --target=* || "\$flag" == -arch || "\$flag" =~ ^(arm64|x86_64)$ ]] || flags+=("\$flag"); done
 exec zig cc -target $zig_target "\${flags[@]}"
 SCRIPT
 chmod +x "$tools/bin/cross-cc"

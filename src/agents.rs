@@ -23,8 +23,9 @@ use tokio_util::sync::CancellationToken;
 pub use config::{Callbacks, Config, Host, OnThread, Profile};
 pub use hooks::{Hook, Hooks};
 pub use mail::{Delivery, Mail, Waker};
+pub use roles::DEFAULT_ROLE;
 pub use spawn::{Slot, SpawnRequest};
-pub use tree::{Info, ROOT, Status};
+pub use tree::{Info, ROOT, Status, is_below};
 
 use crate::error::{Code, Result};
 use crate::watched::Watched;
@@ -49,6 +50,8 @@ pub struct Waited {
     #[serde(flatten)]
     pub mail: Mail,
     pub timed_out: bool,
+    #[serde(skip)]
+    pub has_more_mail: bool,
 }
 
 impl Agents {
@@ -92,7 +95,14 @@ impl Agents {
     }
 
     /// Waits until a target is final, or mail arrives. By default the targets are the caller's children that are at work.
-    pub async fn wait(self: &Arc<Self>, from: &str, targets: &[String], time: Option<Duration>) -> Result<Waited> {
+    /// Mail past `max_bytes` is left for the next wait.
+    pub async fn wait(
+        self: &Arc<Self>,
+        from: &str,
+        targets: &[String],
+        time: Option<Duration>,
+        max_bytes: usize,
+    ) -> Result<Waited> {
         let (caller, turn, shown, awaited) = {
             let tree = &mut *self.tree.lock();
             let caller = tree.find(ROOT, from)?;
@@ -114,8 +124,9 @@ impl Agents {
         let mut tree = self.tree.lock();
         let agents = shown.iter().filter_map(|path| Some(tree.agents.get(path)?.info())).collect();
         // A turn that has been stopped cannot read mail, so that is left for the next.
-        let mail = if turn.is_cancelled() { Mail::default() } else { tree.take_mail(&caller) };
-        Ok(Waited { agents, mail, timed_out })
+        let mail = if turn.is_cancelled() { Mail::default() } else { tree.take_some_mail(&caller, max_bytes) };
+        let has_more_mail = tree.agents.get(&caller).is_some_and(|agent| !agent.mailbox.is_empty());
+        Ok(Waited { agents, mail, timed_out, has_more_mail })
     }
 
     /// For a host that can put an agent's mail into its next model request.

@@ -6,14 +6,16 @@
 mod agents;
 mod bridge;
 mod callback;
-mod camel;
 mod cell;
 mod cell_results;
+mod cell_settings;
 mod cell_types;
 mod exec;
+mod exec_settings;
 mod exec_types;
 mod gate;
 mod jobs;
+mod json;
 mod options;
 mod promise;
 mod toolbox;

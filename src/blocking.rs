@@ -38,6 +38,11 @@ where
     }
 }
 
+/// For work that is usually too short to be worth a thread's wake-up.
+pub async fn blocking_if<T: Send + 'static>(is_long: bool, work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+    if is_long { spawn_blocking(work).await } else { Ok(work()) }
+}
+
 fn queue(task: Box<dyn FnOnce() + Send>) -> io::Result<()> {
     let mut pool = POOL.lock();
     if pool.idle <= pool.queue.len() && pool.threads < MAX_THREADS {

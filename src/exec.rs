@@ -21,7 +21,7 @@ mod tree;
 mod unread;
 mod wire;
 
-pub use artifacts::ArtifactConfig;
+pub use artifacts::{ArtifactConfig, DEFAULT_PAGE_BYTES};
 pub use background::{BackgroundRequest, Snapshot};
 pub use command::{Command, Stop};
 pub use foreground::{BashRequest, BashResult, Stdin};

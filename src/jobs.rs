@@ -60,6 +60,8 @@ pub struct Jobs {
     path: PathBuf,
     /// `None` once it is closed.
     store: Arc<Mutex<Option<Store>>>,
+    /// Calls wait here for the store, and not on threads that everything else needs too.
+    store_queue: Arc<tokio::sync::Mutex<()>>,
     leases: Arc<Leases>,
     reports: reports::Reports,
     /// The jobs that run in this process.
@@ -80,6 +82,7 @@ impl Jobs {
             Ok(Arc::new(Self {
                 path,
                 store,
+                store_queue: Arc::default(),
                 leases,
                 reports: Default::default(),
                 runs: Mutex::default(),
@@ -93,7 +96,7 @@ impl Jobs {
     /// Checks and stores the whole input, and starts the job. No worker starts unless all of it is sound.
     pub async fn start(self: &Arc<Self>, request: JobRequest, crew: Crew) -> Result<(Job, Run)> {
         self.check_open()?;
-        crew.worker.capacity()?;
+        crew.worker.check_has_room()?;
         let (jobs, cancel) = (self.clone(), crew.cancel.clone());
         let import = move || input::import(request, &jobs, || cancel.is_cancelled() || jobs.closing.is_cancelled());
         let id = spawn_blocking(import).await??;
@@ -103,7 +106,7 @@ impl Jobs {
     /// Goes on with a job that was interrupted or cancelled, or joins one that another process is running.
     pub async fn resume(self: &Arc<Self>, id: &str, crew: Crew) -> Result<(Job, Run)> {
         self.check_open()?;
-        crew.worker.capacity()?;
+        crew.worker.check_has_room()?;
         let _starting = self.starting.lock().await;
         if self.runs.lock().contains_key(id) {
             return Err(Code::InvalidArguments
@@ -153,10 +156,11 @@ impl Jobs {
         self.with_store(move |store| store.job(&id, &leases)).await
     }
 
-    /// Newest first.
-    pub async fn list(&self) -> Result<Vec<Job>> {
+    /// Newest first, of one workspace or of all.
+    pub async fn list(&self, workspace: Option<String>, limit: u32) -> Result<Vec<Job>> {
         let leases = self.leases.clone();
-        self.with_store(move |store| store.ids()?.iter().map(|id| store.job(id, &leases)).collect()).await
+        self.with_store(move |store| store.ids(workspace, limit)?.iter().map(|id| store.job(id, &leases)).collect())
+            .await
     }
 
     pub async fn items(&self, id: &str, offset: u64, limit: u64) -> Result<Vec<Item>> {
@@ -213,8 +217,8 @@ impl Jobs {
         &self,
         work: impl FnOnce(&mut Store) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let store = self.store.clone();
-        spawn_blocking(move || work(store.lock().as_mut().ok_or_else(closed)?)).await?
+        let (store, turn) = (self.store.clone(), self.store_queue.clone().lock_owned().await);
+        spawn_blocking(move || (store.lock().as_mut().ok_or_else(closed).and_then(work), turn).0).await?
     }
 }
 

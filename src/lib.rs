@@ -8,6 +8,7 @@ mod bindings;
 mod blocking;
 mod callback;
 mod cell;
+mod eager;
 mod error;
 mod exec;
 mod frame;

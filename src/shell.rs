@@ -7,6 +7,7 @@ mod words;
 mod wrappers;
 
 use std::cell::RefCell;
+use std::io;
 use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
@@ -97,6 +98,12 @@ pub fn parse(script: &str) -> Line {
     splitter.line
 }
 
+/// Runs `work`, which parses `line`. A long line can take the parser long enough to hold up every other task.
+pub async fn off_thread<T: Send + 'static>(line: &str, work: impl FnOnce(&str) -> T + Send + 'static) -> io::Result<T> {
+    let line = line.to_owned();
+    crate::blocking::blocking_if(line.len() > 512, move || work(&line)).await
+}
+
 struct Splitter {
     line: Line,
     bytes: usize,
@@ -148,7 +155,10 @@ impl Splitter {
                     let redirection = |target| Redirection { file: Word::of(target, script), writes, folder };
                     self.line.redirections.extend(target.map(redirection));
                 }
-                _ => self.line.opaque |= !trailing.is_empty() || hides_a_command(node, script),
+                _ => {
+                    self.line.opaque |=
+                        !trailing.is_empty() || hides_a_command(node, script) || steers_commands(node, script)
+                }
             }
             unvisited.extend(children.into_iter().rev());
         }
@@ -259,6 +269,20 @@ fn hides_a_command(node: Node, script: &str) -> bool {
         "word" | "string_content" | "regex" | "extglob_pattern" => has_substitution(text),
         _ => false,
     }
+}
+
+/// Whether this changes what later commands run, as in `PATH=. ; ls`. An assignment within a command shows in its source.
+fn steers_commands(node: Node, script: &str) -> bool {
+    const NAMES: [&str; 9] = ["PATH", "HOME", "CDPATH", "ENV", "SHELL", "PAGER", "EDITOR", "VISUAL", "NODE_OPTIONS"];
+    const PREFIXES: [&str; 5] = ["BASH_", "LD_", "DYLD_", "GIT_", "PYTHON"];
+    let variable = match node.kind() {
+        "variable_assignment" => node.child_by_field_name("name"),
+        "for_statement" => node.child_by_field_name("variable"),
+        _ => return false,
+    };
+    let name = variable.and_then(|variable| script[variable.byte_range()].split('[').next()).unwrap_or_default();
+    (NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
+        && node.parent().is_none_or(|parent| !matches!(parent.kind(), "command" | "declaration_command"))
 }
 
 fn has_substitution(text: &str) -> bool {

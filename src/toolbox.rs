@@ -1,10 +1,12 @@
 //! The tools that a model sees, each defined once: its description, its input, and the text of its reply.
 
 pub mod agents;
+mod call;
 pub mod cell;
 mod commands;
 mod conversation;
 mod files;
+mod in_cell;
 mod jobs;
 mod native;
 mod notices;
@@ -15,6 +17,7 @@ mod reply;
 
 use std::sync::{Arc, Weak};
 
+use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -29,11 +32,13 @@ pub use reply::{Reply, ReplyLimit};
 use crate::agents::{Callbacks, Config};
 use crate::callback::Callback;
 use crate::cell::{Catalog, Response, SessionConfig, Tool};
+use crate::eager::eagerly;
 use crate::error::{Code, Result};
 use crate::exec;
 use crate::jobs::Jobs;
 use crate::workspace::Workspace;
-use native::{Call, Native};
+use call::Call;
+use native::Native;
 use offer::Offer;
 use owners::Owners;
 
@@ -89,7 +94,7 @@ impl Toolbox {
 
     /// Gives later scripts the native tools and `own`, which are the host's.
     pub fn set_tools(self: &Arc<Self>, own: Vec<Tool>) -> Result<()> {
-        let catalog = Catalog::new(native::for_cells(&self.natives, &Arc::downgrade(self)).chain(own))?;
+        let catalog = Catalog::new(in_cell::for_cells(&self.natives, &Arc::downgrade(self)).chain(own))?;
         *self.catalog.lock() = Arc::new(catalog);
         Ok(())
     }
@@ -103,10 +108,10 @@ impl Toolbox {
     ) -> Result<impl Future<Output = Reply> + use<>> {
         self.check_open(owner)?;
         let (toolbox, conversation) = (self.clone(), self.offer.check(&name).and_then(|()| self.conversation(owner)));
-        let limit = origin.reply_limit;
+        let (limit, is_script) = (origin.reply_limit, name == "exec");
         let answer = async move {
             let conversation = conversation?;
-            let _shown = conversation.show_progress(&origin, input["session_id"].as_str());
+            let _shown = conversation.show_progress(&origin, &input);
             let Some(tool) = toolbox.natives.iter().find(|tool| tool.definition.name == name) else {
                 let tools = toolbox.catalog.lock().clone();
                 return conversation.on_cells(tools, origin, |caller| caller.call(&name, input)).await.map(cell::reply);
@@ -122,6 +127,8 @@ impl Toolbox {
             };
             tool.run(call, input).await.map(Reply::from)
         };
+        // A script exists once this returns, so that an abort which follows finds it.
+        let answer = if is_script { eagerly(answer).left_future() } else { answer.right_future() };
         Ok(async move { answer.await.unwrap_or_else(Reply::from).within(limit) })
     }
 
@@ -132,10 +139,10 @@ impl Toolbox {
         origin: Origin,
     ) -> Result<impl Future<Output = Result<Response>> + use<>> {
         let (toolbox, conversation) = (self.clone(), self.conversation(owner)?);
-        Ok(async move {
+        Ok(eagerly(async move {
             let tools = toolbox.catalog.lock().clone();
             conversation.on_cells(tools, origin, |caller| caller.run(source)).await
-        })
+        }))
     }
 
     /// Running jobs are left to be resumed.

@@ -147,6 +147,11 @@ impl Workspace {
         for environment in &self.environments {
             environment.close().await;
         }
+        self.clear_scratch().await;
+    }
+
+    /// Dropping the workspace would do this too, but on a thread that must not block.
+    pub async fn clear_scratch(&self) {
         if let Some(scratch) = self.scratch.get().map(|scratch| scratch.path().to_owned()) {
             let _ = crate::blocking::spawn_blocking(|| std::fs::remove_dir_all(scratch)).await;
         }

@@ -34,12 +34,23 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 20
-      - run: rustup toolchain install stable --profile minimal && rustup default stable
+      - if: github.ref_type == 'tag'
+        name: Check that the tag names this version
+        run: node -e 'assert.equal("v" + require("./package.json").version, process.env.GITHUB_REF_NAME)'
+      - run: rustup toolchain install stable --profile minimal --component clippy,rustfmt && rustup default stable
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install -y openssh-server
-      - run: npm test
+      - run: npm run build
       - name: Check that V8 is built in
         run: node -e 'assert.equal(require("./").engines()[0], "v8")'
+      - run: npm test
+      - if: matrix.platform == 'linux-x64-gnu'
+        name: Lint
+        run: |
+          git diff --exit-code index.d.ts
+          cargo fmt --check
+          cargo clippy --locked --all-targets --all-features -- -D warnings
+          npm run lint
       - run: npm run test:install
       - run: npm run pack -- tarballs
       # Tarballs, because an artifact's own files lose their run bit.
@@ -66,7 +77,13 @@ jobs:
           registry="$(npm config get registry)"
           npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
           version="${GITHUB_REF_NAME#v}"
+          if [[ "$version" == *-* ]]; then tag=next; else tag=latest; fi
+          # A second run goes on where the first one failed.
+          publish() {
+            [ "$(npm view "$2@$version" version 2>/dev/null)" = "$version" ] ||
+              npm publish "./$1/$2-$version.tgz" --provenance --access public --tag "$tag"
+          }
           for platform in linux-x64-gnu linux-arm64-gnu darwin-arm64 darwin-x64; do
-            npm publish "./$platform/agent-tack-$platform-$version.tgz" --provenance --access public
+            publish "$platform" "agent-tack-$platform"
           done
-          npm publish "./linux-x64-gnu/agent-tack-$version.tgz" --provenance --access public
+          publish linux-x64-gnu agent-tack

@@ -198,10 +198,10 @@ cellTest("stepping ignores the yield time, and completes a script that can", asy
 cellTest("a pending cell is frozen, and each step lists only its own calls", async ({ open }) => {
   let calls = 0;
   const cells = open({ tools: { hang: () => (calls++, never()) } });
-  const source = "setTimeout(() => tools.hang(), 20); await Promise.all([tools.hang(), tools.hang()])";
+  const source = "setTimeout(() => tools.hang(), 300); await Promise.all([tools.hang(), tools.hang()])";
   assert.deepEqual(step(await cells.executeToPending({ source })), ["pending", ["tool-1", "tool-2"]]);
   // The timer falls due meanwhile, and must not fire.
-  await sleep(60);
+  await sleep(400);
   assert.deepEqual([calls, cells.list()[0].status], [2, "pending"]);
   assert.deepEqual(step(await cells.waitToPending({ cellId: "1" })), ["pending", ["tool-3"]]);
   assert.deepEqual(step(await cells.waitToPending({ cellId: "1" })), ["pending", []]);

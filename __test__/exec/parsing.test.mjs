@@ -67,7 +67,11 @@ for (const [line, expected] of [
     "a | xargs --replace=ls sh -c ls",
     "eval <&- a",
     `${"eval ".repeat(30)}a`,
+    "PATH=.; a",
+    "X=1 LD_PRELOAD=x; a",
+    "for PATH in .; do a; done",
   ].map((line) => [line, "opaque"]),
+  ["x=1; PATH=. a; export HOME=b", ["a", "export HOME=b"]],
 ]) {
   test(`splits ${JSON.stringify(line.slice(0, 70))}`, () => assert.deepEqual(split(line), expected));
 }
@@ -190,6 +194,12 @@ execTest("the host can replace the guard or turn it off", async (context) => {
   for (const lenient of [exec, withStubShell(context, { guard: false })]) {
     assert.equal((await lenient.bash({ command: "reboot" })).content, "stub got reboot");
   }
+});
+
+execTest("a guard of one's own is told what the default would say", async (context) => {
+  const exec = withStubShell(context, { guard: ({ danger }) => danger ?? undefined });
+  assertError(await exec.bash({ command: "reboot" }), "dangerous_command", /would stop the machine/);
+  assert.equal((await exec.bash({ command: "ls" })).content, "stub got ls");
 });
 
 test("each command also comes as it was written", () => {

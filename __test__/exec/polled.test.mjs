@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { chmodSync, closeSync, existsSync, mkdirSync, openSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ExecSessions } from "../../index.js";
-import { allGone, completed, execTest, pidsIn } from "../support/exec.mjs";
+import { allGone, completed, execTest, pidsIn, untilExists } from "../support/exec.mjs";
 import { eventually, isAlive, isLinux, temporaryFolder } from "../support/processes.mjs";
 
 const AT_ONCE = { yieldTimeMs: 0 };
@@ -217,7 +217,8 @@ execTest("input for a command without stdin is an error that costs nothing", asy
 });
 
 execTest("input after the exit is a poll, and a broken pipe before it is an error", async ({ exec, run }) => {
-  const first = await run("echo $$; sleep 0.05; echo late", { waitFor: "\n" });
+  const first = await run(`echo $$; ${untilExists("go")}; echo late`, { waitFor: "\n" });
+  await run("touch go");
   await allGone(pidsIn(first.output));
   assert.deepEqual(
     await eventually(() => exec.writeStdin({ sessionId: first.sessionId, chars: "x" }).catch(() => {})),
@@ -362,4 +363,10 @@ execTest("cancelling a poll leaves the command running and its output unread", a
   const signal = AbortSignal.timeout(100);
   await assert.rejects(exec.writeStdin({ sessionId, chars: "kept", yieldTimeMs: 50_000, signal }), { code: "aborted" });
   assert.equal((await exec.writeStdin({ sessionId, waitFor: "kept" })).output, "kept");
+});
+
+execTest("a RegExp keeps its meaning around backslashes and angle brackets", async ({ run }) => {
+  const waitFor = new RegExp(String.raw`\<C:\\>`);
+  const { status, output } = await run(String.raw`printf '%s' '<C:\>'; sleep 10`, { waitFor, yieldTimeMs: 30_000 });
+  assert.deepEqual([status, output], ["running", String.raw`<C:\>`]);
 });

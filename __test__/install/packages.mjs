@@ -26,7 +26,10 @@ async function install(args, env) {
   const folder = temporaryFolder();
   write(join(folder, "package.json"), "{}");
   write(join(folder, "main.mjs"), `import { Toolbox } from "agent-tack";${PROGRAM}`);
-  write(join(folder, "main.cjs"), `const { Toolbox } = require("agent-tack");${PROGRAM}`);
+  write(
+    join(folder, "main.cjs"),
+    `const { Toolbox } = require("agent-tack"); require("agent-tack/server").createPlugin("own");${PROGRAM}`,
+  );
   await run(folder, "npm", ["install", "--no-audit", "--no-fund", ...args], env);
   return folder;
 }

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { allGone } from "../support/exec.mjs";
-import { descendants, eventually, isAlive, latch } from "../support/processes.mjs";
+import { descendants, eventually, isAlive, isLinux, latch } from "../support/processes.mjs";
 import { textOf } from "./support/model.mjs";
 import { write } from "./support/opencode.mjs";
 import { call, cell, onEachVersion, printed, sh, wakeUp, wakeUps } from "./support/suite.mjs";
@@ -139,7 +139,9 @@ onEachVersion({ options: { agents: { roles } } }, (test) => {
   test("SIGKILL of opencode leaves no process, and its job is resumed", async (opencode, session) => {
     const job = twentyRows(opencode, "killed");
     await session.run([
-      sh("setsid sleep 50 & (sleep 50 &); echo ready; sleep 50", { wait_for: "ready" }),
+      sh(`${isLinux ? "setsid sleep 50 & (sleep 50 &);" : "sleep 50 & sleep 50 &"} echo ready; sleep 50`, {
+        wait_for: "ready",
+      }),
       sh("python3 -c 'import time; print(1); time.sleep(50)'", { tty: true, wait_for: "1" }),
       cell(`await yield_control(); await new Promise((end) => setTimeout(end, 50000))`),
       job.step({ background: true }),

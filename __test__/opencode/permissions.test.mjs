@@ -1,16 +1,26 @@
 import assert from "node:assert/strict";
 import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { canConfine } from "../support/confinement.mjs";
 import { eventually } from "../support/processes.mjs";
 import { write } from "./support/opencode.mjs";
-import { call, cell, onEachVersion, printed, rule, sh } from "./support/suite.mjs";
+import { call, cell, onEachVersion, printed, rule, sh, untilExists } from "./support/suite.mjs";
 
 const permission = {
   bash: { "*": "allow", "touch *": "deny", "printf asked*": "ask" },
   read: { "secret/*": "deny", "secret/public.txt": "allow" },
   edit: { "locked/*": "deny" },
   external_directory: "deny",
+  unchecked_command: { "sort*": "allow" },
+  task: { "*": "allow", reviewer: "deny" },
 };
+const NEEDLES = ["secret/key.txt", "secret/public.txt", "locked/old", "../outside.txt", "open.txt", ".env"];
+const files = {
+  ...Object.fromEntries(NEEDLES.map((file) => [file, `needle in ${file}\n`])),
+  ...Object.fromEntries(Array.from({ length: 1100 }, (_, index) => [`many/${index}`, ""])),
+  "one.csv": "name\na\n",
+};
+const options = { agents: { roles: { reviewer: { description: "Reviews." } } } };
 const agent = {
   listed: { permission: { bash: { "*": "deny", "echo *": "allow", "git status": "allow" } } },
   lax: { permission: { "*": "allow", bash: { "touch *": "deny" } } },
@@ -30,7 +40,7 @@ function assertDenied(outcomes, calls) {
   calls.forEach((denied, index) => assert.match(`${JSON.stringify(outcomes[index])}`, DENIED, JSON.stringify(denied)));
 }
 
-onEachVersion({ config: { permission, agent } }, (test) => {
+onEachVersion({ config: { permission, agent }, options, files }, (test) => {
   const commands = [
     "touch made",
     "echo a && touch made",
@@ -45,6 +55,10 @@ onEachVersion({ config: { permission, agent } }, (test) => {
     "cd locked; echo x > made",
     "(cd locked); bash -c 'cd locked'; cat ../outside.txt",
     "cat s*t/k?y.*",
+    "cat sec{r,}et/key.txt",
+    "cd s*t && cat key.txt",
+    "echo x > lock*/old",
+    `cat ${"open.txt ".repeat(300)} secret/key.txt`,
     `apply_patch <<'EOF'\n${add("locked/made")}\nEOF`,
   ].map((line) => sh(line));
   const denied = [
@@ -65,8 +79,6 @@ onEachVersion({ config: { permission, agent } }, (test) => {
     );
 
   test("rules hold for a direct call", async ({ project }, session) => {
-    for (const file of ["secret/key.txt", "secret/public.txt", "locked/old", "../outside.txt", "open.txt", ".env"])
-      write(join(project, file), `needle in ${file}\n`);
     const [allowed, ...refused] = await session.run([
       sh("echo a | cat && cd locked && cat ../op*.txt 2>/dev/null"),
       ...commands,
@@ -78,9 +90,10 @@ onEachVersion({ config: { permission, agent } }, (test) => {
 
   test("rules hold in a cell, also after its call has returned", async ({ project }, session) => {
     const later = cell(
-      `await yield_control(); await new Promise((go) => setTimeout(go, 200)); ${tryAll(denied).input.source}`,
+      `await yield_control(); await tools.exec_command({ cmd: "${untilExists("returned")}" }); ${tryAll(denied).input.source}`,
     );
-    const [now, , late] = await session.run([tryAll(denied), later, call("wait", { cell_id: "2" })]);
+    const wait = () => (write(join(project, "returned"), ""), call("wait", { cell_id: "2" }));
+    const [now, , late] = await session.run([tryAll(denied), later, wait]);
     for (const result of [now, late]) assertDenied(JSON.parse(printed(result)), denied);
     nothingMade(project);
   });
@@ -93,7 +106,6 @@ onEachVersion({ config: { permission, agent } }, (test) => {
       model.script(tryAll(calls)),
     ];
     const session = await opencode.session([rule(shell, "whoami*", "deny")]);
-    write(join(project, "one.csv"), "name\na\n");
     await session.run([
       call("spawn_agent", { message: child.tag }),
       call("wait_agent"),
@@ -118,6 +130,25 @@ onEachVersion({ config: { permission, agent } }, (test) => {
     assertDenied(JSON.parse(printed((await session.run([tryAll(calls)]))[0])), calls);
   });
 
+  test("a search through a link keeps the rules on the link's name", async ({ project }, session) => {
+    write(join(project, "vault/pin"), "pin 1234\n");
+    symlinkSync("vault/pin", join(project, "pin.env"));
+    symlinkSync("../vault", join(project, "secret/vault"));
+    const calls = ["vault", "pin.env", "secret/vault"].map((path) => call("grep", { pattern: "pin", path }));
+    const found = JSON.parse(printed((await session.run([tryAll(calls)]))[0]));
+    assert.deepEqual(
+      found.map(({ matches }) => matches.length),
+      [1, 0, 0],
+    );
+  });
+
+  test("a rule on a role holds for the root and for its children", async ({ model }, session) => {
+    const spawn = call("spawn_agent", { message: "Go", agent_type: "reviewer" });
+    const child = model.script(spawn);
+    const [own] = await session.run([spawn, call("spawn_agent", { message: child.tag }), call("wait_agent")]);
+    assertDenied([own, ...child.results()], [spawn, spawn]);
+  });
+
   test("a search passes over what may not simply be read", async (_, session) => {
     const [result] = await session.run([cell(`text(await tools.grep({ pattern: "needle" }))`)]);
     const { matches, note } = JSON.parse(printed(result));
@@ -139,6 +170,8 @@ onEachVersion({ config: { permission, agent } }, (test) => {
     ["a shell with open input", sh("bash", { interactive: true, yield_time_ms: 1 }), "build"],
     ["a terminal", sh("python3", { tty: true, yield_time_ms: 1 }), "lax"],
     ["a command that is only known when it runs", sh("$(echo true)"), "build"],
+    ["a line that changes where programs are found", sh("PATH=.:$PATH; echo a"), "build"],
+    ["a line with too many files to check", sh("cat many/*"), "build"],
   ]) {
     test(`${what} needs approval as a whole`, async (_, session) => {
       const turn = session.run([step], { agent });
@@ -148,6 +181,17 @@ onEachVersion({ config: { permission, agent } }, (test) => {
       assert.match(JSON.parse((await turn)[0]).status, /running|completed/);
     });
   }
+
+  test("a wildcard that allows an unchecked program does not cover the rest of its line", async (_, session) => {
+    const turn = session.run([sh("sort", { interactive: true, yield_time_ms: 1 }), sh("sort open.txt; $(echo true)")]);
+    const question = await session.question();
+    assert.deepEqual(question.patterns, ["(sort open.txt; $(echo true))"]);
+    await session.answer(question, "once");
+    assert.deepEqual(
+      (await turn).map((result) => JSON.parse(result).status),
+      ["running", "completed"],
+    );
+  });
 
   test("a rule can allow such a command by name", async (opencode) => {
     const session = await opencode.session([rule("unchecked_command", "cat", "allow")]);
@@ -222,37 +266,41 @@ onEachVersion({ config: { permission, agent } }, (test) => {
     assertDenied(JSON.parse(printed((await session.run([tryAll(calls)], { agent: "alone" }))[0])), calls);
   });
 
-  test("a parent in plan mode gets no child that writes", async ({ model, project, shell, subagent }, session) => {
-    const attempts = [
-      sh("cp open.txt made"),
-      cell(`await tools.apply_patch({ patch: ${JSON.stringify(add("made"))} })`),
-      call(shell, { command: "cp open.txt made" }),
-      call("write", { filePath: "made", path: "made", content: "x" }),
-      call(subagent, { description: "x", prompt: "x", agent: "general", subagent_type: "general" }),
-    ];
-    const grandchild = model.script(...attempts);
-    const child = model.script(
-      sh("cat open.txt > $TMPDIR/x; cat $TMPDIR/x"),
-      ...attempts,
-      call("spawn_agent", { message: grandchild.tag }),
-      call("wait_agent"),
-    );
-    await session.run([call("spawn_agent", { message: "Rest", task_name: "writer" }), call("wait_agent")], {
-      agent: "build",
-    });
-    const steps = [
-      call("spawn_agent", { message: child.tag, agent_type: "worker" }),
-      call("wait_agent"),
-      cell(`await tools.send_message({ target: "writer", message: "Write" })`),
-    ];
-    assert.match((await session.run(steps, { agent: "plan" }))[2], /You are read-only/);
-    assert.equal(JSON.parse(child.results()[0]).output, "needle in open.txt\n");
-    for (const results of [child.results().slice(1), grandchild.results()]) {
-      assert.match(JSON.parse(results[0]).output, /Permission denied/);
-      assert.match(results[1], /read-only agent/);
-      for (const result of results.slice(2, 5))
-        assert.match(result, /read-only agent|unavailable tool|No tool named|not available/);
-    }
-    nothingMade(project);
-  });
+  test(
+    "a parent in plan mode gets no child that writes",
+    async ({ model, project, shell, subagent }, session) => {
+      const attempts = [
+        sh("cp open.txt made"),
+        cell(`await tools.apply_patch({ patch: ${JSON.stringify(add("made"))} })`),
+        call(shell, { command: "cp open.txt made" }),
+        call("write", { filePath: "made", path: "made", content: "x" }),
+        call(subagent, { description: "x", prompt: "x", agent: "general", subagent_type: "general" }),
+      ];
+      const grandchild = model.script(...attempts);
+      const child = model.script(
+        sh("cat open.txt > $TMPDIR/x; cat $TMPDIR/x"),
+        ...attempts,
+        call("spawn_agent", { message: grandchild.tag }),
+        call("wait_agent"),
+      );
+      await session.run([call("spawn_agent", { message: "Rest", task_name: "writer" }), call("wait_agent")], {
+        agent: "build",
+      });
+      const steps = [
+        call("spawn_agent", { message: child.tag, agent_type: "worker" }),
+        call("wait_agent"),
+        cell(`await tools.send_message({ target: "writer", message: "Write" })`),
+      ];
+      assert.match((await session.run(steps, { agent: "plan" }))[2], /You are read-only/);
+      assert.equal(JSON.parse(child.results()[0]).output, "needle in open.txt\n");
+      for (const results of [child.results().slice(1), grandchild.results()]) {
+        assert.match(JSON.parse(results[0]).output, /Permission denied/);
+        assert.match(results[1], /read-only agent/);
+        for (const result of results.slice(2, 5))
+          assert.match(result, /read-only agent|unavailable tool|No tool named|not available/);
+      }
+      nothingMade(project);
+    },
+    { skip: !canConfine },
+  );
 });

@@ -2,12 +2,13 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { canConfine } from "../support/confinement.mjs";
 import { eventually, temporaryFolder } from "../support/processes.mjs";
 import { noSshd, startSshd } from "../support/ssh.mjs";
 import { VERSIONS } from "./support/api.mjs";
 import { serveOverHttp } from "./support/mcp-server.mjs";
 import { openOpencode, startOpencode, thisPackage, write } from "./support/opencode.mjs";
-import { call, cell, printed, sh, untilExists, wakeUp, wakeUps } from "./support/suite.mjs";
+import { call, cell, laterWakeUp, printed, sh, untilExists, wakeUp, wakeUps } from "./support/suite.mjs";
 
 /** A test with a server of its own. */
 function serverTest(name, version, settings, body) {
@@ -36,7 +37,8 @@ for (const version of Object.keys(VERSIONS)) {
     agents: { maxThreads: 1 },
     maxReplyLines: 50,
   };
-  const config = { permission: { external_directory: "allow" } };
+  const beyond_sandbox = canConfine ? "ask" : { pwd: "allow" };
+  const config = { permission: { external_directory: "allow", beyond_sandbox } };
   serverTest(
     "options choose tools, limits, a sandbox and environments",
     version,
@@ -47,7 +49,7 @@ for (const version of Object.keys(VERSIONS)) {
         call("read_file", { path: "lines" }),
         sh("pwd", { environment_id: "other" }),
         call("spawn_agent", { message: "Go" }),
-        sh("touch ../made"),
+        ...(canConfine ? [sh("touch ../made")] : []),
         sh("touch ../made", { escalate: "It has to." }),
       );
       const turn = session.prompt(script.tag);
@@ -133,12 +135,10 @@ serverTest(
 );
 
 serverTest("a wake-up waits while messages are undone", "1", {}, async (opencode, session) => {
-  const start = async (one, cmd) => JSON.parse((await one.run([sh(cmd, { yield_time_ms: 1 })]))[0]).session_id;
-  const id = await start(session, untilExists("go"));
+  const id = JSON.parse((await session.run([sh(untilExists("go"), { yield_time_ms: 1 })]))[0]).session_id;
   await session.undoAll();
   write(join(opencode.project, "go"), "");
-  // A wake-up that is due later has arrived, so this one would have too.
-  await wakeUp(opencode.model, await start(await opencode.session(), "sleep 0.5"));
+  await laterWakeUp(opencode);
   assert.deepEqual(wakeUps(opencode.model, id), []);
   await session.redo();
   assert.match(JSON.stringify((await wakeUp(opencode.model, id)).messages), /\[script 0]/);

@@ -5,10 +5,13 @@ import { fileURLToPath } from "node:url";
 import { allGone } from "../support/exec.mjs";
 import { eventually, isAlive } from "../support/processes.mjs";
 import { write } from "./support/opencode.mjs";
-import { call, cell, onEachVersion, printed, sh, untilExists, wakeUp, wakeUps } from "./support/suite.mjs";
+import { call, cell, laterWakeUp, onEachVersion, printed, sh, untilExists, wakeUp, wakeUps } from "./support/suite.mjs";
 
 const server = fileURLToPath(new URL("support/mcp-server.mjs", import.meta.url));
-const mcp = { "my-numbers": { type: "local", command: [process.execPath, server] } };
+const command = [process.execPath, server];
+// The names of those that are off start like those of other tools.
+const off = { type: "local", command, enabled: false };
+const mcp = { "my-numbers": { type: "local", command }, my: off, apply: off };
 const OURS = ["exec", "wait", "exec_command", "write_stdin", "spawn_agent", "wait_agent", "spawn_agents_on_csv"];
 const handle = ({ results }) => JSON.parse(results[0]).session_id;
 
@@ -40,6 +43,20 @@ onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, 
     });
     assert.equal(printed(listed), "Does add.");
     assert.match(printed(failures), /^No such number\.\n.*(rule|denied)/i);
+  });
+
+  test("MCP tools follow the rules in a child, and a read-only one has none", async ({ model }, session) => {
+    const attempts = cell(`for (const name of ["add", "secret"])
+      text(await tools["my_numbers_" + name]({ a: 1, b: 2 }).then((sum) => sum.content[0].text, String))`);
+    const [writer, reader] = [model.script(attempts), model.script(attempts)];
+    await session.run([
+      call("spawn_agent", { message: writer.tag }),
+      call("wait_agent"),
+      call("spawn_agent", { message: reader.tag, agent_type: "explorer" }),
+      call("wait_agent"),
+    ]);
+    assert.match(printed(writer.results()[0]), /^3\n.*(rule|denied)/i);
+    assert.match(printed(reader.results()[0]), /^(.*read-only agent cannot call MCP tools\.\n?){2}$/);
   });
 
   test("an image arrives as an attachment", async ({ model }, session) => {
@@ -133,9 +150,7 @@ onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, 
     const { output, session_id: id } = JSON.parse(script.results()[0]);
     write(join(project, "late"), "");
     await allGone([Number(output)]);
-    // A wake-up that is due later has arrived, so this one would have too.
-    const [other] = await (await opencode.session()).run([sh("sleep 0.5", { yield_time_ms: 1 })]);
-    await wakeUp(model, JSON.parse(other).session_id);
+    await laterWakeUp(opencode);
     assert.deepEqual(wakeUps(model, id), []);
     await session.run([]);
     await wakeUp(model, id);

@@ -44,3 +44,6 @@ export const ESCAPERS = `
   (trap '' TERM INT HUP; exec sleep 30) & echo $!
   until [ -s setsid.pid ] && [ -s orphan.pid ]; do sleep 0.01; done
   cat setsid.pid orphan.pid; rm setsid.pid orphan.pid; echo $$ ready`;
+
+/** Ends by itself, or as soon as `file` exists. */
+export const untilExists = (file) => `for i in $(seq 1500); do [ -e ${file} ] && break; sleep 0.02; done`;

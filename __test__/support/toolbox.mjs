@@ -1,6 +1,7 @@
 import { test } from "node:test";
 import { Toolbox } from "../../index.js";
 import { texts } from "./cells.mjs";
+import { approveUnconfinable, canConfine } from "./confinement.mjs";
 import { temporaryFolder } from "./processes.mjs";
 
 /** `open(options)` gives a toolbox on `folder`, with `ask(name, input)` for a reply's text and `script(source)` for a cell's. */
@@ -8,7 +9,8 @@ export function toolboxTest(name, body) {
   test(name, { timeout: 60_000 }, async () => {
     const [folder, stateDir, all] = [temporaryFolder(), temporaryFolder(), []];
     function open(options) {
-      const box = all[all.push(new Toolbox({ workspace: folder, stateDir, ...options })) - 1];
+      const approve = canConfine || typeof options?.workspace === "object" ? undefined : approveUnconfinable;
+      const box = all[all.push(new Toolbox({ workspace: folder, stateDir, approve, ...options })) - 1];
       async function ask(tool, input, more) {
         const reply = await box.call(tool, input, { owner: "one", ...more });
         return (reply.isError ? "ERROR " : "") + texts(reply).join("\n");

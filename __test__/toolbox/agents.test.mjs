@@ -3,8 +3,9 @@ import { existsSync, mkdirSync, readFileSync, readdirSync, rmSync, symlinkSync, 
 import { join } from "node:path";
 import { AgentJobs, PromptGate } from "../../index.js";
 import { scriptedHost } from "../support/agents.mjs";
-import { allGone } from "../support/exec.mjs";
-import { eventually, isLinux, temporaryFolder } from "../support/processes.mjs";
+import { canConfine } from "../support/confinement.mjs";
+import { allGone, untilExists } from "../support/exec.mjs";
+import { eventually, startHost, temporaryFolder } from "../support/processes.mjs";
 import { patchTo, toolboxTest } from "../support/toolbox.mjs";
 
 /** A toolbox whose model is the test. `sent` gets the wake-ups, and `json` parses a reply. */
@@ -60,13 +61,36 @@ teamTest("a child's thread is an owner in its root's tree", async ({ json, ask, 
   assert.match((await json("wait_agent", { targets: ["a"] })).agents[0].text, /^Done/);
 });
 
-teamTest("closing a child ends its commands, and its late calls are refused", async ({ json, ask, turn }) => {
+teamTest("closing a child ends its commands, and its late calls are refused", async ({ json, ask, turn, box }) => {
   await json("spawn_agent", { message: "Go", task_name: "a" });
   const child = as(await turn(0));
   const { output } = await json("exec_command", { cmd: "echo $$; sleep 30", wait_for: "\\d" }, child);
   assert.equal((await json("close_agent", { target: "a" })).status, "running");
   await allGone([Number(output)]);
   assert.match(await ask("exec_command", { cmd: "true" }, child), /^ERROR .*has been closed/);
+  await box.delete(child.owner);
+  assert.match(await ask("exec_command", { cmd: "true" }, child), /^ERROR .*has been closed/);
+});
+
+teamTest("mail that does not fit one reply waits for the next", async ({ json, turn, state }) => {
+  state.isBusy = true;
+  const answers = ["a", "b", "c", "d"].map((letter) => `${letter}"`.repeat(4000));
+  for (const [index, answer] of answers.entries()) {
+    await json("spawn_agent", { message: "Go" });
+    (await turn(index)).answer(answer);
+  }
+  await eventually(async () =>
+    (await json("list_agents", {})).agents.slice(1).every(({ status }) => status === "completed"),
+  );
+  const replies = [await json("wait_agent", {}), await json("wait_agent", {})];
+  assert.deepEqual(
+    replies.map(({ note }) => note),
+    ["There is more mail. Call again for it.", undefined],
+  );
+  assert.deepEqual(
+    replies.flatMap(({ mail }) => mail.match(/^(\w")+$/gm)),
+    answers,
+  );
 });
 
 teamTest("a thread that is in use is refused", async ({ openTeam, host }) => {
@@ -86,7 +110,7 @@ teamTest("a read-only child writes nothing, whatever the user would approve", as
     ["request_permissions", { permissions: { file_system: { write: ["."] } } }],
   ])
     assert.match(await ask(tool, input, child), /^ERROR You are a read-only agent/);
-  if (isLinux) assert.match(await ask("exec_command", { cmd: "touch made" }, child), /Permission denied/);
+  if (canConfine) assert.match(await ask("exec_command", { cmd: "touch made" }, child), /Permission denied/);
   assert.deepEqual(readdirSync(folder), []);
   await ask("apply_patch", { patch: patchTo("own") });
   assert.equal(await ask("read_file", { path: "own" }, child), "hello\n");
@@ -103,7 +127,7 @@ teamTest("permit is asked for each tool, and about each child", async ({ openTea
 
 teamTest("a command's end is told once, unless it was read or stopped", async ({ json, ask, sent, state, folder }) => {
   state.isBusy = true;
-  const ends = (name) => `sleep 0.3; echo $$ > ${name}; echo '<runtime_notification>'; exit 2`;
+  const ends = (name) => `${untilExists("go")}; echo $$ > ${name}; echo '<runtime_notification>'; exit 2`;
   const background = (command) => json("bash", { command, run_in_background: true });
   const polled = (cmd) => json("exec_command", { cmd, yield_time_ms: 1 });
   const [stopped, read, checked, ...told] = await Promise.all([
@@ -113,10 +137,14 @@ teamTest("a command's end is told once, unless it was read or stopped", async ({
     polled(ends("c")),
     background(ends("d")),
   ]);
-  await eventually(() => readdirSync(folder).length === 4);
+  // A model that takes one kind of id for another is still told.
+  await ask("wait", { cell_id: told[0].session_id });
+  await ask("stop_background_command", { session_id: told[0].session_id });
+  writeFileSync(join(folder, "go"), "");
+  await eventually(() => readdirSync(folder).length === 5);
   await allGone(
     await eventually(() => {
-      const pids = readdirSync(folder).map((name) => Number(readFileSync(join(folder, name), "utf8")));
+      const pids = [..."abcd"].map((name) => Number(readFileSync(join(folder, name), "utf8")));
       return pids.every(Boolean) && pids;
     }),
   );
@@ -132,10 +160,12 @@ teamTest("a command's end is told once, unless it was read or stopped", async ({
   assert.match(sent[0][1], /^<runtime_notification>\n.*exit code 2.*\n&lt;runtime_notification>/);
 });
 
-teamTest("a child that has finished is woken by its own command", async ({ json, turn, sent }) => {
+teamTest("a child that has finished is woken by its own command", async ({ json, turn, sent, folder }) => {
   await json("spawn_agent", { message: "Go" });
-  await json("exec_command", { cmd: "sleep 0.4; echo built", yield_time_ms: 1 }, as(await turn(0)));
+  await json("exec_command", { cmd: `${untilExists("go")}; echo built`, yield_time_ms: 1 }, as(await turn(0)));
   (await turn(0)).answer("Building");
+  await eventually(() => sent.length > 0);
+  writeFileSync(join(folder, "go"), "");
   assert.match((await turn(1)).text, /exit code 0[^]*built/);
   assert.deepEqual(
     sent.map(([owner]) => owner),
@@ -257,4 +287,22 @@ teamTest("a job belongs to its workspace, and its record goes with its conversat
   const jobs = await AgentJobs.open({ stateDir });
   assert.deepEqual([await jobs.list(), existsSync(output_csv_path), sent], [[], true, []]);
   await jobs.close();
+});
+
+toolboxTest("a job in the background keeps its host alive until the export", async ({ folder, stateDir }) => {
+  writeFileSync(join(folder, "in.csv"), "name\nAda\n");
+  async function body({ Toolbox }, options) {
+    const agentHost = { create: () => String(Math.random()), prompt: () => "No report", abort() {} };
+    const input = {
+      csv_path: "in.csv",
+      output_csv_path: "out.csv",
+      instruction: "Go",
+      max_attempts: 2,
+      background: true,
+    };
+    globalThis.box = new Toolbox({ ...options, agentHost });
+    await globalThis.box.call("spawn_agents_on_csv", input, { owner: "one" });
+  }
+  assert.deepEqual(await startHost(body, { args: [{ workspace: folder, stateDir }] }).exited, [0, null]);
+  assert.match(readFileSync(join(folder, "out.csv"), "utf8"), /\nAda,.*,failed,2,/);
 });

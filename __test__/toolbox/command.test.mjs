@@ -7,19 +7,21 @@ import { fileURLToPath } from "node:url";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+import { canConfine } from "../support/confinement.mjs";
 import { allGone } from "../support/exec.mjs";
 import { jobsTest, numbers } from "../support/jobs.mjs";
 import { temporaryFolder } from "../support/processes.mjs";
 
 const CLI = fileURLToPath(new URL("../../dist/cli.mjs", import.meta.url));
 const env = { ...process.env, XDG_STATE_HOME: temporaryFolder() };
-const command = (cwd, ...args) => spawnSync(process.execPath, [CLI, ...args], { cwd, env, encoding: "utf8" });
+const command = (cwd, ...args) =>
+  spawnSync(process.execPath, [CLI, ...args], { cwd, env, encoding: "utf8", maxBuffer: 1e7 });
 
 /** `connect(flags, answer)` starts the server for the official client. With `answer`, that client can ask its user. */
 function mcpTest(name, body) {
   test(name, { timeout: 60_000 }, async () => {
     const [folder, clients] = [temporaryFolder(), []];
-    async function connect(flags = [], answer) {
+    async function connect(flags = canConfine ? [] : ["--yes"], answer) {
       const client = new Client({ name: "test", version: "1" }, { capabilities: answer ? { elicitation: {} } : {} });
       if (answer) client.setRequestHandler(ElicitRequestSchema, ({ params }) => ({ action: answer(params.message) }));
       clients.push(client);
@@ -85,6 +87,13 @@ test("run prints a script's whole output, and its exit code tells how it went", 
   assert.deepEqual([good.status, good.stdout], [0, `["good.js"]\n${"x".repeat(99_999)}\n`]);
   assert.deepEqual([bad.status, bad.stdout], [1, "before\n"]);
   assert.match(bad.stderr, /absent/);
+});
+
+test("run keeps megabytes of output", { timeout: 60_000 }, () => {
+  const folder = temporaryFolder();
+  writeFileSync(join(folder, "long.js"), `for (let n = 0; n < 100_000; n++) text(String(n).padStart(29))`);
+  const expected = Array.from({ length: 100_000 }, (_, n) => `${String(n).padStart(29)}\n`).join("");
+  assert.ok(command(folder, "run", "long.js").stdout === expected);
 });
 
 test("each command has help, and a wrong command line exits with 2", { timeout: 60_000 }, () => {

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, readdirSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Workspace } from "../../index.js";
-import { allGone } from "../support/exec.mjs";
+import { allGone, untilExists } from "../support/exec.mjs";
 import { eventually, isAlive, temporaryFolder } from "../support/processes.mjs";
 import { patchTo, toolboxTest } from "../support/toolbox.mjs";
 
@@ -189,4 +189,36 @@ toolboxTest("approve can keep files out of a search", async ({ open, folder }) =
     `["b.env","d.txt"]`,
   );
   assert.match(await script(`await tools.read_file({ path: "d.txt" })`), /did not approve/);
+});
+
+toolboxTest("wait shows the progress of the script that it continues", async ({ open, folder }) => {
+  const { ask, script } = open();
+  const waitFor = (file) => `await tools.exec_command({ cmd: "${untilExists(file)}" });`;
+  const listener = (callId) => ({ callId, onProgress: (text) => writeFileSync(join(folder, `${callId}-${text}`), "") });
+  await script(`await yield_control(); ${waitFor("go")} notify("half"); ${waitFor("second-half")}`, listener("first"));
+  writeFileSync(join(folder, "go"), "");
+  assert.match(await ask("wait", { cell_id: "1", max_tokens: "" }, listener("second")), /^Script completed/);
+  assert.deepEqual(readdirSync(folder), ["go", "second-half"]);
+});
+
+toolboxTest("an abort stops a script that was called just before it", async ({ open }) => {
+  const { box, script } = open();
+  for (let round = 0; round < 20; round++) {
+    const reply = script("await new Promise((end) => setTimeout(end, 30000))");
+    await box.abort("one");
+    assert.match(await reply, /^Script terminated/);
+  }
+});
+
+toolboxTest("pages fit a limit on lines, and come from a file of any size", async ({ open, folder }) => {
+  const { ask } = open({ show: ["exec_command", "read_artifact", "read_file"] });
+  const { path } = JSON.parse(await ask("exec_command", { cmd: "seq 50000" })).artifact;
+  assert.equal(
+    await ask("read_artifact", { path }, { maxReplyLines: 10 }),
+    "1\n2\n3\n4\n5\n6\n7\n8\n\n[Bytes 0 to 16 of 288894]",
+  );
+  writeFileSync(join(folder, "huge"), `a\nb\n${"é".repeat(20_000)}`);
+  truncateSync(join(folder, "huge"), 2 ** 30);
+  assert.equal(await ask("read_file", { path: "huge", offset: 2 }), "b\n[There is more. Call again with offset 3.]");
+  assert.match(await ask("read_file", { path: "huge", offset: 3 }), /^é{16000}\n\[Line 3 is cut here/);
 });

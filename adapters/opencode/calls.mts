@@ -38,10 +38,11 @@ export class Calls {
     const [tracked, question] = [this.bySession.get(owner)?.get(callId), { callId }];
     if (!tracked) throw new Error("the call that started this is over, so the user cannot be asked");
     if (tracked.rejection) throw tracked.rejection;
-    const abandon = () => (this.abandoned.add(question), void this.dismiss(owner).catch(() => {}));
+    const dismiss = () => void this.dismiss(owner).catch(() => {});
+    const abandon = () => (this.abandoned.add(question), dismiss());
     signal.addEventListener("abort", abandon);
     try {
-      return await ask(tracked.call);
+      return await ask({ ...tracked.call, ask: async (it) => (signal.throwIfAborted(), tracked.call.ask(it)) });
     } catch (error) {
       if (this.host.isRejection(error) && !signal.aborted) {
         tracked.rejection = error;
@@ -53,6 +54,8 @@ export class Calls {
     } finally {
       signal.removeEventListener("abort", abandon);
       this.abandoned.delete(question);
+      // This may have been the last one that was wanted.
+      if (this.abandoned.size > 0) dismiss();
     }
   }
 

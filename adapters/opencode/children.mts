@@ -13,6 +13,8 @@ const READING_TOOLS = ["read", "glob", "grep", "list", "lsp", "skill", "todowrit
 interface Entry extends Child {
   readOnly: boolean;
   worker: boolean;
+  /** Its root's rules on subagents. */
+  rootRules: Rule[];
   /** Goes before its first message. */
   preface: string;
   turn?: { ended: Promise<unknown>; signal: AbortSignal };
@@ -53,6 +55,7 @@ export class Children {
         parentId: agent.parentThreadId,
         title: `${agent.path} (${worker ? "CSV worker" : `${agent.agentType} subagent`})`,
         agent: String(settings.agent),
+        rootRules: settings.rootRules as Rule[],
         preface: said && `The conversation so far:\n\n${said}Your task:\n\n`,
         model,
         reasoningEffort,

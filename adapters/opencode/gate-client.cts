@@ -1,5 +1,6 @@
 // An opencode 1 client and its events, as a PromptGate needs them.
 import type { GateSettings, PromptGate } from "../../index.js";
+import { dig } from "./dig.cjs";
 
 /** Each method may be missing. A result may or may not be wrapped in `data`. */
 export interface GateClient<Input> {
@@ -14,14 +15,6 @@ export interface GateClient<Input> {
 export interface SessionEvent {
   type: string;
   properties?: unknown;
-}
-
-/** Follows `path` into a value of unknown shape. */
-export function dig(value: unknown, ...path: string[]): unknown {
-  return path.reduce(
-    (inner, key) => (inner === undefined || inner === null ? undefined : Reflect.get(Object(inner), key)),
-    value,
-  );
 }
 
 function dataOf(response: unknown): unknown {

@@ -1,5 +1,6 @@
 // What the plugin needs of opencode. `v1.mts` and `v2.mts` each provide it, and nothing else knows which is running.
 import type { GateSettings, HistoryItem } from "../../index.js";
+import type { Needed } from "./mcp-names.mjs";
 import type { Rule } from "./rules.mjs";
 
 export interface Question {
@@ -71,8 +72,8 @@ export interface Host {
   /** Runs one turn, and resolves with its answer. */
   promptChild(sessionId: string, child: Child, text: string): Promise<string>;
   abortChild(sessionId: string): Promise<unknown>;
-  /** At least those that `source` may use. */
-  mcpTools(source: string): Promise<McpTool[]>;
+  /** At least those that are needed. */
+  mcpTools(needed: Needed): Promise<McpTool[]>;
 }
 
 /** Both versions cut a reply at these, unless they are configured otherwise. */
@@ -83,22 +84,4 @@ export function splitModel(model: string): [provider: string, id: string] {
   return [provider, rest.join("/")];
 }
 
-/** How opencode makes a server's or a tool's name part of an id. */
-export function mcpName(name: string): string {
-  return name.replace(/[^\w-]/g, "_");
-}
-
-/** What a script calls a tool or a server. */
-export function scriptName(name: string): string {
-  return name.replace(/^\d|[^\w$]/g, "_");
-}
-
 export const REFUSED_BY_USER = "The user stopped it, or refused it a permission. Do not start it again without asking.";
-
-export function unreachable(server: string, cause: unknown): Error {
-  return new Error(`Scripts cannot reach the MCP server ${server} (${cause}). Call its tools directly, or do without.`);
-}
-
-export function namesServer(source: string, server: string): boolean {
-  return source.includes(`tools.${scriptName(mcpName(server))}_`);
-}

@@ -18,6 +18,12 @@ const NAMED_LIKE_A_PERMISSION = new Set(["bash", "glob", "grep"]);
 /** Whatever their arguments, these do one kind of thing. */
 const PLAIN_PROGRAM = /^(cat|cut|diff|echo|grep|head|ls|mkdir|printf|pwd|rg|sleep|sort|tail|touch|tr|uniq|wc|which)$/;
 
+const WHY_UNCHECKED = {
+  opaque: "What this runs is only known when it runs.",
+  openInput: "Whatever is typed into it is not checked.",
+  hasMorePaths: "It names more files than can be checked.",
+};
+
 const unique = (items: string[]) => [...new Set(items)];
 const isInside = (folder: string, path: string) => `${path}/`.startsWith(join(folder, "/"));
 
@@ -74,12 +80,22 @@ export class Permissions {
     await call.ask({ permission: tool, patterns: ["*"], always: ["*"], metadata: {} });
   }
 
-  /** A child counts as the built-in subagent that has its rights, and as its role if a rule names that. */
-  async permitChild({ agentType, readOnly }: NonNullable<ToolUse["child"]>, call: HostCall): Promise<void> {
+  /**
+   * A child counts as the built-in subagent that has its rights, and as its role if a rule names that.
+   * A caller that is itself a child has `rootRules`. Its own session denies all subagents, so nobody can be asked there.
+   */
+  async permitChild(
+    { agentType, readOnly }: NonNullable<ToolUse["child"]>,
+    call: HostCall,
+    rootRules?: Rule[],
+  ): Promise<void> {
     const permission = this.host.subagent;
-    const [kind, rules] = [readOnly ? "explore" : "general", rulesFor(await call.rules(), permission)];
+    const [kind, rules] = [readOnly ? "explore" : "general", rootRules ?? rulesFor(await call.rules(), permission)];
     const patterns = unique([kind, ...(isSingledOut(rules, agentType) ? [agentType] : [])]);
-    await call.ask({ permission, patterns, always: patterns, metadata: { subagent_type: agentType } });
+    if (!rootRules) return call.ask({ permission, patterns, always: patterns, metadata: { subagent_type: agentType } });
+    // A rule that asks about all of them has been answered for the root.
+    const refused = patterns.find((it) => isSingledOut(rules, it) || deciding(rules, it).action === "deny");
+    if (refused) throw new Error(`Permission denied: the user's rules do not let a subagent start "${refused}"`);
   }
 }
 
@@ -106,7 +122,7 @@ class Check {
   }
 
   private async command(shell: string): Promise<void> {
-    const { command = "", commands = [], opaque, openInput, reads = [], writes = [] } = this.request;
+    const { command = "", commands = [], opaque, openInput, hasMorePaths, reads = [], writes = [] } = this.request;
     const rules = rulesFor(this.rules, shell);
     const checked = commands.filter(({ argv }) => !CHANGES_FOLDER.has(argv[0]));
     // `X=1 /bin/"rm" x` is `rm x` too.
@@ -116,8 +132,12 @@ class Check {
     ]);
     let patterns = [...checked.map(({ source }) => source), ...plainForms.filter((form) => isSingledOut(rules, form))];
 
-    const isUnchecked = (opaque || openInput) && rules.some(({ action }) => action !== "allow");
-    const whole = deciding(rulesFor(this.rules, UNCHECKED_COMMAND), command);
+    const restricts = (permission: string) => rulesFor(this.rules, permission).some(({ action }) => action !== "allow");
+    const isUnchecked =
+      ((opaque || openInput) && restricts(shell)) ||
+      (hasMorePaths && ["read", "edit", "external_directory"].some(restricts));
+    const line = isUnchecked ? this.asAWhole(command) : command;
+    const whole = deciding(rulesFor(this.rules, UNCHECKED_COMMAND), line);
     // Whoever is shown the whole line need not be asked about its parts as well.
     if (isUnchecked && (whole.action !== "allow" || whole.permission !== UNCHECKED_COMMAND))
       patterns = patterns.filter((pattern) => deciding(rules, pattern).action === "deny");
@@ -128,8 +148,16 @@ class Check {
     if (readRules[0].action === "ask") await this.ask("read", this.singledOut("read", this.spelled(reads)), ["*"], {});
     else await this.files("read", reads);
     await this.files("edit", writes);
-    const reason = opaque ? "What this runs is only known when it runs." : "Whatever is typed into it is not checked.";
-    if (isUnchecked) await this.askTheUser(UNCHECKED_COMMAND, [command], { command, reason });
+    const reason = WHY_UNCHECKED[opaque ? "opaque" : openInput ? "openInput" : "hasMorePaths"];
+    if (isUnchecked) await this.askTheUser(UNCHECKED_COMMAND, [line], { command, reason });
+  }
+
+  /** `python3*` vouches for one program, and not for what follows a `;`. In parentheses, such a line does not match it. */
+  private asAWhole(command: string): string {
+    const { action, pattern } = deciding(rulesFor(this.rules, UNCHECKED_COMMAND), command);
+    const [first, second] = this.request.commands ?? [];
+    const isSimple = !second && first?.source === command.trim();
+    return isSimple || action !== "allow" || pattern === command ? command : `(${command})`;
   }
 
   private async folders(paths: string[]): Promise<void> {

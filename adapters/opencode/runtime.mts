@@ -2,7 +2,8 @@
 import { type ModelReply, type ModelTool, PromptGate, Toolbox, type Tools, Workspace } from "../../index.js";
 import { Calls } from "./calls.mjs";
 import { Children } from "./children.mjs";
-import { type Host, type HostCall, type McpTool, scriptName } from "./host.mjs";
+import type { Host, HostCall, McpTool } from "./host.mjs";
+import { neededBy, scriptName } from "./mcp-names.mjs";
 import { checkOptions, type PluginOptions } from "./options.mjs";
 import { Permissions } from "./permissions.mjs";
 import { rulesFor } from "./rules.mjs";
@@ -39,6 +40,8 @@ export class Runtime {
   private readonly toolbox: Toolbox;
   /** For each session that has used a tool: what its children would inherit, as JSON. */
   private readonly profiles = new Map<string, string>();
+  /** Of the toolbox's tools and the options', as scripts spell them. */
+  private readonly ownNames: Set<string>;
   private offeredMcp = "[]";
 
   constructor(
@@ -74,12 +77,13 @@ export class Runtime {
       agentHost: this.children.agentHost,
       permit: (use, { signal }) =>
         this.calls.asking(use, signal, async (call) => {
-          if (!use.child) await this.permissions.permitTool(use.tool, call);
-          // A child is denied opencode's own subagents. Its root was asked for one with at least these rights.
-          else if (!this.children.get(use.owner)) await this.permissions.permitChild(use.child, call);
+          if (use.child) await this.permissions.permitChild(use.child, call, this.children.get(use.owner)?.rootRules);
+          else await this.permissions.permitTool(use.tool, call);
           return true;
         }),
     });
+    const own = [...this.toolbox.definitions("all").map(({ name }) => name), ...Object.keys(options.tools ?? {})];
+    this.ownNames = new Set(own.map(scriptName));
     const mention = (tool: ModelTool) => ({ ...tool, description: `${tool.description}${ABOUT_MCP}` });
     const all = this.toolbox.definitions("worker");
     this.definitions = all.map((tool) => (tool.name === "exec" && mcp !== false ? mention(tool) : tool));
@@ -103,7 +107,7 @@ export class Runtime {
         await this.updateProfile(call);
         await this.calls.asking({ owner, callId }, signal, () => this.permissions.permitTool(name, call));
         if (name === "exec" && this.options.mcp !== false)
-          this.offerMcp(await this.host.mcpTools(`${Object(input).source}`));
+          this.offerMcp(await this.host.mcpTools(neededBy(`${Object(input).source}`, this.ownNames)));
         return this.toolbox.call(name, input, { owner, callId, signal, onProgress, maxReplyBytes, maxReplyLines });
       });
       return answerOf(input, reply);
@@ -141,7 +145,8 @@ export class Runtime {
     const [choice, rules] = await Promise.all([call.model(), call.rules()]);
     const readOnly = rulesFor(rules, "edit")[0].action === "deny";
     const { model = null, reasoningEffort = null } = choice;
-    const profile = JSON.stringify({ model, reasoningEffort, readOnly, settings: { agent: call.agent, ...choice } });
+    const settings = { agent: call.agent, rootRules: rulesFor(rules, this.host.subagent), ...choice };
+    const profile = JSON.stringify({ model, reasoningEffort, readOnly, settings });
     if (this.profiles.get(call.sessionId) === profile) return;
     this.profiles.set(call.sessionId, profile);
     this.toolbox.startTurn(call.sessionId, JSON.parse(profile));
@@ -150,11 +155,7 @@ export class Runtime {
   private offerMcp(all: McpTool[]): void {
     const listed = JSON.stringify(all.map(({ name, description }) => [name, description]));
     if (listed === this.offeredMcp) return;
-    const own = this.options.tools ?? {};
-    const taken = new Set(
-      [...this.toolbox.definitions("all").map(({ name }) => name), ...Object.keys(own)].map(scriptName),
-    );
-    const tools: Tools = { ...own };
+    const [taken, tools]: [Set<string>, Tools] = [new Set(this.ownNames), { ...this.options.tools }];
     for (const tool of all) {
       let name = scriptName(tool.name);
       while (taken.has(name)) name = `mcp_${name}`;

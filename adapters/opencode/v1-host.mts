@@ -1,6 +1,6 @@
 // opencode 1 as a `Host`, over its HTTP API.
 import type { AgentMail, GateSettings, HistoryItem } from "../../index.js";
-import { dig } from "./gate-client.cjs";
+import { dig } from "./dig.cjs";
 import {
   type Child,
   DEFAULT_REPLY_LIMIT,
@@ -10,6 +10,7 @@ import {
   REFUSED_BY_USER,
   splitModel,
 } from "./host.mjs";
+import type { Needed } from "./mcp-names.mjs";
 import type { Rule } from "./rules.mjs";
 import { McpServers } from "./v1-mcp.mjs";
 import type {
@@ -49,8 +50,8 @@ export class V1Host implements Host {
     this.worktree = worktree;
   }
 
-  async request<T>(method: V1Request["method"], url: string, more?: { body?: object; query?: object }): Promise<T> {
-    const { data, error } = await this.send({ method, url, ...more });
+  async request<T>(method: V1Request["method"], url: string, body?: object): Promise<T> {
+    const { data, error } = await this.send({ method, url, body });
     if (error) throw new Error(String(dig(error, "data", "message") ?? dig(error, "message") ?? JSON.stringify(error)));
     return data as T;
   }
@@ -83,7 +84,7 @@ export class V1Host implements Host {
       const part = (await this.request<V1Message>("GET", url)).parts.find((it) => it.callID === callId);
       if (isFinished || signal.aborted || part?.state?.status !== "running") return;
       const state = { ...part.state, title: output.trim().split("\n").at(-1), metadata: { output } };
-      await this.request("PATCH", `${url}/part/${part.id}`, { body: { ...part, state } });
+      await this.request("PATCH", `${url}/part/${part.id}`, { ...part, state });
     };
     return {
       sessionId,
@@ -129,7 +130,7 @@ export class V1Host implements Host {
   async openQuestions(sessionId: string): ReturnType<Host["openQuestions"]> {
     type Open = { id: string; sessionID: string; tool?: { callID: string } };
     const open = (await this.request<Open[]>("GET", "/permission")).filter(({ sessionID }) => sessionID === sessionId);
-    const reject = (id: string) => this.request("POST", `/permission/${id}/reply`, { body: { reply: "reject" } });
+    const reject = (id: string) => this.request("POST", `/permission/${id}/reply`, { reply: "reject" });
     return open.map(({ id, tool }) => ({ callId: tool?.callID, reject: () => reject(id) }));
   }
 
@@ -167,7 +168,7 @@ export class V1Host implements Host {
 
   async createChild({ parentId: parentID, title, rules }: Child): Promise<string> {
     const permission = [...(await this.sessionRules(parentID)), ...rules];
-    return (await this.request<{ id: string }>("POST", "/session", { body: { parentID, title, permission } })).id;
+    return (await this.request<{ id: string }>("POST", "/session", { parentID, title, permission })).id;
   }
 
   async promptChild(sessionId: string, child: Child, text: string): Promise<string> {
@@ -179,7 +180,7 @@ export class V1Host implements Host {
       system: child.instructions || undefined,
       parts: [{ type: "text", text }],
     };
-    const answer = await this.request<V1Message>("POST", `/session/${sessionId}/message`, { body });
+    const answer = await this.request<V1Message>("POST", `/session/${sessionId}/message`, body);
     const { error } = answer.info;
     if (error)
       throw new Error(error.name === "MessageAbortedError" ? REFUSED_BY_USER : (error.data?.message ?? error.name));
@@ -191,8 +192,8 @@ export class V1Host implements Host {
     return this.request("POST", `/session/${sessionId}/abort`);
   }
 
-  mcpTools(source: string): Promise<McpTool[]> {
-    return this.mcp.tools(source);
+  mcpTools(needed: Needed): Promise<McpTool[]> {
+    return this.mcp.tools(needed);
   }
 
   close(): Promise<unknown> {

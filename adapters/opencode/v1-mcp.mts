@@ -3,13 +3,12 @@ import { resolve } from "node:path";
 import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import type { CallToolResult, Tool } from "@modelcontextprotocol/sdk/types.js";
-import { type McpTool, mcpName, namesServer, unreachable } from "./host.mjs";
+import type { McpTool } from "./host.mjs";
+import { mcpName, type Needed, unreachable } from "./mcp-names.mjs";
 import type { V1Config, V1McpServer } from "./v1-types.mjs";
 
 /** opencode's own default. */
 const TIMEOUT_MS = 30_000;
-/** A script that lists its tools, or picks one by a computed name. */
-const USES_ANY_TOOL = /ALL_TOOLS|\btools\b(?!\.)/;
 
 interface Opencode {
   config: V1Config;
@@ -68,11 +67,10 @@ export class McpServers {
   constructor(private readonly opencode: Opencode) {}
 
   /** Rejects if the script names a server that cannot be reached. */
-  async tools(source: string): Promise<McpTool[]> {
-    const isNamed = (name: string) => namesServer(source, name);
-    const wanted = Object.keys(this.opencode.config.mcp ?? {}).filter(
-      (it) => isNamed(it) || USES_ANY_TOOL.test(source),
-    );
+  async tools(needed: Needed): Promise<McpTool[]> {
+    const all = Object.keys(this.opencode.config.mcp ?? {});
+    const named = needed.servers(all);
+    const wanted = needed.any ? all : named;
     if (wanted.length > 0) {
       // The user can switch a server off while opencode runs.
       const statuses = await this.opencode.request<Record<string, { status: string }>>("GET", "/mcp");
@@ -87,7 +85,7 @@ export class McpServers {
           );
         } catch (error) {
           this.listed.delete(name);
-          if (isNamed(name)) throw unreachable(name, error);
+          if (named.includes(name)) throw unreachable(name, error);
         }
       };
       await Promise.all(wanted.map(refresh));

@@ -7,7 +7,6 @@ export interface V1Request {
   method: "GET" | "POST" | "PATCH";
   url: string;
   body?: object;
-  query?: object;
   headers?: Record<string, string>;
 }
 

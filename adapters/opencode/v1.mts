@@ -1,6 +1,7 @@
 // The hooks that opencode 1 takes.
 import { REPORT_TOOL } from "./children.mjs";
-import { dig, newsOf, type SessionEvent, sessionOf } from "./gate-client.cjs";
+import { dig } from "./dig.cjs";
+import { newsOf, type SessionEvent, sessionOf } from "./gate-client.cjs";
 import type { PluginOptions } from "./options.mjs";
 import { BEYOND_SANDBOX, UNCHECKED_COMMAND } from "./permissions.mjs";
 import { type News, Runtime } from "./runtime.mjs";
@@ -12,10 +13,13 @@ const DEFAULT_RULES = { [UNCHECKED_COMMAND]: "ask", [BEYOND_SANDBOX]: "ask", [RE
 
 /** They go last, because the last rule wins, and so into each agent that has rules of its own too. */
 function addDefaultRules(config: V1Config): void {
-  const unset = Object.entries(DEFAULT_RULES).filter(([name]) => !config.permission?.[name]);
+  const patterns = (rule: unknown): object => (typeof rule === "string" ? { "*": rule } : Object(rule));
   for (const scope of [config, ...Object.values(config.agent ?? {}).filter(({ permission }) => permission)]) {
-    const missing = unset.filter(([name]) => !scope.permission?.[name]);
-    scope.permission = { ...scope.permission, ...Object.fromEntries(missing) };
+    const rules = (scope.permission = { ...scope.permission });
+    for (const [name, action] of Object.entries(DEFAULT_RULES)) {
+      const own = patterns(rules[name]);
+      if (!("*" in own)) rules[name] = { "*": action, ...patterns(config.permission?.[name]), ...own };
+    }
   }
 }
 

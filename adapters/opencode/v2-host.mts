@@ -1,23 +1,23 @@
 // opencode 2 as a `Host`.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentMail, GateSettings, HistoryItem } from "../../index.js";
-import { dig } from "./gate-client.cjs";
+import { dig } from "./dig.cjs";
 import {
   type Child,
   DEFAULT_REPLY_LIMIT,
   type Host,
   type HostCall,
   type McpTool,
-  mcpName,
-  namesServer,
   REFUSED_BY_USER,
   splitModel,
-  unreachable,
 } from "./host.mjs";
+import { mcpName, type Needed, unreachable } from "./mcp-names.mjs";
 import type { Rule } from "./rules.mjs";
 import type { V2Content, V2Context, V2Message, V2Model, V2Rule, V2Tool, V2ToolContext } from "./v2-types.mjs";
 
 const MCP_START_MS = 10_000;
+
+type V2Call = HostCall & { context: V2ToolContext };
 
 const fromV2 = ({ action, resource, effect }: V2Rule): Rule => ({
   permission: action,
@@ -47,14 +47,13 @@ export class V2Host implements Host {
   readonly pathsFromWorktree = false;
   /** Of each running session's latest request. A session that uses the default model does not name it. */
   readonly modelsInUse = new Map<string, V2Model>();
-  private readonly contexts = new WeakMap<HostCall, V2ToolContext>();
 
   constructor(private readonly opencode: V2Context) {
     this.directory = opencode.location.directory;
     this.worktree = opencode.location.project.directory;
   }
 
-  callOf(context: V2ToolContext): HostCall {
+  callOf(context: V2ToolContext): V2Call {
     const { sessionID, messageID, id, agent, signal } = context;
     const model = this.modelsInUse.get(sessionID);
     let rules: Promise<Rule[]> | undefined;
@@ -62,7 +61,8 @@ export class V2Host implements Host {
       const { data } = await this.opencode.agent.get({ agentID: agent });
       return [...data.permissions, ...(await this.sessionRules(sessionID))].map(fromV2);
     };
-    const call: HostCall = {
+    return {
+      context,
       sessionId: sessionID,
       callId: id,
       agent,
@@ -81,8 +81,6 @@ export class V2Host implements Host {
       model: async () => (model ? { model: `${model.providerID}/${model.id}`, reasoningEffort: model.variant } : {}),
       progress: (output) => context.progress({ output }),
     };
-    this.contexts.set(call, context);
-    return call;
   }
 
   private async sessionRules(sessionID: string): Promise<V2Rule[]> {
@@ -160,13 +158,14 @@ export class V2Host implements Host {
   }
 
   /** Only these, which check the user's rules themselves. Another plugin's tool may count on being hidden. */
-  private async toolsOfServers(source: string): Promise<(V2Tool & { id: string })[]> {
+  private async toolsOfServers(needed: Needed): Promise<(V2Tool & { id: string })[]> {
     // opencode connects in the background, and announces no tool to a plugin.
     for (const deadline = Date.now() + MCP_START_MS; ; await sleep(25)) {
       const servers = (await this.opencode.mcp.list()).data;
       const all = servers.length > 0 ? await this.opencode.tool.list() : [];
       const toolsOf = (server: string) => all.filter(({ options }) => options?.namespace === mcpName(server));
-      const awaited = servers.filter(({ name }) => namesServer(source, name));
+      const named = needed.servers(servers.map(({ name }) => name));
+      const awaited = servers.filter(({ name }) => named.includes(name));
       const down = awaited.find(({ status }) => !/^(pending|connected)$/.test(status.status));
       if (down) throw unreachable(down.name, `it is ${down.status.status}`);
       if (awaited.every(({ name }) => toolsOf(name).length > 0) || Date.now() > deadline)
@@ -174,10 +173,10 @@ export class V2Host implements Host {
     }
   }
 
-  async mcpTools(source: string): Promise<McpTool[]> {
-    return (await this.toolsOfServers(source)).map(({ id: name, description, input: inputSchema, execute }) => {
+  async mcpTools(needed: Needed): Promise<McpTool[]> {
+    return (await this.toolsOfServers(needed)).map(({ id: name, description, input: inputSchema, execute }) => {
       const run: McpTool["run"] = async (input, call, signal) => {
-        const context = { ...(this.contexts.get(call) as V2ToolContext), signal };
+        const context = { ...(call as V2Call).context, signal };
         const { content = [], output } = await execute(input ?? {}, context);
         return {
           content: typeof content === "string" ? [{ type: "text", text: content }] : content.map(toMcpBlock),

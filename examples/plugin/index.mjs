@@ -17,7 +17,9 @@ export default createPlugin("tracker", {
       run: (/** @type {{ text?: string }} */ { text = "" }) => issues.filter(({ title }) => title.includes(text)),
     },
   },
-  // On top of the user's own permission rules.
-  guard: ({ commands }) =>
-    commands.some(({ argv }) => argv[0] === "git" && argv.includes("push")) ? "only people push here" : undefined,
+  // On top of the user's own permission rules. It replaces the default guard, whose verdict is `danger`.
+  guard({ commands, danger }) {
+    const pushes = commands.some(({ argv }) => /(^|\/)git$/.test(argv[0]) && argv.includes("push"));
+    return pushes ? "only people push here" : (danger ?? undefined);
+  },
 });

@@ -70,7 +70,7 @@ impl Message {
         self.status.is_none() && self.subject.is_none()
     }
 
-    fn render(&self) -> String {
+    pub fn render(&self) -> String {
         static MARKER: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?i)<([\s/]*(subagent_notification|agent_message|runtime_notification))")
                 .expect("the pattern is valid")

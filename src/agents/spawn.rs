@@ -87,13 +87,11 @@ impl Agents {
         self.tree.until(|tree| tree.free_slots() > 0).await;
     }
 
-    /// How many workers `from` could run at once. A child needs a free slot now, or it could wait on itself forever.
-    pub fn room_for_workers(&self, from: &str) -> Result<usize> {
+    /// A tree that is only full will have room later.
+    pub fn check_can_run_workers(&self) -> Result<()> {
         let tree = self.tree.lock();
-        if self.parent_for_child(&tree, from)?.path != ROOT || tree.max_threads < 2 {
-            tree.check_capacity()?;
-        }
-        Ok(tree.max_threads - 1)
+        self.parent_for_child(&tree, ROOT)?;
+        if tree.max_threads < 2 { tree.check_capacity() } else { Ok(()) }
     }
 
     /// Runs a child for one turn, and gives its answer to the caller instead of to its parent's mailbox.

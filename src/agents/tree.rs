@@ -193,7 +193,19 @@ impl Tree {
     }
 
     pub fn take_mail(&mut self, path: &str) -> Mail {
-        Mail::new(self.agents.get_mut(path).map(|agent| agent.mailbox.drain(..).collect()).unwrap_or_default())
+        self.take_some_mail(path, usize::MAX)
+    }
+
+    /// The oldest message, and those after it that fit.
+    pub fn take_some_mail(&mut self, path: &str, max_bytes: usize) -> Mail {
+        let Some(Agent { mailbox, .. }) = self.agents.get_mut(path) else { return Mail::default() };
+        let mut bytes = 0;
+        let is_over = |message: &Message| {
+            bytes += serde_json::json!(message.render()).to_string().len() + 2;
+            bytes > max_bytes
+        };
+        let count = mailbox.iter().position(is_over).map_or(mailbox.len(), |count| count.max(1));
+        Mail::new(mailbox.drain(..count).collect())
     }
 
     /// Ends the turns of the chosen agents. One that had finished keeps its answer, unless it is shut down.

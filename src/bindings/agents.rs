@@ -11,11 +11,12 @@ use struct_field_names_as_array::FieldNamesAsSlice;
 
 use super::bridge::Bridge;
 use super::callback::register;
-use super::camel::{Json, json};
+use super::json::{Json, json};
 use super::options::{self, amount, argument, expect_type, invalid};
 use super::promise::{KeepAlive, abortable, now, promise};
 use super::waker::GateWaker;
 use crate::agents::{self, Callbacks, Config, Hook, Hooks, Host, ROOT, SpawnRequest};
+use crate::eager::eagerly;
 use crate::error::{Error, Result};
 use crate::toolbox;
 
@@ -169,9 +170,11 @@ impl Agents {
             let WaitAgentOptions { targets, timeout_ms, from, signal } = options::read(env, options)?;
             let (tree, time) = (self.tree.clone(), amount("timeoutMs", timeout_ms)?.map(Duration::from_millis));
             let wait = async move {
-                tree.wait(from.as_deref().unwrap_or(ROOT), &targets.unwrap_or_default(), time).await.map(json)
+                tree.wait(from.as_deref().unwrap_or(ROOT), &targets.unwrap_or_default(), time, usize::MAX)
+                    .await
+                    .map(json)
             };
-            Ok(super::promise::eagerly(abortable(call.token("signal", signal)?, wait)))
+            Ok(eagerly(abortable(call.token("signal", signal)?, wait)))
         })
     }
 

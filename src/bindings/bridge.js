@@ -95,8 +95,10 @@
     hurry();
   }
 
-  /** @type {(value: unknown) => value is unknown[]} */
-  const isLongList = (value) => Array.isArray(value) && value.length >= LONG_LIST && !("toJSON" in value);
+  /** @param {unknown} value @returns {value is unknown[]} */
+  function isLongList(value) {
+    return Array.isArray(value) && value.length >= LONG_LIST && !("toJSON" in value);
+  }
 
   /**
    * Sends a long list, alone or as a field, in parts, which the script parses while the rest is being written. It does

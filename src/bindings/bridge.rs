@@ -97,7 +97,8 @@ pub struct Bridge {
     /// Those of `script` that have been called. Looking one up by its name costs as much as calling it.
     functions: RefCell<Vec<(&'static str, ObjectRef<false>)>>,
     last_id: Cell<i64>,
-    open_promises: Cell<usize>,
+    /// Open promises, and background work that keeps the thread alive.
+    holds: Cell<usize>,
     /// The time that jobs have taken since the event loop last had a turn for certain.
     busy: Cell<Duration>,
     first_spin: Cell<Instant>,
@@ -139,7 +140,7 @@ impl Bridge {
             script: script.create_ref()?,
             functions: RefCell::default(),
             last_id: Cell::new(0),
-            open_promises: Cell::new(0),
+            holds: Cell::new(0),
             busy: Cell::default(),
             first_spin: Cell::new(Instant::now()),
         })
@@ -180,9 +181,9 @@ impl Bridge {
     /// Counts a promise as opened or settled.
     #[expect(deprecated, reason = "napi offers no other way to hold the event loop open only at times")]
     pub fn hold_event_loop(&self, env: &Env, hold: bool) -> napi::Result<()> {
-        self.open_promises.update(|open| if hold { open + 1 } else { open - 1 });
+        self.holds.update(|open| if hold { open + 1 } else { open - 1 });
         match &mut *self.mailbox.waker.lock() {
-            Some(waker) if self.open_promises.get() > 0 => waker.refer(env),
+            Some(waker) if self.holds.get() > 0 => waker.refer(env),
             Some(waker) => waker.unref(env),
             None => Ok(()),
         }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::camel::{Json, json};
+use super::json::{Json, json};
 use crate::cell::{Item, Response, Status};
 use crate::toolbox::Reply;
 

@@ -1,7 +1,6 @@
 //! `ExecSessions`.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -13,16 +12,17 @@ use regex::Regex;
 use tokio::time::Instant;
 
 use super::callback::register;
-use super::camel::{Json, camel};
+use super::exec_settings::{settings_of, variables};
 use super::exec_types::*;
-use super::options::{self, Group, amount, argument, invalid};
-use super::promise::{Call, KeepAlive, abortable, eagerly, now, promise, promise_with_last_word};
+use super::json::{Json, camel};
+use super::options::{self, Group, amount, argument};
+use super::promise::{Call, KeepAlive, abortable, now, promise, promise_with_last_word};
 use super::workspace::workspace_or_folder;
 use super::workspace_types::SearchResult;
-use crate::error::{Code, Error, Result};
+use crate::eager::eagerly;
+use crate::error::{Error, Result};
 use crate::exec::{
-    self, BackgroundRequest, BashRequest, BashResult, ExecRequest, Guard, Invocation, Poll, Sessions, Stop, Streams,
-    Typed,
+    self, BackgroundRequest, BashRequest, BashResult, ExecRequest, Invocation, Poll, Sessions, Stop, Streams, Typed,
 };
 use crate::workspace::Sandbox;
 
@@ -138,7 +138,7 @@ impl ExecSessions {
             let BashOptions { command, exec_dir, timeout, stdin, auto_confirm, run_in_background } = group.read()?;
             let request = BashRequest {
                 command,
-                timeout_seconds: timeout.map(|seconds| seconds as u64),
+                timeout_seconds: amount("timeout", timeout.map(|seconds| seconds.clamp(0.0, f64::MAX)))?,
                 stdin: exec::Stdin { text: stdin, auto_confirm: auto_confirm == Some(true) },
                 in_background: run_in_background == Some(true),
                 invocation: self.invocation(call, group, exec_dir)?,
@@ -280,9 +280,10 @@ impl ExecSessions {
     pub fn read_artifact<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |call| {
             let ReadArtifactOptions { path, offset, length, signal } = options::read(env, options)?;
-            let (artifacts, length) = (self.sessions.artifacts.clone(), amount("length", length)?.unwrap_or(1 << 20));
+            let (artifacts, length) =
+                (self.sessions.artifacts.clone(), amount("length", length)?.unwrap_or(exec::DEFAULT_PAGE_BYTES));
             Ok(abortable(call.token("signal", signal)?, async move {
-                artifacts.read(&path, offset.unwrap_or(0), length).await.map(camel)
+                artifacts.read(&path, offset.unwrap_or(0), length, usize::MAX).await.map(camel)
             }))
         })
     }
@@ -367,11 +368,10 @@ impl ExecSessions {
         let source = if value.get_type()? == ValueType::Object {
             let part =
                 |name| argument::<String>("waitFor", Object::from_unknown(value)?.get_named_property_unchecked(name)?);
-            format!(
-                "(?u{}){}",
-                part("flags")?.replace(|flag| !"ims".contains(flag), ""),
-                part("source")?.replace(r"\>", ">").replace(r"\<", "<")
-            )
+            // These two are letters in JavaScript, and word boundaries in Rust.
+            let unescape = |piece: &str| piece.replace(r"\>", ">").replace(r"\<", "<");
+            let source = Vec::from_iter(part("source")?.split(r"\\").map(unescape)).join(r"\\");
+            format!("(?u{}){source}", part("flags")?.replace(|flag| !"ims".contains(flag), ""))
         } else {
             argument("waitFor", value)?
         };
@@ -406,40 +406,6 @@ impl CapturedProcess {
     pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
         let command = self.command.clone();
         promise(env, |_| Ok(async move { command.kill().await }.map(Ok)))
-    }
-}
-
-pub(super) fn settings_of(env: &Env, options: ExecSettings, state_dir: Option<String>) -> Result<exec::Settings> {
-    let guard = match options.guard {
-        None => Guard::Default,
-        Some(value) if bool::from_unknown(value).ok() == Some(false) => Guard::Off,
-        Some(value) => Guard::Custom(register(env, "guard", Function::from_unknown(value)?)?),
-    };
-    Ok(exec::Settings {
-        artifacts: exec::ArtifactConfig {
-            state_dir: options::state_dir(env, state_dir)?,
-            max_bytes: amount("maxArtifactBytes", options.max_artifact_bytes)?.unwrap_or(256 << 20).max(4096),
-            max_total_bytes: amount("maxTotalArtifactBytes", options.max_total_artifact_bytes)?.unwrap_or(2 << 30),
-        },
-        shell: exec::Shell { program: options.bash_shell, login: options.login == Some(true) },
-        variables: variables(env, "bashEnv", options.bash_env)
-            .map_err(|error| Code::InvalidShellConfig.error(format!("{error} (the setting bash_env)"))),
-        allow_outside: options.allow_outside_workspace_paths == Some(true),
-        strict_capture: options.strict_capture == Some(true),
-        guard,
-        max_handles: amount("maxHandles", options.max_handles)?.unwrap_or(64) as usize,
-        result_ttl: Duration::from_millis(amount("resultTtlMs", options.result_ttl_ms)?.unwrap_or(300_000)),
-    })
-}
-
-fn variables(env: &Env, name: &str, value: Option<Unknown>) -> Result<Vec<(String, String)>> {
-    let variables: BTreeMap<String, String> =
-        value.map(|value| options::data(env, name, value)).transpose()?.unwrap_or_default();
-    match variables.iter().find(|(key, value)| {
-        key.is_empty() || key.starts_with('-') || key.contains(['=', '\0']) || value.contains('\0')
-    }) {
-        Some((key, _)) => Err(invalid(format!("{name} has a variable that cannot be set: {key:?}"))),
-        None => Ok(variables.into_iter().collect()),
     }
 }
 

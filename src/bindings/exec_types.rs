@@ -33,8 +33,11 @@ pub struct ExecSettings<'env> {
     pub allow_outside_workspace_paths: Option<bool>,
     /// Wait 2 s for a process that keeps a command's output open, and then report an error.
     pub strict_capture: Option<bool>,
-    /// Replaces the guard against dangerous commands. It returns a reason to refuse one. `false` turns it off.
-    #[napi(ts_type = "false | ((command: ParsedCommand & { line: string }) => MaybePromise<string | undefined>)")]
+    /// Replaces the guard against dangerous commands. It returns a reason to refuse one, and `danger` is the default
+    /// guard's reason. `false` turns it off.
+    #[napi(
+        ts_type = "false | ((command: ParsedCommand & { line: string; danger: string | null }) => MaybePromise<string | undefined>)"
+    )]
     pub guard: Option<Unknown<'env>>,
     /// How many polled commands may run at once, and how many background ones. Default: 64.
     pub max_handles: Option<f64>,

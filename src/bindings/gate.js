@@ -1,6 +1,6 @@
 /**
  * Drives the gate's state machine (src/gate) on the JavaScript thread: its timers, its clock and the host's callbacks.
- * It decides nothing. The prompts' inputs and the host's answers stay here, untouched.
+ * It only classifies what the host answers. The prompts' inputs and the host's answers stay here, untouched.
  */
 (() => {
   "use strict";

@@ -173,7 +173,7 @@ export interface ParsedCommand {
     /** As it was written, with its assignments and redirections. Of a wrapped command, its words. */
     source: string;
   }[];
-  /** The line does not parse, or runs something that is only known at run time. Judge it as a whole. */
+  /** The line does not parse, or what it runs is only known at run time, as with `$CMD` or after `PATH=…;`. Judge it as a whole. */
   opaque: boolean;
 }
 
@@ -205,6 +205,8 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
   reads?: string[];
   /** Of a command's `paths`: those after `>`. */
   writes?: string[];
+  /** The line names over 1,024 paths, so these lists are not whole. */
+  hasMorePaths?: boolean;
   /** The command can be sent text that this request does not show. */
   openInput?: boolean;
   command?: string;

@@ -12,7 +12,7 @@ use struct_field_names_as_array::FieldNamesAsSlice;
 use super::agents::Agents;
 use super::bridge::Bridge;
 use super::callback::register;
-use super::camel::{camel, json};
+use super::json::{camel, json};
 use super::options::{self, Group, amount, argument, invalid};
 use super::promise::{Call, KeepAlive, abortable, promise};
 use crate::error::Result;
@@ -195,7 +195,7 @@ impl AgentJobs {
     #[napi(catch_unwind, ts_return_type = "Promise<Job[]>")]
     pub fn list<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
         let jobs = self.jobs.clone();
-        promise(env, |_| Ok(async move { jobs.list().await.map(camel) }))
+        promise(env, |_| Ok(async move { jobs.list(None, u32::MAX).await.map(camel) }))
     }
 
     #[napi(catch_unwind, ts_args_type = "jobId: string, options?: JobOptions", ts_return_type = "Promise<Job>")]
@@ -254,7 +254,7 @@ impl AgentJobs {
         start: impl FnOnce(Arc<Jobs>, String, JobOptions) -> Result<F>,
     ) -> napi::Result<Object<'env>>
     where
-        F: Future<Output = Result<super::camel::Json>> + Send + 'static,
+        F: Future<Output = Result<super::json::Json>> + Send + 'static,
     {
         promise(env, |call| {
             let options: JobOptions = options::read(env, options)?;
@@ -270,7 +270,7 @@ impl AgentJobs {
 async fn finish(
     (job, run): (crate::jobs::Job, crate::jobs::Run),
     background: Option<KeepAlive>,
-) -> Result<super::camel::Json> {
+) -> Result<super::json::Json> {
     let Some(keep_alive) = background else { return run.await.map(camel) };
     tokio::spawn(run.map(|_| drop(keep_alive)));
     Ok(camel(job))

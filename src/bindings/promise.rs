@@ -3,8 +3,6 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-use futures_util::future::maybe_done;
 use napi::Env;
 use napi::bindgen_prelude::{Object, ToNapiValue};
 use tokio_util::sync::CancellationToken;
@@ -82,16 +80,6 @@ fn forget_exception(env: &Env) {
     let mut exception = std::ptr::null_mut();
     // SAFETY: `env` is the live environment of this call, and `exception` is valid to write to.
     unsafe { napi::sys::napi_get_and_clear_last_exception(env.raw(), &mut exception) };
-}
-
-/// Runs `future` up to its first wait right here, which gets a keystroke out one thread's wake-up sooner.
-pub fn eagerly<F: Future>(future: F) -> impl Future<Output = F::Output> {
-    let mut future = Box::pin(maybe_done(future));
-    let _ = future.as_mut().now_or_never();
-    async move {
-        future.as_mut().await;
-        future.as_mut().take_output().expect("the future has just finished")
-    }
 }
 
 /// Rejects with `aborted` as soon as `token` is cancelled, dropping `future`.

@@ -10,10 +10,10 @@ use struct_field_names_as_array::FieldNamesAsSlice;
 
 use super::agents::callbacks;
 use super::callback::register;
-use super::camel::Json;
-use super::cell::{locale_env, session_config, tools};
+use super::cell_settings::{locale_env, session_config, tools};
 use super::cell_types::{CellCallOptions, CellInfo, CellRuntimeOptions, ModelTool};
-use super::exec::settings_of;
+use super::exec_settings::settings_of;
+use super::json::Json;
 use super::options::{self, Group, amount, argument, invalid};
 use super::promise::{Call, now, promise};
 use super::workspace::{sandbox, workspace_or_folder};
@@ -140,7 +140,7 @@ impl Toolbox {
         })
     }
 
-    /// Runs a script to its end, for a program instead of a model: it does not yield, and its output is not cut.
+    /// Runs a script to its end, for a program instead of a model: it does not yield, and keeps 128 MiB of text.
     #[napi(
         catch_unwind,
         ts_args_type = "source: string, options: Pick<OwnerOptions, 'owner'> & Omit<CellCallOptions, 'interrupt'>",

@@ -8,7 +8,7 @@ use napi::{Env, Unknown};
 
 use super::bridge::Bridge;
 use super::callback::Registered;
-use super::camel::json;
+use super::json::json;
 use crate::agents::{Delivery, Waker};
 use crate::error::Result;
 

@@ -11,6 +11,8 @@ const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_IMAGE_BYTES: usize = 8 << 20;
 const MAX_AUDIO_BYTES: usize = 62 << 20;
 const MAX_ITEMS: usize = 32_768;
+/// A program can take this many times as much text as a model.
+const PROGRAM_FACTOR: usize = 128;
 /// Models refuse anything shorter.
 const MIN_AUDIO: Duration = Duration::from_millis(25);
 
@@ -33,6 +35,7 @@ pub struct Output {
     image_bytes: usize,
     audio_bytes: usize,
     dropped: Dropped,
+    pub is_for_a_program: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -44,12 +47,16 @@ struct Dropped {
 }
 
 impl Output {
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self { is_for_a_program: self.is_for_a_program, ..Self::default() })
+    }
+
     pub fn push_text(&mut self, mut text: &str) {
         self.emitted += 1;
-        self.head_closed |= self.kept.len() >= MAX_ITEMS / 2;
+        self.head_closed |= self.kept.len() >= self.scaled(MAX_ITEMS) / 2;
         if !self.head_closed {
             let head;
-            (head, text) = text.split_at(text.floor_char_boundary(MAX_TEXT_BYTES / 2 - self.head_bytes));
+            (head, text) = text.split_at(text.floor_char_boundary(self.scaled(MAX_TEXT_BYTES) / 2 - self.head_bytes));
             self.head_closed = !text.is_empty();
             self.head_bytes += head.len();
             if !head.is_empty() || !self.head_closed {
@@ -59,13 +66,13 @@ impl Output {
                 return;
             }
         }
-        let room = MAX_TEXT_BYTES - self.head_bytes;
+        let room = self.scaled(MAX_TEXT_BYTES) - self.head_bytes;
         let cut = text.ceil_char_boundary(text.len().saturating_sub(room));
         self.dropped.text_bytes += cut as u64;
         self.tail_bytes += text.len() - cut;
         self.tail.push_back((self.emitted, text[cut..].into()));
         // Nothing may stay from before a gap.
-        while self.len() > MAX_ITEMS || (cut > 0 && self.tail.len() > 1) {
+        while self.len() > self.scaled(MAX_ITEMS) || (cut > 0 && self.tail.len() > 1) {
             self.drop_oldest(usize::MAX);
         }
         while self.tail_bytes > room {
@@ -108,6 +115,10 @@ impl Output {
         (self.kept.into_iter().map(|(_, item)| item).collect(), self.dropped.describe())
     }
 
+    fn scaled(&self, limit: usize) -> usize {
+        if self.is_for_a_program { limit * PROGRAM_FACTOR } else { limit }
+    }
+
     fn len(&self) -> usize {
         self.kept.len() + self.tail.len()
     }
@@ -118,10 +129,10 @@ impl Output {
     }
 
     fn make_room(&mut self) -> bool {
-        if self.len() >= MAX_ITEMS {
+        if self.len() >= self.scaled(MAX_ITEMS) {
             self.drop_oldest(usize::MAX);
         }
-        self.len() < MAX_ITEMS
+        self.len() < self.scaled(MAX_ITEMS)
     }
 
     /// Drops at least `bytes` from the start of the oldest text in the tail, or all of it.

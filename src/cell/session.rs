@@ -34,6 +34,8 @@ pub struct SessionConfig {
 
 pub struct CellRequest {
     pub source: String,
+    /// No model reads its output, so far more of it is kept.
+    pub is_for_a_program: bool,
     /// Told to its tools.
     pub owner: Option<Arc<str>>,
     pub tool_call_id: Option<String>,
@@ -185,6 +187,7 @@ impl Session {
         let worker = worker.map_err(|error| failure::no_worker(&error))?;
         cell.state.update(|state| {
             state.worker = Some(worker.sender.clone());
+            state.output.is_for_a_program = request.is_for_a_program;
             state.stepping = stepping.then(Step::default);
             if self.timeout(observation).is_zero() {
                 // The script must not win a race with an observer that does not wait.

@@ -125,7 +125,7 @@ impl State {
 
     fn seal(&mut self, status: Status) {
         if self.observed && self.sealed.is_none() {
-            self.sealed = Some(Report { status, output: std::mem::take(&mut self.output), error: None });
+            self.sealed = Some(Report { status, output: self.output.take(), error: None });
         }
     }
 
@@ -137,7 +137,7 @@ impl State {
     pub fn take_report(&mut self) -> Report {
         (self.sealed.take().or_else(|| self.final_report())).unwrap_or_else(|| Report {
             status: Status::Yielded,
-            output: std::mem::take(&mut self.output),
+            output: self.output.take(),
             error: None,
         })
     }

@@ -22,6 +22,7 @@ use crate::search::{self, Found};
 const PREFIX: &str = ".agent-tack/artifacts";
 /// What a file counts for at least, which bounds their number.
 const MIN_FILE_BYTES: u64 = 64 << 10;
+pub const DEFAULT_PAGE_BYTES: u64 = 1 << 20;
 const MAX_PAGE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone)]
@@ -30,6 +31,8 @@ pub struct ArtifactConfig {
     pub max_bytes: u64,
     /// For all owners that share `state_dir`.
     pub max_total_bytes: u64,
+    /// How much those with this config may write before the total has to be looked at again.
+    pub credit: Arc<AtomicU64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -51,8 +54,6 @@ pub struct Artifacts {
     folder_name: String,
     /// The transcripts that may still have output in memory.
     live: Mutex<HashMap<String, Weak<tokio::sync::Mutex<Transcript>>>>,
-    /// How much may be written before the total has to be looked at again.
-    credit: AtomicU64,
 }
 
 impl Artifacts {
@@ -63,7 +64,7 @@ impl Artifacts {
             folder_name.truncate(31);
             folder_name = format!("{folder_name}-{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, owner.as_bytes()).simple());
         }
-        Arc::new(Self { config, folder_name, live: Mutex::default(), credit: AtomicU64::new(0) })
+        Arc::new(Self { config, folder_name, live: Mutex::default() })
     }
 
     /// Makes an empty artifact, and returns its public path and its file. Blocks.
@@ -85,15 +86,15 @@ impl Artifacts {
 
     /// Notes that `bytes` were written to `current`, and makes room if it is time to. Blocks.
     pub(super) fn account(&self, bytes: u64, current: &Path) {
-        if self.credit.fetch_update(Relaxed, Relaxed, |credit| credit.checked_sub(bytes)).is_err() {
+        if self.config.credit.fetch_update(Relaxed, Relaxed, |credit| credit.checked_sub(bytes)).is_err() {
             let slack = self.config.max_total_bytes / 16;
-            self.credit.store(slack, Relaxed);
+            self.config.credit.store(slack, Relaxed);
             prune(&self.root(), self.config.max_total_bytes - slack, current);
         }
     }
 
     /// A negative `offset` counts from the end. The page is cut between characters.
-    pub async fn read(&self, path: &str, offset: i64, length: u64) -> Result<Page> {
+    pub async fn read(&self, path: &str, offset: i64, length: u64, max_lines: usize) -> Result<Page> {
         let files = self.open(path).await?;
         let read = move || {
             let sizes = files.iter().map(|file| Ok(file.metadata()?.len())).collect::<io::Result<Vec<_>>>()?;
@@ -111,7 +112,8 @@ impl Artifacts {
             }
             let skipped =
                 if offset > 0 { bytes.iter().take(3).take_while(|byte| *byte & 0xC0 == 0x80).count() } else { 0 };
-            let kept = bytes.len() - if end < size_bytes { unfinished_character(&bytes) } else { 0 };
+            let whole = bytes.len() - if end < size_bytes { unfinished_character(&bytes) } else { 0 };
+            let kept = memchr::memchr_iter(b'\n', &bytes).nth(max_lines - 1).map_or(whole, |at| at + 1);
             let text = String::from_utf8_lossy(&bytes[skipped..kept]).into_owned();
             io::Result::Ok(Page {
                 text,
@@ -124,18 +126,16 @@ impl Artifacts {
     }
 
     pub async fn search(&self, path: &str, pattern: &str, max_matches: usize) -> Result<Found> {
-        let (files, matcher) = (self.open(path).await?, search::matcher(pattern, false)?);
+        let (files, pattern) = (self.open(path).await?, pattern.to_owned());
         let whole = files
             .into_iter()
             .fold(Box::new(io::empty()) as Box<dyn Read + Send>, |text, part| Box::new(text.chain(part)));
         let search = move || {
-            let mut found = Found::default();
-            SearcherBuilder::new()
-                .build()
-                .search_reader(&matcher, whole, found.sink(None, &matcher, max_matches))
-                .map(|()| found)
+            let (mut found, matcher) = (Found::default(), search::matcher(&pattern, false)?);
+            SearcherBuilder::new().build().search_reader(&matcher, whole, found.sink(None, &matcher, max_matches))?;
+            Ok(found)
         };
-        Ok(spawn_blocking(search).await??)
+        spawn_blocking(search).await?
     }
 
     /// Deletes all of this owner's artifacts.

@@ -99,13 +99,13 @@ pub type Listener = Box<dyn FnOnce(Snapshot) + Send>;
 
 /// In the order in which they started.
 #[derive(Default)]
-pub struct Jobs {
-    all: IndexMap<String, Arc<Job>>,
+pub struct Tasks {
+    all: IndexMap<String, Arc<Task>>,
     /// Each command that is starting holds a clone.
     starting: Arc<()>,
 }
 
-struct Job {
+struct Task {
     id: String,
     request: BackgroundRequest,
     command: Arc<Command>,
@@ -118,13 +118,13 @@ struct JobState {
     listeners: Vec<(CancellationToken, Listener)>,
 }
 
-impl Jobs {
+impl Tasks {
     pub fn running_in(&self, scope: &Scope) -> impl Iterator<Item = String> {
-        self.running().filter(move |job| is_in(&job.request.scope, scope)).map(|job| job.id.clone())
+        self.running().filter(move |task| is_in(&task.request.scope, scope)).map(|task| task.id.clone())
     }
 
-    fn running(&self) -> impl Iterator<Item = &Arc<Job>> {
-        self.all.values().filter(|job| job.state.lock().last.is_none())
+    fn running(&self) -> impl Iterator<Item = &Arc<Task>> {
+        self.all.values().filter(|task| task.state.lock().last.is_none())
     }
 }
 
@@ -145,36 +145,36 @@ impl Sessions {
 
     /// Makes a running command a background one, and returns its id.
     pub fn adopt(&self, request: BackgroundRequest, command: Arc<Command>) -> String {
-        let job = Arc::new(Job { id: new_handle("bg"), request, command, state: Watched::default() });
-        let mut jobs = self.background.lock();
-        let mut surplus = (jobs.all.len() - jobs.running().count()).saturating_sub(MAX_FINISHED);
-        jobs.all.retain(|_, old| {
+        let task = Arc::new(Task { id: new_handle("bg"), request, command, state: Watched::default() });
+        let mut tasks = self.background.lock();
+        let mut surplus = (tasks.all.len() - tasks.running().count()).saturating_sub(MAX_FINISHED);
+        tasks.all.retain(|_, old| {
             let forget = surplus > 0 && old.state.lock().last.is_some();
             surplus -= usize::from(forget);
             !forget
         });
-        jobs.all.insert(job.id.clone(), job.clone());
-        let id = job.id.clone();
-        tokio::spawn(async move { job.watch().await });
+        tasks.all.insert(task.id.clone(), task.clone());
+        let id = task.id.clone();
+        tokio::spawn(async move { task.watch().await });
         id
     }
 
     /// Waits only for a command that is ending anyway, so that the answer is never out of date.
     pub async fn snapshot(&self, id: &str) -> Snapshot {
-        let Some(job) = self.job(id) else {
+        let Some(task) = self.task(id) else {
             return Snapshot { status: "missing", session_id: id.into(), ..Snapshot::default() };
         };
-        if job.deadline().is_none_or(|deadline| deadline > Instant::now())
-            && job.command.state.lock().end.is_none()
-            && let (output, None) = Preview::of(&job.command).await
+        if task.deadline().is_none_or(|deadline| deadline > Instant::now())
+            && task.command.state.lock().end.is_none()
+            && let (output, None) = Preview::of(&task.command).await
         {
             return Snapshot {
-                elapsed_seconds: Some(job.request.started.elapsed().as_secs_f64()),
+                elapsed_seconds: Some(task.request.started.elapsed().as_secs_f64()),
                 output,
-                ..job.blank("running")
+                ..task.blank("running")
             };
         }
-        job.last().await
+        task.last().await
     }
 
     pub async fn list_background(&self) -> Vec<Snapshot> {
@@ -184,45 +184,46 @@ impl Sessions {
 
     /// Also ends what a finished command left running.
     pub async fn stop_background(&self, id: &str) -> Snapshot {
-        if let Some(job) = self.job(id) {
-            job.command.stop(Stop::Terminate);
-            job.last().await;
-            job.command.kill().await;
+        if let Some(task) = self.task(id) {
+            task.command.stop(Stop::Terminate);
+            task.last().await;
+            task.command.kill().await;
         }
         self.snapshot(id).await
     }
 
     /// Does nothing for an unknown id.
     pub fn subscribe(&self, id: &str, listener: Listener) -> impl Fn() + use<> {
-        let (job, cancelled) = (self.job(id), CancellationToken::new());
-        if let Some(job) = &job {
-            match &mut *job.state.lock() {
+        let (task, cancelled) = (self.task(id), CancellationToken::new());
+        if let Some(task) = &task {
+            match &mut *task.state.lock() {
                 JobState { last: Some(last), .. } => listener(last.clone()),
                 JobState { listeners, .. } => listeners.push((cancelled.clone(), listener)),
             }
         }
-        let job = job.as_ref().map(Arc::downgrade).unwrap_or_default();
+        let task = task.as_ref().map(Arc::downgrade).unwrap_or_default();
         move || {
             cancelled.cancel();
-            job.upgrade().inspect(|job| job.state.lock().listeners.retain(|(cancelled, _)| !cancelled.is_cancelled()));
+            task.upgrade()
+                .inspect(|task| task.state.lock().listeners.retain(|(cancelled, _)| !cancelled.is_cancelled()));
         }
     }
 
     pub(super) fn reserve_background(&self) -> Result<Arc<()>> {
-        let (jobs, limit) = (self.background.lock(), self.config.max_handles);
-        if jobs.running().count() + Arc::strong_count(&jobs.starting) > limit {
+        let (tasks, limit) = (self.background.lock(), self.config.max_handles);
+        if tasks.running().count() + Arc::strong_count(&tasks.starting) > limit {
             return Err(Code::TooManySessions
                 .error(format!("The limit of {limit} background commands (maxHandles) is reached. Stop one first.")));
         }
-        Ok(jobs.starting.clone())
+        Ok(tasks.starting.clone())
     }
 
-    fn job(&self, id: &str) -> Option<Arc<Job>> {
+    fn task(&self, id: &str) -> Option<Arc<Task>> {
         self.background.lock().all.get(id).cloned()
     }
 }
 
-impl Job {
+impl Task {
     fn deadline(&self) -> Option<Instant> {
         self.request.started.checked_add(self.request.deadline?)
     }

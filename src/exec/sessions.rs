@@ -116,7 +116,7 @@ pub struct Sessions {
     launcher: Arc<dyn Launcher>,
     pub artifacts: Arc<Artifacts>,
     pub(super) polled: Mutex<polled::Handles>,
-    pub(super) background: Mutex<background::Jobs>,
+    pub(super) background: Mutex<background::Tasks>,
     /// Every command with a process left, by its address.
     running: Arc<Mutex<HashMap<usize, Running>>>,
     scopes: Mutex<HashMap<String, Weak<CancellationToken>>>,
@@ -274,12 +274,16 @@ impl Sessions {
     }
 
     async fn guard(&self, line: &str, host_env: &[u8]) -> Result<()> {
+        let home = super::host_variable(host_env, "HOME").map(str::to_owned);
+        let by_default = shell::off_thread(line, move |line| shell::danger(line, home.as_deref()));
         let danger = match &self.config.guard {
             Guard::Off => None,
-            Guard::Default => shell::danger(line, super::host_variable(host_env, "HOME")),
+            Guard::Default => by_default.await?,
             Guard::Custom(guard) => {
-                let shell::Line { commands, opaque, .. } = shell::parse(line);
-                let input = serde_json::json!({ "line": line, "commands": commands, "opaque": opaque });
+                let shell::Line { commands, opaque, .. } = shell::off_thread(line, shell::parse).await?;
+                let danger = by_default.await?;
+                let input =
+                    serde_json::json!({ "line": line, "commands": commands, "opaque": opaque, "danger": danger });
                 match callback::ask(&**guard, &input, GUARD_PATIENCE).await {
                     Ok(serde_json::Value::Null | serde_json::Value::Bool(false)) => None,
                     Ok(serde_json::Value::String(reason)) => Some(reason),

@@ -175,8 +175,11 @@ impl Store {
 
     // Reading
 
-    pub fn ids(&self) -> Result<Vec<String>> {
-        all(&self.0, "SELECT id FROM jobs WHERE importer IS NULL ORDER BY key DESC", [], |row| Ok(row.get(0)?))
+    pub fn ids(&self, workspace: Option<String>, limit: u32) -> Result<Vec<String>> {
+        let select =
+            "SELECT id FROM jobs WHERE importer IS NULL AND (?1 IS NULL OR definition ->> '$.owner.workspace' = ?1)
+            ORDER BY key DESC LIMIT ?2";
+        all(&self.0, select, params![workspace, limit], |row| Ok(row.get(0)?))
     }
 
     pub fn definition(&self, id: &str) -> Result<Definition> {

@@ -36,11 +36,10 @@ pub enum Worker {
 }
 
 impl Worker {
-    /// How many can work at once.
-    pub(super) fn capacity(&self) -> Result<usize> {
+    pub(super) fn check_has_room(&self) -> Result<()> {
         match self {
-            Self::Function(_) => Ok(usize::MAX),
-            Self::Agents { tree, .. } => tree.room_for_workers(ROOT),
+            Self::Function(_) => Ok(()),
+            Self::Agents { tree, .. } => tree.check_can_run_workers(),
         }
     }
 }

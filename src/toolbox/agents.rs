@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::call::Call;
 use super::conversation::Member;
-use super::native::{Call, Native};
-use crate::agents::{Config, Info, Profile, ROOT, SpawnRequest, Status, Waited};
+use super::native::Native;
+use crate::agents::{Config, DEFAULT_ROLE, Info, Profile, ROOT, SpawnRequest, Status, Waited, is_below};
 use crate::error::{Code, Result};
 
 pub fn tools(config: &Config) -> Vec<Native> {
@@ -42,7 +43,7 @@ impl Call {
         let Member { tree, agent, .. } = &self.conversation.member;
         let parent = tree.profile(agent)?;
         let read_only = tree.config().child_profile(&parent, request)?.read_only;
-        let agent_type = request.agent_type.as_deref().unwrap_or("default");
+        let agent_type = request.agent_type.as_deref().unwrap_or(DEFAULT_ROLE);
         self.permit(tool, Some(json!({ "agentType": agent_type, "readOnly": read_only }))).await.map(|()| parent)
     }
 }
@@ -76,8 +77,7 @@ struct SendMessage {
 async fn send_message(call: Call, SendMessage { target, message, interrupt }: SendMessage) -> Result<Value> {
     let Member { tree, agent, .. } = &call.conversation.member;
     let (own, other) = (tree.info(ROOT, agent)?, tree.info(agent, &target)?);
-    let is_above = own.path.starts_with(&format!("{}/", other.path));
-    if own.read_only && !other.read_only && !is_above {
+    if own.read_only && !other.read_only && !is_below(&own.path, &other.path) {
         return Err(Code::PermissionDenied.error(format!(
             "You are read-only, so you cannot direct {}, which can write. Spawn a new agent.",
             other.path
@@ -97,13 +97,19 @@ struct WaitAgent {
 
 async fn wait_agent(call: Call, WaitAgent { targets, timeout_ms }: WaitAgent) -> Result<Value> {
     let (Member { tree, agent, .. }, targets) = (&call.conversation.member, targets.unwrap_or_default());
-    let waited = tree.wait(agent, &targets, timeout_ms.map(Duration::from_millis));
-    let Waited { agents, mail, timed_out } = call.unless_stopped(waited).await?;
+    // A reply that was cut would lose messages for good. The rest of it is for the list of agents.
+    let max_bytes = if call.cell_id.is_some() { usize::MAX } else { call.reply_limit.page_bytes() / 8 * 7 };
+    let waited = tree.wait(agent, &targets, timeout_ms.map(Duration::from_millis), max_bytes);
+    let Waited { agents, mail, timed_out, has_more_mail } = call.unless_stopped(waited).await?;
     // A model pays for each answer that it is shown again.
     let is_in_the_mail = |info: &Info| mail.messages.iter().any(|it| it.author == info.path && it.status.is_some());
-    let with_answer = |info| call.cell_id.is_some() || (!targets.is_empty() && !is_in_the_mail(info));
+    let with_answer = |info| call.cell_id.is_some() || (!targets.is_empty() && !has_more_mail && !is_in_the_mail(info));
     let agents: Vec<_> = agents.iter().map(|info| describe(info, with_answer(info))).collect();
-    Ok(json!({ "agents": agents, "timed_out": timed_out, "mail": mail.text }))
+    let mut reply = json!({ "agents": agents, "timed_out": timed_out, "mail": mail.text });
+    if has_more_mail {
+        reply["note"] = json!("There is more mail. Call again for it.");
+    }
+    Ok(reply)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::native::schema_of;
 use super::{Definition, Reply, parse_input};
 use crate::callback::Callback;
 use crate::cell::{Catalog, CellRequest, Item, Observation, Response, Session, Status, Until};
@@ -14,18 +16,20 @@ use crate::error::{Code, Result};
 /// A reply names this many of the calls that a script left open.
 const MAX_OPEN_CALLS_SHOWN: usize = 5;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ExecInput {
     source: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WaitInput {
     #[serde(deserialize_with = "text_or_number")]
     cell_id: String,
+    /// Default 10000
     yield_time_ms: Option<u64>,
+    /// Default 10000
     max_tokens: Option<u64>,
     terminate: Option<bool>,
 }
@@ -43,27 +47,12 @@ pub fn definitions(more: impl Iterator<Item = String>) -> Vec<Definition> {
     let exec = Definition {
         name: "exec",
         description: more.fold(include_str!("exec.md").into(), |text, tool| text + "\n" + &tool + "\n"),
-        input_schema: json!({
-            "type": "object",
-            "properties": { "source": { "type": "string" } },
-            "required": ["source"],
-            "additionalProperties": false,
-        }),
+        input_schema: schema_of::<ExecInput>(),
     };
     let wait = Definition {
         name: "wait",
         description: "Waits for a running exec cell and returns its new output, or terminates it.".into(),
-        input_schema: json!({
-            "type": "object",
-            "properties": {
-                "cell_id": { "type": "string" },
-                "yield_time_ms": { "type": "integer", "description": "Default 10000" },
-                "max_tokens": { "type": "integer", "description": "Default 10000" },
-                "terminate": { "type": "boolean" },
-            },
-            "required": ["cell_id"],
-            "additionalProperties": false,
-        }),
+        input_schema: schema_of::<WaitInput>(),
     };
     vec![exec, wait]
 }
@@ -101,7 +90,8 @@ impl Caller {
     /// Runs a script to its end for a program, which has no budget and no use for yields.
     pub async fn run(self, source: String) -> Result<Response> {
         let unlimited = || self.observation(Some(u64::MAX), Some(u32::MAX.into()));
-        let mut response = self.session.execute(self.request(source), unlimited())?.await;
+        let mut response =
+            self.session.execute(CellRequest { is_for_a_program: true, ..self.request(source) }, unlimited())?.await;
         while matches!(response.status, Status::Yielded) {
             let mut items = response.items;
             response = self.session.wait(response.cell_id, unlimited())?.await;
@@ -114,10 +104,11 @@ impl Caller {
     fn request(&self, source: String) -> CellRequest {
         let (tool_call_id, tools, env) = (self.call_id.clone(), self.tools.clone(), self.env.clone());
         let (owner, on_notify) = (self.owner.clone(), self.on_notify.clone());
-        CellRequest { source, owner, tool_call_id, tools, env, on_notify, on_closed: None }
+        CellRequest { source, is_for_a_program: false, owner, tool_call_id, tools, env, on_notify, on_closed: None }
     }
 
-    async fn wait(self, input: Value) -> Result<Response> {
+    async fn wait(self, mut input: Value) -> Result<Response> {
+        input.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| value != ""));
         let WaitInput { cell_id, yield_time_ms, max_tokens, terminate } = parse_input("wait", input)?;
         Ok(match terminate {
             Some(true) => self.session.terminate(cell_id, max_tokens).await,

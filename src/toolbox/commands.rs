@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::native::{Call, Native};
+use super::call::Call;
+use super::native::Native;
 use crate::error::{Code, Result};
 use crate::exec::{self, BashRequest, BashResult, ExecRequest, Invocation, Poll, Stdin, Streams, Typed};
 use crate::workspace::EnvironmentSpec;
@@ -84,6 +85,14 @@ impl Call {
         let fitting = max_tokens.unwrap_or(exec::DEFAULT_TOKENS as u64).min(self.reply_limit.output_tokens());
         let max_tokens = if unbudgeted { max_tokens } else { Some(fitting) };
         Ok(Poll { yield_time: yield_ms.map(Duration::from_millis), wait_for, max_tokens, unbudgeted, screen: false })
+    }
+
+    fn answer_about(&self, id: &str, result: BashResult) -> Result<Value> {
+        // An id that is missing here may be that of a polled command, whose end is still news.
+        if !matches!(result.metadata.status, Some("running" | "missing")) {
+            self.conversation.has_heard(id);
+        }
+        self.answer(result)
     }
 
     fn answer(&self, result: BashResult) -> Result<Value> {
@@ -199,15 +208,11 @@ struct Background {
 
 async fn check(call: Call, input: Background) -> Result<Value> {
     let result = call.conversation.exec.check_background_command(&input.session_id).await;
-    if result.status != "running" {
-        call.conversation.has_heard(&input.session_id);
-    }
-    call.answer(result)
+    call.answer_about(&input.session_id, result)
 }
 
 async fn stop(call: Call, input: Background) -> Result<Value> {
-    call.conversation.has_heard(&input.session_id);
-    call.answer(call.conversation.exec.stop_background_command(&input.session_id).await)
+    call.answer_about(&input.session_id, call.conversation.exec.stop_background_command(&input.session_id).await)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -220,12 +225,12 @@ struct ReadArtifact {
 }
 
 async fn read_artifact(call: Call, ReadArtifact { path, offset, length }: ReadArtifact) -> Result<Value> {
-    let length = if call.cell_id.is_some() {
-        length.unwrap_or(1 << 20)
+    let (length, lines) = if call.cell_id.is_some() {
+        (length.unwrap_or(exec::DEFAULT_PAGE_BYTES), usize::MAX)
     } else {
-        length.unwrap_or(u64::MAX).min(call.reply_limit.page_bytes() as u64)
+        (length.unwrap_or(u64::MAX).min(call.reply_limit.page_bytes() as u64), call.reply_limit.page_lines())
     };
-    let page = call.conversation.exec.artifacts.read(&path, offset.unwrap_or(0), length);
+    let page = call.conversation.exec.artifacts.read(&path, offset.unwrap_or(0), length, lines);
     let page = call.unless_stopped(page).await?;
     Ok(match call.cell_id {
         Some(_) => json!(page),

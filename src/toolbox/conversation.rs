@@ -1,7 +1,7 @@
 //! All that one conversation owns: its approvals, its commands, its cells and its place among the agents.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use futures_util::FutureExt;
 use futures_util::future::{OptionFuture, join, join_all, join3};
@@ -28,8 +28,8 @@ pub struct Conversation {
     pub host_env: Mutex<Arc<[u8]>>,
     /// The cells, commands and jobs whose end it has yet to hear of. `None` if nothing could wake it.
     pub awaited: Option<Mutex<HashSet<String>>>,
-    /// By the id of each open call that has a listener.
-    pub progress: Mutex<HashMap<String, Arc<Progress>>>,
+    /// By the id of each call that has a listener, while that call or its cell lasts.
+    pub progress: Mutex<HashMap<String, Weak<Progress>>>,
     /// Its latest run of each.
     pub jobs: Mutex<HashMap<String, Run>>,
     pub closing: CancellationToken,
@@ -97,6 +97,8 @@ impl Conversation {
         let mut response = observe(caller).await?;
         match response.status {
             Status::Yielded => self.tell_of_cell(&response.cell_id, session.finishes(&response.cell_id)),
+            // The id may be a command's.
+            Status::Missing => {}
             _ => self.has_heard(&response.cell_id),
         }
         let scope = self.exec.scope(&response.cell_id);
@@ -119,8 +121,9 @@ impl Conversation {
         let is_chosen =
             |cell: &CellInfo| !cell.finished && (call_id.is_none() || cell.tool_call_id.as_deref() == call_id);
         let terminate = |cell: CellInfo| {
-            let commands = self.exec.close_scope(self.exec.scope(&cell.cell_id));
-            Some(join(self.cells.get()?.terminate(cell.cell_id, None), commands))
+            // The script first, or it could see its command fail, and go on.
+            let (scope, script) = (self.exec.scope(&cell.cell_id), self.cells.get()?.terminate(cell.cell_id, None));
+            Some(join(script, self.exec.close_scope(scope)))
         };
         join_all(self.cells().into_iter().filter(is_chosen).filter_map(terminate).collect::<Vec<_>>()).map(drop)
     }
@@ -129,7 +132,8 @@ impl Conversation {
         self.closing.cancel();
         let cells = OptionFuture::from(self.cells.get().map(|cells| cells.close()));
         let agents = OptionFuture::from(self.is_root().then(|| self.member.tree.close()));
-        join3(cells, self.exec.close(), agents).map(drop)
+        let workspace = self.workspace.clone();
+        join3(cells, self.exec.close(), agents).then(async move |_| workspace.clear_scratch().await)
     }
 
     pub fn delete(&self) -> impl Future<Output = ()> + use<> {

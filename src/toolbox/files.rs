@@ -1,17 +1,17 @@
 //! The tools that read, search and patch files, and ask for more rights. A field's comment is what the model is told.
 
+use std::io::{self, BufRead, Read};
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ReplyLimit;
-use super::native::{Call, Native};
+use super::call::Call;
+use super::native::Native;
 use crate::blocking::spawn_blocking;
 use crate::error::{Code, Result};
-use crate::workspace::{self, Access, Permissions};
-
-const MODEL_RESULTS: usize = 100;
-const MAX_RESULTS: usize = 1_000_000;
+use crate::workspace::{self, Permissions};
 
 pub fn tools() -> Vec<Native> {
     vec![
@@ -37,19 +37,10 @@ pub fn tools() -> Vec<Native> {
 }
 
 impl Call {
-    pub(super) fn access(&self, environment_id: Option<String>) -> Access {
-        let host_env = self.conversation.host_env.lock().clone();
-        Access { environment_id, call_id: self.id.clone(), sandbox: None, host_env }
-    }
-
     fn check_is_no_artifact(&self, path: &str, instead: &str) -> Result<()> {
         let mistake =
             || Code::InvalidArguments.error(format!("{path} is an artifact. Call tools.{instead} inside exec."));
         if self.conversation.exec.artifacts.file_name(path).is_some() { Err(mistake()) } else { Ok(()) }
-    }
-
-    pub(super) fn limit(&self, wanted: Option<usize>) -> usize {
-        wanted.unwrap_or(if self.cell_id.is_some() { MAX_RESULTS } else { MODEL_RESULTS }).min(MAX_RESULTS)
     }
 }
 
@@ -66,34 +57,47 @@ struct ReadFile {
 
 async fn read_file(call: Call, ReadFile { path, offset, limit, environment_id }: ReadFile) -> Result<Value> {
     call.check_is_no_artifact(&path, "read_artifact")?;
-    let bytes = call.unless_stopped(call.conversation.workspace.read_file(&path, &call.access(environment_id))).await?;
-    let (is_for_a_cell, reply_limit) = (call.cell_id.is_some(), call.reply_limit);
-    let select = move || {
-        let text = String::from_utf8(bytes).map_err(|_| {
-            Code::InvalidArguments.error(format!("{path} is not UTF-8 text. Use a command such as iconv or base64."))
-        })?;
-        let first = offset.unwrap_or(1).max(1);
-        let lines = text.split_inclusive('\n').skip(first - 1).take(limit.unwrap_or(usize::MAX));
-        Ok(if is_for_a_cell { lines.collect() } else { page(lines, first, reply_limit) }.into())
+    let (workspace, access) = (&call.conversation.workspace, call.access(environment_id));
+    let (first, count, reply_limit) = (offset.unwrap_or(1).max(1), limit.unwrap_or(usize::MAX), call.reply_limit);
+    let text = if call.cell_id.is_some() {
+        let bytes = call.unless_stopped(workspace.read_file(&path, &access)).await?;
+        let select = move |text: String| text.split_inclusive('\n').skip(first - 1).take(count).collect();
+        spawn_blocking(move || String::from_utf8(bytes).map(select)).await?
+    } else {
+        let read = workspace.scan_file(&path, &access, move |file| page(file, first, count, reply_limit));
+        String::from_utf8(call.unless_stopped(read).await?)
     };
-    spawn_blocking(select).await?
+    text.map(Value::from).map_err(|_| {
+        Code::InvalidArguments.error(format!("{path} is not UTF-8 text. Use a command such as iconv or base64."))
+    })
 }
 
-fn page<'a>(lines: impl Iterator<Item = &'a str>, first: usize, limit: ReplyLimit) -> String {
-    let (mut page, max_bytes) = (String::new(), limit.page_bytes());
-    for (index, line) in lines.enumerate() {
-        if index == 0 && line.len() > max_bytes {
-            let (start, next) = (&line[..line.floor_char_boundary(max_bytes)], first + 1);
-            return format!(
-                "{start}\n[Line {first} is cut here; tools.read_file inside exec returns all of it. The next has offset {next}.]"
-            );
+/// Reads no further than it has to, so the file may have any size.
+fn page(file: &mut dyn BufRead, first: usize, count: usize, limit: ReplyLimit) -> io::Result<Vec<u8>> {
+    for _ in 1..first {
+        if file.skip_until(b'\n')? == 0 {
+            break;
         }
-        if page.len() + line.len() > max_bytes || index == limit.page_lines() {
-            return format!("{page}[There is more. Call again with offset {}.]", first + index);
-        }
-        page += line;
     }
-    page
+    let (mut page, max_bytes) = (Vec::new(), limit.page_bytes());
+    let mut rest = file.take(max_bytes as u64 + 1);
+    for index in 0..count {
+        let start = page.len();
+        if rest.read_until(b'\n', &mut page)? == 0 {
+            break;
+        }
+        if page.len() > max_bytes || index == limit.page_lines() {
+            let (end, note) = if index == 0 {
+                let (end, next) = (page.iter().rposition(|byte| byte & 0xC0 != 0x80).unwrap_or(max_bytes), first + 1);
+                let advice = "tools.read_file inside exec returns all of it";
+                (end, format!("\n[Line {first} is cut here; {advice}. The next has offset {next}.]"))
+            } else {
+                (start, format!("[There is more. Call again with offset {}.]", first + index))
+            };
+            return Ok([&page[..end], note.as_bytes()].concat());
+        }
+    }
+    Ok(page)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,21 +4,23 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
+use super::call::Call;
 use super::conversation::Conversation;
-use super::native::{Call, Native};
+use super::native::Native;
 use crate::agents::SpawnRequest;
 use crate::error::{Code, Result};
 use crate::jobs::{self, Crew, Job, JobFile, JobRequest, Jobs, Owner, Report, Run, Worker};
 use crate::workspace::Approved;
 
 pub const REPORT: &str = "report_agent_job_result";
-const MAX_LISTED: usize = 20;
+const MAX_LISTED: u32 = 20;
 
 pub fn tools() -> Vec<Native> {
     vec![
@@ -114,6 +116,8 @@ impl Call {
         if !background {
             return run.await.map(|job| describe(&job));
         }
+        let alive = (self.toolbox.callbacks.keep_alive)();
+        tokio::spawn(run.clone().map(|_| drop(alive)));
         let (aborted, id) = (conversation.member.tree.root_stopped(), job.job_id.clone());
         conversation.tell_when_over(&job.job_id, async move {
             let outcome = run.await.map_or_else(|error| error.message, |job| describe(&job).to_string());
@@ -226,8 +230,8 @@ async fn status(call: Call, Status { job_id }: Status) -> Result<Value> {
     if let Some(id) = job_id {
         return find(&call, &id).await.map(|job| show(&job));
     }
-    let all = call.toolbox.jobs().await?.list().await?;
-    Ok(json!({ "jobs": Vec::from_iter(all.iter().filter(|job| is_here(&call, job)).take(MAX_LISTED).map(show)) }))
+    let latest = call.toolbox.jobs().await?.list(Some(call.as_owner().workspace), MAX_LISTED).await?;
+    Ok(json!({ "jobs": Vec::from_iter(latest.iter().map(show)) }))
 }
 
 #[derive(Deserialize, JsonSchema)]

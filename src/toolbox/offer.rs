@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::native::{self, Native};
-use super::{cell, jobs};
+use super::native::Native;
+use super::{cell, in_cell, jobs};
 use crate::cell::Catalog;
 use crate::error::{Code, Error, Result};
 
@@ -43,7 +43,7 @@ pub struct Offer {
 impl Offer {
     pub(super) fn new(natives: &[Native], shown: Option<Vec<String>>) -> Result<Self> {
         let declared =
-            Catalog::new(native::for_cells(natives, &Default::default()))?.only(&DECLARED.map(String::from))?;
+            Catalog::new(in_cell::for_cells(natives, &Default::default()))?.only(&DECLARED.map(String::from))?;
         let mut all = cell::definitions(declared.declarations().chain([MORE_TOOLS.into()]));
         all.extend(natives.iter().map(|tool| tool.definition.clone()));
         let find = |name: &str| all.iter().position(|tool| tool.name == name);

@@ -119,7 +119,10 @@ impl Toolbox {
 
     /// Ends all that an owner has, and deletes its artifacts and jobs, also those from before a restart.
     pub fn delete(self: &Arc<Self>, owner: &str) -> Result<impl Future<Output = Result<()>> + use<>> {
-        self.owners.lock().dismissed.shift_remove(owner);
+        // A child that was shut down has nothing left, and stays refused.
+        if self.owners.lock().dismissed.contains(owner) {
+            return Ok(std::future::ready(Ok(())).left_future());
+        }
         let (toolbox, head) = (self.clone(), self.conversation(owner)?);
         let family = self.owners.lock().family(&head);
         if head.is_root() {
@@ -134,6 +137,7 @@ impl Toolbox {
             // A worker may have left the tree already.
             let _ = head.member.tree.close_agent(ROOT, &head.member.agent).await;
             Ok(())
-        })
+        }
+        .right_future())
     }
 }

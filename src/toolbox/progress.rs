@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::task::AbortHandle;
 
 use super::conversation::{Conversation, Origin};
@@ -33,25 +33,27 @@ impl Callback for Progress {
 
 /// The host hears of a call's progress until this is dropped.
 pub struct Shown {
-    conversation: Arc<Conversation>,
-    call_id: String,
     ticker: AbortHandle,
 }
 
 impl Drop for Shown {
     fn drop(&mut self) {
         self.ticker.abort();
-        self.conversation.progress.lock().remove(&self.call_id);
     }
 }
 
 impl Conversation {
-    /// `handle` is the command that the call names, if any.
-    pub fn show_progress(self: &Arc<Self>, origin: &Origin, handle: Option<&str>) -> Option<Shown> {
+    /// A call that names a command or a cell shows what that is doing.
+    pub fn show_progress(&self, origin: &Origin, input: &Value) -> Option<Shown> {
         let (listener, call_id) = origin.on_progress.clone().zip(origin.call_id.clone())?;
-        let (progress, named) = (Arc::new(Progress::default()), handle.and_then(|handle| self.exec.command(handle)));
-        self.progress.lock().insert(call_id.clone(), progress.clone());
-        let (exec, id) = (self.exec.clone(), call_id.clone());
+        let named = input["session_id"].as_str().and_then(|handle| self.exec.command(handle));
+        let cell_id = input["cell_id"].to_string();
+        let continued = self.cells().into_iter().find(|cell| cell.cell_id == cell_id.trim_matches('"'));
+        let (exec, id) = (self.exec.clone(), continued.and_then(|cell| cell.tool_call_id).unwrap_or(call_id));
+        let progress = self.progress_of(Some(&id)).unwrap_or_default();
+        let mut all = self.progress.lock();
+        all.retain(|_, progress| progress.strong_count() > 0);
+        all.insert(id.clone(), Arc::downgrade(&progress));
         let ticker = tokio::spawn(async move {
             let mut last = String::new();
             loop {
@@ -64,10 +66,10 @@ impl Conversation {
                 }
             }
         });
-        Some(Shown { conversation: self.clone(), call_id, ticker: ticker.abort_handle() })
+        Some(Shown { ticker: ticker.abort_handle() })
     }
 
     pub fn progress_of(&self, call_id: Option<&str>) -> Option<Arc<Progress>> {
-        self.progress.lock().get(call_id?).cloned()
+        self.progress.lock().get(call_id?)?.upgrade()
     }
 }

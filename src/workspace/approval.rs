@@ -48,6 +48,7 @@ pub struct Request<'a> {
     pub spellings: Vec<Spelling>,
     pub reads: Option<Vec<String>>,
     pub writes: Option<Vec<String>>,
+    pub has_more_paths: Option<bool>,
     pub open_input: Option<bool>,
     pub patch: Option<&'a str>,
     pub diff: Option<&'a str>,

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::approval::{Request, Spelling};
 use super::environment::{Kind, Site};
-use super::named::{Role, named_paths};
+use super::named::{Role, named_paths, resolve_all};
 use super::resolve::{resolve, shown};
 use super::sandbox::{Grants, Sandbox};
 use super::scope::on_site;
@@ -91,14 +91,11 @@ impl Workspace {
         let beyond_sandbox = unconfined.is_some() && !is_covered;
 
         if beyond_sandbox || self.asks_always() {
-            let line = shell::parse(request.line);
+            let line = shell::off_thread(request.line, shell::parse).await?;
             let named = named_paths(&line, cwd, host_variable(request.host_env, "HOME"));
-            let named = match named.is_empty() {
-                true => named,
-                false => {
-                    on_site(environment, site, |site| Ok(named.into_iter().flat_map(|it| it.resolved(site)).collect()))
-                        .await?
-                }
+            let (named, has_more_paths) = match named.is_empty() {
+                true => (named, false),
+                false => on_site(environment, site, |site| Ok(resolve_all(site, named))).await?,
             };
             let paths = |wanted: Option<Role>| {
                 let chosen = named.iter().filter(|named| wanted.is_none_or(|wanted| wanted == named.role));
@@ -116,6 +113,7 @@ impl Workspace {
                 spellings: named.iter().filter_map(|named| Spelling::of(&named.written, &named.path)).collect(),
                 reads: Some(paths(Some(Role::Read))),
                 writes: Some(paths(Some(Role::Written))),
+                has_more_paths: Some(has_more_paths),
                 open_input: Some(request.open_input),
                 command: Some(request.line),
                 opaque: Some(line.opaque),

@@ -1,6 +1,6 @@
 //! Reading, writing, listing, copying and removing.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -16,6 +16,20 @@ const MAX_READ_BYTES: u64 = 512 << 20;
 impl Workspace {
     pub async fn read_file(&self, path: &str, access: &Access) -> Result<Vec<u8>> {
         self.on_path(access, "read", Need::read(path), |site, path| read(site, path).map(|(bytes, _)| bytes)).await
+    }
+
+    /// For a part of a file of any size. `work` may block.
+    pub async fn scan_file<T: Send + 'static>(
+        &self,
+        path: &str,
+        access: &Access,
+        work: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.on_path(access, "read", Need::read(path), |site, path| {
+            regular(site.metadata(path)?)?;
+            work(&mut BufReader::with_capacity(256 << 10, site.open(path)?))
+        })
+        .await
     }
 
     /// Makes missing parents, and replaces an existing file atomically, keeping its mode.

@@ -1,6 +1,6 @@
 //! The files that a host keeps out of a search, in its answer `{ hide: [pattern] }`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use regex::bytes::RegexSet;
 use serde::Deserialize;
@@ -12,11 +12,13 @@ pub struct Hidden {
     patterns: RegexSet,
     /// For each pattern, whether it starts with `!` and so shows what it matches.
     shows: Vec<bool>,
+    /// The search's root and the name that it was given, where a link makes them differ. A rule may know only that name.
+    alias: Option<(PathBuf, PathBuf)>,
 }
 
 impl Hidden {
     /// `*` is any text, slashes too, and `?` is any one character. The last pattern that matches a whole path decides.
-    pub fn of(answer: &Value) -> Result<Self> {
+    pub fn of(answer: &Value, root: &Path, written: &Path) -> Result<Self> {
         let invalid = |error: &dyn std::fmt::Display| {
             Code::InvalidArguments.error(format!("The answer of approve is not valid: {error}"))
         };
@@ -31,10 +33,26 @@ impl Hidden {
             format!("(?s)^{}$", pattern.strip_prefix('!').unwrap_or(pattern).chars().map(piece).collect::<String>())
         };
         let patterns = RegexSet::new(listed.iter().map(translate)).map_err(|error| invalid(&error))?;
-        Ok(Self { patterns, shows: listed.iter().map(|pattern| pattern.starts_with('!')).collect() })
+        let mut name = PathBuf::new();
+        for part in written {
+            if part == ".." {
+                name.pop();
+            } else {
+                name.push(part);
+            }
+        }
+        let alias = (name != root).then(|| (root.into(), name));
+        Ok(Self { patterns, shows: listed.iter().map(|pattern| pattern.starts_with('!')).collect(), alias })
     }
 
     pub fn covers(&self, path: &Path) -> bool {
+        let by_alias = |(root, name): &(PathBuf, PathBuf)| {
+            path.strip_prefix(root).is_ok_and(|rest| self.names(&name.iter().chain(rest).collect::<PathBuf>()))
+        };
+        self.names(path) || self.alias.as_ref().is_some_and(by_alias)
+    }
+
+    fn names(&self, path: &Path) -> bool {
         let last = || self.patterns.matches(path.as_os_str().as_encoded_bytes()).into_iter().next_back();
         !self.shows.is_empty() && last().is_some_and(|index| !self.shows[index])
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::Glob;
+use globset::GlobBuilder;
 
 use super::environment::Site;
 use super::resolve::resolve;
@@ -11,7 +11,7 @@ use crate::shell;
 /// Commands whose operands are paths.
 const FILE_COMMANDS: [&str; 11] = ["cd", "pushd", "rm", "cp", "mv", "mkdir", "rmdir", "touch", "chmod", "chown", "cat"];
 const HARMLESS_DEVICES: [&str; 9] = ["null", "zero", "random", "urandom", "stdin", "stdout", "stderr", "tty", "fd"];
-const MAX_NAMED_PATHS: usize = 256;
+const MAX_NAMED_PATHS: usize = 1024;
 
 pub struct Named {
     pub written: PathBuf,
@@ -28,34 +28,46 @@ pub enum Role {
     Other,
 }
 
-impl Named {
-    /// Blocks. A pattern among the files that are read stands for its matches.
-    pub fn resolved(self, site: &dyn Site) -> impl Iterator<Item = Self> {
-        let matches = if self.is_pattern && self.role == Role::Read { expand(site, &self.written) } else { Vec::new() };
-        let all = if matches.is_empty() { vec![self.written] } else { matches };
-        all.into_iter().map(move |written| Self {
-            path: resolve(site, &written, true).unwrap_or_else(|_| written.clone()),
-            written,
-            is_pattern: false,
-            role: self.role,
-        })
+/// Blocks. A pattern stands for its matches. Also returns whether there were too many to list.
+pub fn resolve_all(site: &dyn Site, named: Vec<Named>) -> (Vec<Named>, bool) {
+    let mut all = Vec::new();
+    for Named { written, role, is_pattern, .. } in named {
+        let mut matches = Vec::new();
+        if is_pattern {
+            // Only the folder matters for `rm *.o`, however many files that is.
+            let last = written.file_name().filter(|_| role == Role::Other);
+            let pattern = last.and(written.parent()).unwrap_or(&written);
+            let Some(found) = expand(site, pattern) else { return (all, true) };
+            matches.extend(found.into_iter().map(|path| path.iter().chain(last).collect()));
+        }
+        for written in if matches.is_empty() { vec![written] } else { matches } {
+            if all.len() == MAX_NAMED_PATHS {
+                return (all, true);
+            }
+            let path = resolve(site, &written, true).unwrap_or_else(|_| written.clone());
+            all.push(Named { path, written, is_pattern: false, role });
+        }
     }
+    (all, false)
 }
 
-fn expand(site: &dyn Site, pattern: &Path) -> Vec<PathBuf> {
-    pattern.iter().fold(vec![PathBuf::new()], |folders, name| {
+/// `None` if too many match.
+fn expand(site: &dyn Site, pattern: &Path) -> Option<Vec<PathBuf>> {
+    pattern.iter().try_fold(vec![PathBuf::new()], |folders, name| {
         let text = name.to_string_lossy();
-        let glob = Some(&text).filter(|text| text.len() < 256 && text.contains(['*', '?', '[']));
-        let Some(glob) = glob.and_then(|text| Glob::new(text).ok()).map(|glob| glob.compile_matcher()) else {
-            return folders.iter().map(|folder| folder.join(name)).collect();
+        let glob = Some(&text).filter(|text| text.len() < 256 && text.contains(['*', '?', '[', '{']));
+        let Some(glob) = glob.and_then(|text| GlobBuilder::new(text).empty_alternates(true).build().ok()) else {
+            return Some(folders.iter().map(|folder| folder.join(name)).collect());
         };
+        let (glob, skips_dotted) = (glob.compile_matcher(), text.starts_with(['*', '?', '[']));
         let is_match =
-            |name: &PathBuf| glob.is_match(name) && (text.starts_with('.') || !name.to_string_lossy().starts_with('.'));
+            |name: &PathBuf| glob.is_match(name) && !(skips_dotted && name.to_string_lossy().starts_with('.'));
         let matches_in = |folder: PathBuf| {
             let entries = resolve(site, &folder, true).and_then(|folder| site.list(&folder)).unwrap_or_default();
             entries.into_iter().map(|entry| entry.name).filter(is_match).map(move |name| folder.join(name))
         };
-        folders.into_iter().flat_map(matches_in).take(MAX_NAMED_PATHS).collect()
+        let found: Vec<_> = folders.into_iter().flat_map(matches_in).take(MAX_NAMED_PATHS + 1).collect();
+        (found.len() <= MAX_NAMED_PATHS).then_some(found)
     })
 }
 
@@ -78,7 +90,8 @@ pub fn named_paths(line: &shell::Line, cwd: &Path, home: Option<&str>) -> Vec<Na
     };
     let named = |(folder, word, role): (&shell::Folder, &shell::Word, Role)| {
         let written = folder.iter().chain([word]).fold(cwd.to_owned(), |base, word| base.join(path(word)));
-        Named { path: written.clone(), written, is_pattern: !word.literal, role }
+        let is_pattern = folder.iter().chain([word]).any(|word| !word.literal);
+        Named { path: written.clone(), written, is_pattern, role }
     };
     let is_device =
         |named: &Named| HARMLESS_DEVICES.iter().any(|name| named.path.starts_with(Path::new("/dev").join(name)));
@@ -87,6 +100,5 @@ pub fn named_paths(line: &shell::Line, cwd: &Path, home: Option<&str>) -> Vec<Na
         operands.chain(redirected).map(named).filter(|named| climbs(named) || !is_device(named)).collect();
     // Those that can lead far come first, in case there are too many.
     all.sort_by_key(|named| named.path.starts_with(cwd) && !climbs(named));
-    all.truncate(MAX_NAMED_PATHS);
     all
 }

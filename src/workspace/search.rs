@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher};
 use grep_searcher::{BinaryDetection, SearcherBuilder};
 use parking_lot::Mutex;
-use serde::Serialize;
 
 use super::hidden::Hidden;
 use super::resolve::shown;
@@ -28,7 +27,7 @@ pub struct Grep {
     pub max_matches: usize,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub struct Globbed {
     pub paths: Vec<String>,
     /// There are more.
@@ -64,7 +63,8 @@ impl Workspace {
         let (wanted, _until_dropped) = while_awaited();
         let (purpose, regex) = (Purpose { pattern: Some(&pattern), ..Purpose::from("grep") }, pattern.clone());
         let approved = self.approve_paths(access, purpose, vec![Need::read(path.as_deref().unwrap_or("."))]).await?;
-        let hidden = Hidden::of(&approved.answer)?;
+        let written = approved.site.cwd().join(path.unwrap_or_default());
+        let hidden = Hidden::of(&approved.answer, &approved.paths[0], &written)?;
         approved
             .run(move |site, roots| {
                 let (matcher, filter) =

@@ -17,7 +17,7 @@ export const VERSIONS = {
     shell: "bash",
     subagent: "task",
     events: "/event",
-    plugins: (list) => ({ plugin: list.map(({ path, options = {} }) => [path, options]) }),
+    plugins: (list) => ({ plugin: list.map(({ path, options }) => (options ? [path, options] : path)) }),
     api: (send) => ({
       create: async (permission) => (await send("POST", "/session", { title: "test", permission })).id,
       prompt: (id, text, { agent, model = "a", variant } = {}) =>
@@ -48,7 +48,7 @@ export const VERSIONS = {
     subagent: "subagent",
     events: "/api/event",
     plugins: (list) => ({
-      plugins: [...PROBING_PLUGINS, ...list.map(({ path, options }) => ({ package: path, options }))],
+      plugins: [...PROBING_PLUGINS, ...list.map(({ path, options }) => (options ? { package: path, options } : path))],
     }),
     api(sendRaw, directory) {
       const send = async (method, path, body) => (await sendRaw(method, `/api${path}`, body))?.data;
