@@ -43,6 +43,8 @@ export interface CellResponse {
   resultBufferedFor?: number;
   /** In a result: the calls that were cancelled because the script ended without waiting for them. */
   openToolCalls?: OpenToolCall[];
+  /** In a result without an error: why the first promise that nothing awaited or caught was rejected. */
+  unhandledRejection?: string;
   /** When pending: the calls that this step made, in order. */
   pendingToolCallIds?: string[];
 }
@@ -237,8 +239,11 @@ export interface PromptGate extends AsyncDisposable {}
 export interface GateSettings {
   /** Sends one prompt. A result with an `error` is a failure. */
   send?(sessionId: string, input: unknown, context: { readonly signal: AbortSignal }): unknown;
-  /** `true`, `"busy"`, `"retry"` and `"running"` block. A failure or a hang does not. */
-  status?(sessionId: string, context: { readonly signal: AbortSignal }): MaybePromise<boolean | string | undefined>;
+  /** `true`, `"busy"`, `"retry"` and `"running"` block, also as a `type`. A failure or a hang does not. */
+  status?(
+    sessionId: string,
+    context: { readonly signal: AbortSignal },
+  ): MaybePromise<boolean | string | { type: string } | undefined>;
   /** The newest `limit` messages, oldest first, each as `{ info, parts }`. A failure or a hang does not block. */
   history?(sessionId: string, context: { limit: number; readonly signal: AbortSignal }): MaybePromise<unknown>;
   /** `defer` neither waits in the queue nor jumps it. Default: `enqueue`. */

@@ -526,3 +526,11 @@ test("a timeout fires with nothing else pending, and a hold does not keep the pr
   });
   assert.deepEqual([await host.line(), await host.exited], ["failed", [0, null]]);
 });
+
+test("a status that is an object blocks by its type", async () => {
+  const sent = [];
+  const gate = new PromptGate({ send: (id) => void sent.push(id), status: (id) => ({ type: id }), settleMs: 0 });
+  for (const sessionId of ["busy", "idle"]) await gate.dispatch({ sessionId, source: "test", input: "Go" });
+  await gate.close();
+  assert.deepEqual(sent, ["idle"]);
+});

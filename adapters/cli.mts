@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 // The `agent-tack` command. It exits with 0 on success, 1 on a failure and 2 on a wrong command line.
-import { UsageError } from "./commands/common.mjs";
+import { manifest, UsageError } from "./commands/common.mjs";
 
-const HELP = `Usage: agent-tack COMMAND [--help]
+const HELP = `Usage: agent-tack COMMAND [--help] | --version
 
   mcp    serve the toolbox to an MCP client, over standard input and output
   run    run a script in a cell, with the toolbox on the current folder
@@ -20,6 +20,7 @@ const command = await commands.get(name)?.();
 const help = command?.help ?? HELP;
 try {
   if ([name, ...args].some((word) => word === "--help" || word === "-h")) console.log(help);
+  else if (name === "--version") console.log(manifest.version);
   else if (command) await command.main(args);
   else throw new UsageError(name ? `There is no command "${name}".` : "Name a command.");
 } catch (error) {

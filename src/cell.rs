@@ -28,5 +28,5 @@ pub use limits::Limits;
 pub use observer::{Observation, Until};
 pub use output::Item;
 pub use pool::{Engine, LOCALE_VARIABLES};
-pub use response::{Response, Status};
+pub use response::{LooseEnds, Response, Status};
 pub use session::{CellInfo, CellRequest, Session, SessionConfig};

@@ -92,6 +92,8 @@ failsTable([
     "at 1",
   ],
   ["stream_settled needs a function", "await stream_settled([1])", /^TypeError: stream_settled/],
+  ["return fails with a hint", "return 1", /SyntaxError[^]*Use text\(/],
+  ["a Markdown fence is named", "```js\ntext(1)\n```", /code fence/],
   ["console fails with a hint", "console.log(1)", /console is not defined[^]*Use text\(/],
   ...["require('fs')", "process.env", "fetch('/')"].map((use) => [
     `${use} fails with a hint`,

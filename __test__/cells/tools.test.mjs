@@ -233,6 +233,8 @@ cellTest("a model's reply opens with the status and the time, and ends with the 
   assert.deepEqual(await call("wait", { cell_id: "4", terminate: true }), [false, "Script terminated. TIME."]);
   assert.match((await call("wait", { cell_id: "4" })).join(), /^true,.*exec cell 4 not found/);
   assert.match((await call("wait", { cell_id: 4 })).join(), /^true,.*exec cell 4 not found/);
+  assert.match((await call("exec", "Promise.reject('lost')")).join(), /^false,.*did not await has failed: lost/);
+  assert.match((await call("exec", { source: "1", yield_time_ms: 1 })).join(), /^true,.*first line: \/\/ @exec/);
   assert.match((await call("wait", { cell_id: [4] })).join(), /^true,Invalid input for wait: cell_id/);
 });
 
@@ -264,4 +266,25 @@ cellTest("a stream of quick calls leaves the event loop its turns", async ({ ope
   const cells = open({ tools: { start, hasTurned: () => hasTurned } });
   const source = "await tools.start({}); while (!(await tools.hasTurned({}))); text('turned')";
   assertOutput(await cells.execute({ source, yieldTimeMs: 50_000 }), ["turned"]);
+});
+
+cellTest("a rejection that nothing handles is reported, and does not fail the cell", async ({ open }) => {
+  const cells = open({ tools: { fail: () => Promise.reject("no"), fine: () => 1 } });
+  const caught = "for (let n = 0; n < 100; n++) try { await (async () => { throw n })() } catch {}";
+  for (const [source, expected] of [
+    ["tools.fail(); await tools.fail().catch(() => {}); await tools.fine()", /^no$/],
+    ["[1, 2].forEach(async (n) => { throw new Error('boom ' + n) })", /^Error: boom 1\n.*cell\.js/],
+    [`${caught}; Promise.reject("x".repeat(1e6))`, /^x{900,1000}[^x].{0,80}x{900,1000}$/s],
+    ["const late = Promise.reject(1); await tools.fine(); await late.catch(() => {})", /^undefined$/],
+    ["await Promise.all([tools.fail(), tools.fail()]).catch(() => {})", /^undefined$/],
+    ["await import('x').catch(() => {})", /^undefined$/],
+    ["function deep() { Promise.reject(1); deep() } try { deep() } catch {}", /^1$/],
+  ]) {
+    const { status, errorText, unhandledRejection } = await cells.execute({ source });
+    assert.deepEqual([status, errorText], ["result", undefined], source);
+    assert.match(`${unhandledRejection}`, expected, source);
+  }
+  const failed = await cells.execute({ source: "Promise.reject(1); throw 'own'" });
+  assert.deepEqual([failed.errorText, failed.unhandledRejection], ["own", undefined]);
+  assert.equal((await cells.execute({ source: "1" })).unhandledRejection, undefined);
 });

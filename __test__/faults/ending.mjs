@@ -1,4 +1,4 @@
-// A host that ends things rudely, in its working folder: ending.mjs terminate | drop | exit AFTER_MS
+// A host that ends things rudely, in its working folder: ending.mjs terminate | drop | close | exit AFTER_MS
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -48,6 +48,30 @@ const ENDINGS = {
     }
     await useAndForget();
     await eventually(() => (globalThis.gc(), leftOver().length === 0));
+  },
+
+  async close() {
+    const { Agents, CellRuntime, ExecSessions, PromptGate, Toolbox, Workspace } = await import("../../index.js");
+    const MAKERS = [
+      (own) => new CellRuntime({ tools: { own } }),
+      (own) => new ExecSessions({ workspace: folder, guard: own }),
+      (own) => new Workspace({ cwd: folder, approve: own }),
+      (own) => new Agents({ host: { create: own, prompt: own }, gate: new PromptGate({ send: own }), onEvent: own }),
+      (own) => new Toolbox({ workspace: folder, approve: own, permit: own, guard: own, tools: { own } }),
+      (own) => {
+        const box = new Toolbox({ workspace: folder });
+        return (box.setTools({ own }), box);
+      },
+    ];
+    async function useAndClose(make) {
+      const service = make(() => service);
+      await service.close();
+      await service.close();
+      return new WeakRef(service);
+    }
+    const closed = await Promise.all(Array.from({ length: 20 }, () => MAKERS.map(useAndClose)).flat());
+    // Bun scans its stack conservatively, and may keep one or two.
+    await eventually(() => (globalThis.gc(), closed.filter((service) => service.deref()).length < 5));
   },
 
   async exit(afterMs) {

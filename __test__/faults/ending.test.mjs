@@ -14,6 +14,8 @@ test("Workers can be terminated in each kind of call, several at once", options,
 
 test("objects that are dropped without close end their processes", options, () => assertEndsCleanly("drop"));
 
+test("a closed object is collected, even if its callbacks refer to it", options, () => assertEndsCleanly("close"));
+
 test("process.exit() works at any moment", options, async () => {
   for (const afterMs of [0, 1, 2, 4, 7, 11, 16, 25, 40, 70, 120, 250]) await assertEndsCleanly("exit", `${afterMs}`);
 });

@@ -153,10 +153,15 @@ jobsTest("J15: the export replaces an earlier one, and never the input", async (
   assert.deepEqual(readdirSync(join(folder, "new/deep")), ["out.csv"]);
   symlinkSync(csvPath, join(folder, "soft"));
   linkSync(csvPath, join(folder, "hard"));
-  for (const target of [csvPath, join(folder, "soft"), join(folder, "hard"), path, `${path}-wal`]) {
+  for (const target of [csvPath, folder, join(folder, "soft"), join(folder, "hard"), path, `${path}-wal`]) {
     await assert.rejects(run(numbers(1), { outputCsvPath: target }), /output cannot go/);
   }
   assert.equal(readFileSync(csvPath, "utf8"), numbers(1));
+});
+
+jobsTest("a schema that no result could fit is refused before any row runs", async ({ run, jobs }) => {
+  await assert.rejects(run(numbers(1), { outputSchema: { type: "string" } }), /cannot have the type "string"/);
+  assert.deepEqual(await jobs.list(), []);
 });
 
 jobsTest("J11: after a write error the results can be exported again", async ({ run, jobs, folder }) => {

@@ -41,6 +41,7 @@ teamTest("an agent host adds three tools, and a worker gets a fourth", async ({ 
   assert.deepEqual(names("worker"), [...names(), "report_agent_job_result"]);
   assert.ok(JSON.stringify(box.definitions("worker")).length / 4 < 2500);
   assert.match(await open().script("await tools.spawn_agent({ message: 'Go' })"), /no tool named "spawn_agent"/);
+  assert.throws(() => open({ show: ["spawn_agent"] }), /need an agentHost/);
 });
 
 teamTest("a child's thread is an owner in its root's tree", async ({ json, ask, turn, sent }) => {

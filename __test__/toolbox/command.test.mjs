@@ -87,6 +87,9 @@ test("run prints a script's whole output, and its exit code tells how it went", 
   assert.deepEqual([good.status, good.stdout], [0, `["good.js"]\n${"x".repeat(99_999)}\n`]);
   assert.deepEqual([bad.status, bad.stdout], [1, "before\n"]);
   assert.match(bad.stderr, /absent/);
+  writeFileSync(join(folder, "lost.js"), `Promise.reject("lost")`);
+  const lost = command(folder, "run", "lost.js");
+  assert.deepEqual([lost.status, lost.stderr], [1, "agent-tack: Unhandled rejection: lost\n"]);
 });
 
 test("run keeps megabytes of output", { timeout: 60_000 }, () => {
@@ -102,6 +105,7 @@ test("each command has help, and a wrong command line exits with 2", { timeout: 
     const { status, stdout } = command(folder, ...name, "--help");
     assert.deepEqual([status, stdout.startsWith(`Usage: agent-tack ${name}`)], [0, true]);
   }
+  assert.match(command(folder, "--version").stdout, /^\d+\.\d+\.\d+/);
   for (const [cause, ...args] of [
     [/Name a command/],
     [/no command "serve"/, "serve"],
@@ -123,7 +127,7 @@ jobsTest("jobs lists and exports", async ({ run, folder, path }) => {
   const jobs = (...args) => command(folder, "jobs", "--database", path, ...args);
   assert.match(jobs().stdout, new RegExp(`^${jobId} +completed +3 of 3 done, 0 failed .*in\\.csv\n$`));
   assert.equal(JSON.parse(jobs("--json").stdout)[0].jobId, jobId);
-  assert.equal(jobs("export", jobId, "copy.csv").stdout, `${join(folder, "copy.csv")}\n`);
+  assert.equal(jobs("export", jobId.slice(0, 8), "copy.csv").stdout, `${join(folder, "copy.csv")}\n`);
   assert.equal(readFileSync(join(folder, "copy.csv"), "utf8"), readFileSync(outputCsvPath, "utf8"));
   assert.equal(jobs("export", "other").status, 1);
 });

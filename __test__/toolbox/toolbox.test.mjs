@@ -127,7 +127,10 @@ toolboxTest("deleting a conversation frees all that it owned, and nothing else",
 });
 
 toolboxTest("by default nothing outside the workspace is written, on any path", async ({ open, folder }) => {
-  const [{ ask, script }, outside] = [open({ show: ["exec", "exec_command", "apply_patch"] }), temporaryFolder()];
+  const [{ ask, script }, outside] = [
+    open({ show: ["exec", "exec_command", "apply_patch"], approve: undefined }),
+    temporaryFolder(),
+  ];
   const file = join(outside, "f");
   for (const [tool, input] of [
     ["exec_command", { cmd: `touch ${file}` }],
@@ -218,6 +221,7 @@ toolboxTest("pages fit a limit on lines, and come from a file of any size", asyn
     "1\n2\n3\n4\n5\n6\n7\n8\n\n[Bytes 0 to 16 of 288894]",
   );
   writeFileSync(join(folder, "huge"), `a\nb\n${"é".repeat(20_000)}`);
+  assert.equal(await ask("read_file", { path: "huge", offset: 9 }), "[The file has only 3 lines.]");
   truncateSync(join(folder, "huge"), 2 ** 30);
   assert.equal(await ask("read_file", { path: "huge", offset: 2 }), "b\n[There is more. Call again with offset 3.]");
   assert.match(await ask("read_file", { path: "huge", offset: 3 }), /^é{16000}\n\[Line 3 is cut here/);

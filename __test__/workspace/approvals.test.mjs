@@ -4,12 +4,13 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Workspace } from "../../index.js";
-import { isLinux, latch } from "../support/processes.mjs";
+import { canConfine } from "../support/confinement.mjs";
+import { latch } from "../support/processes.mjs";
 import { answering, patch, readTree, workspaceTest, writeTree } from "../support/workspace.mjs";
 
 const DENIED = { code: "permission_denied" };
 const SSH = { places: ["ssh"] };
-const LANDLOCK = { places: ["local"], skip: !isLinux };
+const LANDLOCK = { places: ["local"], skip: !canConfine };
 const append = (path, ...header) => patch(...header, `*** Update File: ${path}`, "+line");
 
 workspaceTest(
@@ -197,7 +198,7 @@ workspaceTest(
       .catch(() => {});
     assert.deepEqual(readTree(folder), { a: "", b: "" });
   },
-  { skip: !isLinux },
+  { skip: !canConfine },
 );
 
 workspaceTest(

@@ -127,6 +127,7 @@ for (const [name, text, code, message] of [
   ],
   ["a line that is nearly there", update("-function total(b) {"), "patch_failed", /closest place is line 5/],
   ["an anchor that is not there", update("@@ class A", "-one"), "patch_failed", /the anchor:\n {2}"class A"/],
+  ["the line numbers of a unified diff", update("@@ -1 +1 @@", "-one"), "patch_failed", /line numbers.*bare @@/],
   ["chunks out of order", update("-three", "@@", "-one"), "patch_failed", /in the file's order/],
   ["a block that is not at the end", update("-one", "*** End of File"), "patch_failed", /at the end of the file/],
   ["an insertion under an ambiguous anchor", update("@@ two", "+x"), "patch_failed", /several places/],

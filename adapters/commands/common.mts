@@ -1,7 +1,10 @@
 // What the commands have in common.
 import { statSync } from "node:fs";
+import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import { Toolbox, type ToolboxOptions } from "../../index.js";
+
+export const manifest: { name: string; version: string } = createRequire(import.meta.url)("../../package.json");
 
 export class UsageError extends Error {}
 

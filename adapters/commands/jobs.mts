@@ -22,7 +22,12 @@ export async function main(args: string[]): Promise<void> {
   if (values.database && !existsSync(values.database)) throw new Error(`${values.database} does not exist.`);
 
   await using jobs = await AgentJobs.open({ path: values.database });
-  if (action) return console.log(await jobs.exportCsv(id, { outputCsvPath }));
   const all = await jobs.list();
-  console.log(values.json ? JSON.stringify(all, null, 2) : all.map(line).join("\n") || "There are no jobs.");
+  if (action) {
+    // An export's file name has only the start of its job's id.
+    const found = all.filter(({ jobId }) => jobId.startsWith(id));
+    return console.log(await jobs.exportCsv(found.length === 1 ? found[0].jobId : id, { outputCsvPath }));
+  }
+  const none = `There are no jobs in ${values.database ?? "the default database. --database names another"}.`;
+  console.log(values.json ? JSON.stringify(all, null, 2) : all.map(line).join("\n") || none);
 }

@@ -1,12 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { createRequire } from "node:module";
 import { finished } from "node:stream/promises";
 import { parseArgs } from "node:util";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { CallToolRequestSchema, type ContentBlock, ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { type Approve, type ApprovalRequest, type ModelReply } from "../../index.js";
-import { WORKSPACE_FLAGS, WORKSPACE_HELP, openToolbox, stopSignal, workspaceOptions } from "./common.mjs";
+import { WORKSPACE_FLAGS, WORKSPACE_HELP, manifest, openToolbox, stopSignal, workspaceOptions } from "./common.mjs";
 
 export const help = `Usage: agent-tack mcp [options]
 
@@ -48,7 +47,7 @@ function toBlock(item: ModelReply["items"][number]): ContentBlock {
 
 export async function main(args: string[]): Promise<void> {
   const { values } = parseArgs({ args, options: { ...WORKSPACE_FLAGS, show: { type: "string" } } });
-  const { name, version } = createRequire(import.meta.url)("../../package.json");
+  const { name, version } = manifest;
   const server = new Server({ name, version }, { capabilities: { tools: {} } });
   const show = values.show?.split(",").map((tool) => tool.trim());
   await using toolbox = openToolbox({ approve: askThrough(server), show, ...workspaceOptions(values) });

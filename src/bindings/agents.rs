@@ -10,7 +10,7 @@ use napi_derive::napi;
 use struct_field_names_as_array::FieldNamesAsSlice;
 
 use super::bridge::Bridge;
-use super::callback::register;
+use super::callback::{Held, register};
 use super::json::{Json, json};
 use super::options::{self, amount, argument, expect_type, invalid};
 use super::promise::{KeepAlive, abortable, now, promise};
@@ -100,6 +100,7 @@ pub struct CloseAgentOptions {
 #[napi]
 pub struct Agents {
     pub(super) tree: Arc<agents::Agents>,
+    held: Held,
 }
 
 #[napi]
@@ -110,12 +111,14 @@ impl Agents {
             let mut group = options::Group::of(env, options)?;
             let AgentsOptions { host, root, gate, hooks, on_event } = group.read()?;
             let config: Config = group.rest(env)?;
-            let callbacks = Arc::new(Callbacks {
-                on_event: on_event.map(|listener| register(env, "onEvent", listener)).transpose()?,
-                ..callbacks(env, Some(host), hooks, gate)?
-            });
+            let (callbacks, held) = Held::during(bridge, || {
+                Ok(Arc::new(Callbacks {
+                    on_event: on_event.map(|listener| register(env, "onEvent", listener)).transpose()?,
+                    ..callbacks(env, Some(host), hooks, gate)?
+                }))
+            })?;
             let root = root.map(|root| options::data(env, "root", root)).transpose()?.unwrap_or_default();
-            Ok(Self { tree: agents::Agents::new(config, callbacks, root, &bridge.mailbox.closed) })
+            Ok(Self { tree: agents::Agents::new(config, callbacks, root, &bridge.mailbox.closed), held })
         })
     }
 
@@ -259,7 +262,7 @@ impl Agents {
     /// Shuts every agent down.
     #[napi(catch_unwind, ts_return_type = "Promise<void>")]
     pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
-        promise(env, |_| Ok(self.tree.close().map(Ok)))
+        promise(env, |_| Ok(self.held.release_after(self.tree.close()).map(Ok)))
     }
 }
 

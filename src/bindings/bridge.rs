@@ -93,6 +93,8 @@ pub struct Bridge {
     pub runtime: &'static Runtime,
     /// What to do when each open call of a callback finishes.
     pub open_calls: RefCell<HashMap<i64, callback::OpenCall>>,
+    /// While a constructor runs: the callbacks that it has registered.
+    pub recording: RefCell<Option<Vec<i64>>>,
     script: ObjectRef<false>,
     /// Those of `script` that have been called. Looking one up by its name costs as much as calling it.
     functions: RefCell<Vec<(&'static str, ObjectRef<false>)>>,
@@ -137,6 +139,7 @@ impl Bridge {
             mailbox,
             runtime: runtime()?,
             open_calls: RefCell::default(),
+            recording: RefCell::default(),
             script: script.create_ref()?,
             functions: RefCell::default(),
             last_id: Cell::new(0),

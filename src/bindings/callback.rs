@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use futures_util::FutureExt;
 use napi::bindgen_prelude::{Array, Function, FunctionCallContext};
 use napi::{Env, ValueType};
 
@@ -17,6 +18,30 @@ static LAST_CALL: AtomicI64 = AtomicI64::new(0);
 pub struct Registered {
     pub id: i64,
     pub mailbox: Arc<Mailbox>,
+}
+
+/// The functions that an object was given. They often refer back to it, and then neither can be collected until it
+/// lets go of them.
+#[derive(Clone)]
+pub struct Held {
+    ids: Vec<i64>,
+    mailbox: Arc<Mailbox>,
+}
+
+impl Held {
+    /// Those that `read` registers.
+    pub fn during<T>(bridge: &Bridge, read: impl FnOnce() -> Result<T>) -> Result<(T, Self)> {
+        let outer = bridge.recording.replace(Some(Vec::new()));
+        let (value, ids) = (read(), bridge.recording.replace(outer).unwrap_or_default());
+        Ok((value?, Self { ids, mailbox: bridge.mailbox.clone() }))
+    }
+
+    pub fn release_after<F: Future>(&self, closed: F) -> impl Future<Output = F::Output> + use<F> {
+        let Self { ids, mailbox } = self.clone();
+        closed.inspect(move |_| {
+            mailbox.post(move |env, bridge| ids.into_iter().try_for_each(|id| bridge.call(env, "release", (id,))))
+        })
+    }
 }
 
 pub struct OpenCall {
@@ -34,6 +59,7 @@ impl Registered {
         let bridge = Bridge::of(env)?;
         let id = bridge.new_id();
         bridge.call::<_, ()>(env, "register", (id, function))?;
+        bridge.recording.borrow_mut().iter_mut().for_each(|ids| ids.push(id));
         Ok(Arc::new(Self { id, mailbox: bridge.mailbox.clone() }))
     }
 

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use napi::bindgen_prelude::Object;
 use napi::{Env, Unknown};
 use napi_derive::napi;
 
-use super::callback::register;
+use super::callback::{Held, register};
 use super::cell_settings::{catalog, locale_env, session_config};
 use super::cell_types::*;
 use super::json::Json;
@@ -27,6 +28,7 @@ pub fn engines() -> Vec<&'static str> {
 pub struct CellRuntime {
     session: Arc<Session>,
     tools: Arc<Catalog>,
+    held: Held,
 }
 
 #[napi]
@@ -36,8 +38,8 @@ impl CellRuntime {
         now(env, |bridge| {
             let options: CellRuntimeOptions = options::read(env, options)?;
             let config = session_config(env, &options)?;
-            let tools = catalog(env, options.tools)?;
-            Ok(Self { session: Session::new(config, locale_env(env)?, &bridge.mailbox.closed), tools })
+            let (tools, held) = Held::during(bridge, || catalog(env, options.tools))?;
+            Ok(Self { session: Session::new(config, locale_env(env)?, &bridge.mailbox.closed), tools, held })
         })
     }
 
@@ -121,13 +123,7 @@ impl CellRuntime {
     /// Stops every cell and ends the session's workers.
     #[napi(catch_unwind, ts_return_type = "Promise<void>")]
     pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
-        promise(env, |_| {
-            let closed = self.session.close();
-            Ok(async {
-                closed.await;
-                Ok(())
-            })
-        })
+        promise(env, |_| Ok(self.held.release_after(self.session.close()).map(Ok)))
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::json::{Json, json};
-use crate::cell::{Item, Response, Status};
+use crate::cell::{Item, LooseEnds, Response, Status};
 use crate::toolbox::Reply;
 
 #[serde_with::skip_serializing_none]
@@ -16,6 +16,7 @@ struct CellResponse<'a> {
     error_text: Option<&'a str>,
     result_buffered_for: Option<f64>,
     open_tool_calls: Option<Vec<serde_json::Value>>,
+    unhandled_rejection: Option<&'a str>,
     pending_tool_call_ids: Option<&'a [String]>,
 }
 
@@ -59,11 +60,12 @@ impl From<Response> for Json {
             Status::Terminated => plain("terminated"),
             Status::Missing => plain("missing"),
             Status::Pending { call_ids } => CellResponse { pending_tool_call_ids: Some(call_ids), ..plain("pending") },
-            Status::Result { buffered_for, open_calls } => {
+            Status::Result { buffered_for, loose_ends: LooseEnds { open_calls, unhandled_rejection } } => {
                 let open = open_calls.iter().map(|(id, name)| serde_json::json!({ "callId": id, "name": name }));
                 CellResponse {
                     result_buffered_for: Some(buffered_for.as_secs_f64() * 1000.0),
                     open_tool_calls: (!open_calls.is_empty()).then(|| open.collect()),
+                    unhandled_rejection: unhandled_rejection.as_deref(),
                     ..plain("result")
                 }
             }

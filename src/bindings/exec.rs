@@ -11,7 +11,7 @@ use napi_derive::napi;
 use regex::Regex;
 use tokio::time::Instant;
 
-use super::callback::register;
+use super::callback::{Held, register};
 use super::exec_settings::{settings_of, variables};
 use super::exec_types::*;
 use super::json::{Json, camel};
@@ -38,6 +38,7 @@ pub struct ExecSessions {
     sessions: Arc<Sessions>,
     /// The last `waitFor`, because a prompt is waited for again and again.
     pattern: RefCell<Option<Arc<Regex>>>,
+    held: Held,
 }
 
 #[napi]
@@ -49,11 +50,12 @@ impl ExecSessions {
             let (own, settings): (ExecSessionsOptions, _) = (group.read()?, group.read()?);
             group.finish()?;
             let launcher = workspace_or_folder(own.workspace, Sandbox::FullAccess, Default::default())?;
-            let settings = settings_of(env, settings, own.state_dir)?;
+            let (settings, held) = Held::during(bridge, || settings_of(env, settings, own.state_dir))?;
             let owner = own.owner.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
             Ok(Self {
                 sessions: Sessions::new(settings, launcher, &owner, &bridge.mailbox.closed),
                 pattern: RefCell::default(),
+                held,
             })
         })
     }
@@ -311,7 +313,7 @@ impl ExecSessions {
     /// Kills every process that these sessions started, and waits until they are gone. Artifacts stay.
     #[napi(catch_unwind, ts_return_type = "Promise<void>")]
     pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
-        promise(env, |_| Ok(self.sessions.close().map(Ok)))
+        promise(env, |_| Ok(self.held.release_after(self.sessions.close()).map(Ok)))
     }
 }
 

@@ -243,7 +243,7 @@
       if (type === "checkStatus") {
         void within(timeoutMs, (context) => prompt.options.status?.(sessionId, context))
           .then(
-            (status) => status === true || status === "busy" || status === "retry" || status === "running",
+            (status) => [true, "busy", "retry", "running"].includes(Object(status).type ?? status),
             () => null,
           )
           .then((busy) => this.tell(sessionId, { type: "status", token, busy }));

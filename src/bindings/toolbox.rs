@@ -1,5 +1,6 @@
 //! `Toolbox`.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -9,7 +10,7 @@ use napi_derive::napi;
 use struct_field_names_as_array::FieldNamesAsSlice;
 
 use super::agents::callbacks;
-use super::callback::register;
+use super::callback::{Held, register};
 use super::cell_settings::{locale_env, session_config, tools};
 use super::cell_types::{CellCallOptions, CellInfo, CellRuntimeOptions, ModelTool};
 use super::exec_settings::settings_of;
@@ -74,6 +75,8 @@ pub struct OwnerOptions<'env> {
 #[napi]
 pub struct Toolbox {
     core: Arc<toolbox::Toolbox>,
+    held: Held,
+    held_tools: RefCell<Held>,
 }
 
 #[napi]
@@ -88,18 +91,30 @@ impl Toolbox {
             if own.workspace.get_type()? != ValueType::String && (own.sandbox.is_some() || own.approve.is_some()) {
                 return Err(invalid("sandbox and approve go with a folder. Give them to the Workspace instead."));
             }
-            let callback = own.approve.map(|approve| register(env, "approve", approve)).transpose()?;
-            let sandbox = own.sandbox.map_or(Ok(Sandbox::workspace_write()), |value| sandbox(env, value))?;
-            let setup = Setup {
-                workspace: workspace_or_folder(own.workspace, sandbox, Approver { callback, ..Approver::default() })?,
-                exec: settings_of(env, exec, own.state_dir)?,
-                cells: session_config(env, &cells)?,
-                agents: own.agents.map(|agents| options::data(env, "agents", agents)).transpose()?.unwrap_or_default(),
-                permit: own.permit.map(|permit| register(env, "permit", permit)).transpose()?,
+            let read = || {
+                let callback = own.approve.map(|approve| register(env, "approve", approve)).transpose()?;
+                let sandbox = own.sandbox.map_or(Ok(Sandbox::workspace_write()), |value| sandbox(env, value))?;
+                let setup = Setup {
+                    workspace: workspace_or_folder(
+                        own.workspace,
+                        sandbox,
+                        Approver { callback, ..Approver::default() },
+                    )?,
+                    exec: settings_of(env, exec, own.state_dir)?,
+                    cells: session_config(env, &cells)?,
+                    agents: own
+                        .agents
+                        .map(|agents| options::data(env, "agents", agents))
+                        .transpose()?
+                        .unwrap_or_default(),
+                    permit: own.permit.map(|permit| register(env, "permit", permit)).transpose()?,
+                };
+                Ok((setup, callbacks(env, own.agent_host, own.agent_hooks, own.gate)?))
             };
-            let callbacks = callbacks(env, own.agent_host, own.agent_hooks, own.gate)?;
+            let ((setup, callbacks), held) = Held::during(bridge, read)?;
             let core = toolbox::Toolbox::new(setup, callbacks, own.show, &bridge.mailbox.closed)?;
-            core.set_tools(tools(env, cells.tools)?).map(|()| Self { core })
+            let ((), held_tools) = Held::during(bridge, || core.set_tools(tools(env, cells.tools)?))?;
+            Ok(Self { core, held, held_tools: held_tools.into() })
         })
     }
 
@@ -116,7 +131,11 @@ impl Toolbox {
     /// Replaces the option `tools`, for the scripts that start from now on.
     #[napi(catch_unwind, ts_args_type = "tools: Tools")]
     pub fn set_tools(&self, env: &Env, own: Object) -> napi::Result<(), &'static str> {
-        now(env, |_| self.core.set_tools(tools(env, Some(own))?))
+        now(env, |bridge| {
+            let ((), held) = Held::during(bridge, || self.core.set_tools(tools(env, Some(own))?))?;
+            self.held_tools.replace(held);
+            Ok(())
+        })
     }
 
     /// Answers a model's call. Its mistakes and the user's refusals come back as a reply with `isError`.
@@ -196,7 +215,7 @@ impl Toolbox {
     /// Ends every cell, command and subagent. Artifacts stay, jobs can be resumed, and a `Workspace` that you gave stays open.
     #[napi(catch_unwind, ts_return_type = "Promise<void>")]
     pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
-        promise(env, |_| Ok(self.core.close().map(Ok)))
+        promise(env, |_| Ok(self.held.release_after(self.held_tools.borrow().release_after(self.core.close())).map(Ok)))
     }
 }
 

@@ -7,7 +7,7 @@ use napi::bindgen_prelude::{Buffer, Either, Object, Reference, ToNapiValue, Uint
 use napi::{Env, Unknown, ValueType};
 use napi_derive::napi;
 
-use super::callback::register;
+use super::callback::{Held, register};
 use super::options::{self, amount, argument, invalid};
 use super::promise::{abortable, now, promise};
 use super::workspace_types::*;
@@ -23,21 +23,24 @@ type Core = Arc<workspace::Workspace>;
 #[napi]
 pub struct Workspace {
     pub(super) core: Core,
+    held: Held,
 }
 
 #[napi]
 impl Workspace {
     #[napi(constructor, catch_unwind, ts_args_type = "options: WorkspaceOptions")]
     pub fn new(env: &Env, options: Option<Unknown>) -> napi::Result<Self, &'static str> {
-        now(env, |_| {
+        now(env, |bridge| {
             let options: WorkspaceOptions = options::read(env, options)?;
             let default = options.sandbox.map_or(Ok(Sandbox::workspace_write()), |value| sandbox(env, value))?;
             let mut specs = Vec::from_iter(options.cwd.map(|cwd| local(cwd, default.clone())));
             for value in options.environments.unwrap_or_default() {
                 specs.push(environment(env, value, &default)?);
             }
+            let (callback, held) =
+                Held::during(bridge, || options.approve.map(|approve| register(env, "approve", approve)).transpose())?;
             let approver = Approver {
-                callback: options.approve.map(|approve| register(env, "approve", approve)).transpose()?,
+                callback,
                 policy: options
                     .approval_policy
                     .map(|name| options::choice("approvalPolicy", &name))
@@ -45,7 +48,7 @@ impl Workspace {
                     .unwrap_or_default(),
                 owner: None,
             };
-            Ok(Self { core: Arc::new(workspace::Workspace::new(specs, approver)?) })
+            Ok(Self { core: Arc::new(workspace::Workspace::new(specs, approver)?), held })
         })
     }
 
@@ -259,7 +262,7 @@ impl Workspace {
     #[napi(catch_unwind, ts_return_type = "Promise<void>")]
     pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
         let core = self.core.clone();
-        promise(env, |_| Ok(async move { core.close().await }.map(Ok)))
+        promise(env, |_| Ok(self.held.release_after(async move { core.close().await }).map(Ok)))
     }
 }
 

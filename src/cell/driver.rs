@@ -12,6 +12,7 @@ use super::catalog::Catalog;
 use super::failure;
 use super::limits::{Limit, Limits};
 use super::pool::Worker;
+use super::response::LooseEnds;
 use super::response::call_id;
 use super::session::{LiveSlot, Shared};
 use super::state::{Cell, Outcome, State};
@@ -21,6 +22,8 @@ use crate::callback::{self, Callback, Returned};
 
 /// How long cancelled callbacks get to finish, and a terminated worker to send its last output and to go.
 /// Together they let `terminate` answer within 250 ms.
+/// An unhandled rejection is reported outside the response's budget.
+const REJECTION_TOKENS: usize = 500;
 const CANCEL_GRACE: Duration = Duration::from_millis(120);
 const DRAIN_GRACE: Duration = Duration::from_millis(50);
 /// How long a finished script waits for its notifications to be delivered.
@@ -43,7 +46,7 @@ pub struct Driver {
 
 /// Why the driver stopped reading.
 enum End {
-    Finished { error: Option<String>, open_calls: Vec<(String, String)>, reusable: bool },
+    Finished { error: Option<String>, loose_ends: LooseEnds, reusable: bool },
     Passed(Limit),
     BadMessage,
     WorkerGone,
@@ -63,12 +66,12 @@ impl Driver {
 
         let limits = self.session.config.limits;
         let outcome = match end {
-            End::Finished { error, open_calls, reusable } => {
+            End::Finished { error, loose_ends, reusable } => {
                 if reusable {
                     self.session.pool.put_back(worker);
                 }
                 let refusal = self.session.store.commit(self.draft).err().map(|_| limits.passed(Limit::Stored));
-                Outcome::Finished { error: refusal.or(error), open_calls }
+                Outcome::Finished { error: refusal.or(error), loose_ends }
             }
             End::WorkerGone => Outcome::failed(failure::worker_gone(worker.process.stop().await, &limits)),
             End::Passed(limit) => kill(worker, Outcome::failed(limits.passed(limit))).await,
@@ -112,14 +115,23 @@ impl Driver {
             FromWorker::Call { call, tool, input } => self.call_tool(call, tool, input)?,
             FromWorker::Notify(text) => self.notify(text).await,
             FromWorker::Ask(question) => self.answer(question).await,
-            FromWorker::Finished { thrown, unanswered, reusable } => {
+            FromWorker::Finished { thrown, succeeded, unanswered, reusable } => {
                 let name = |tool| self.tools.get(tool).map(|entry| entry.script_name.clone()).ok_or(End::BadMessage);
                 let open_calls = unanswered
                     .into_iter()
                     .map(|(call, tool)| Ok((call_id(call), name(tool)?)))
                     .collect::<Result<_, _>>()?;
-                let error = thrown.map(|thrown| failure::thrown(thrown, &self.tools, &self.session.config.limits));
-                return Err(End::Finished { error, open_calls, reusable });
+                let thrown = thrown.map(|thrown| failure::thrown(thrown, &self.tools, &self.session.config.limits));
+                let (error, unhandled_rejection) = if succeeded {
+                    (None, thrown.map(|text| super::without_middle(text, REJECTION_TOKENS)))
+                } else {
+                    (thrown, None)
+                };
+                return Err(End::Finished {
+                    error,
+                    loose_ends: LooseEnds { open_calls, unhandled_rejection },
+                    reusable,
+                });
             }
         }
         Ok(())

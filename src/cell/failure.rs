@@ -51,6 +51,9 @@ fn hint(summary: &str, missing_tool: Option<&str>, tools: &Catalog, limits: &Lim
                 closest => format!("There is no tool named \"{name}\". Closest: {closest}. ALL_TOOLS lists them all."),
             })
         }
+        ("SyntaxError", "Illegal return statement" | "return not in a function") => {
+            Some("A script is a module. Use text(value) to show a result, and exit() to stop early.".into())
+        }
         ("RangeError", message) if REFUSED_MEMORY.iter().any(|words| message.contains(words)) => {
             Some(limits.passed(Limit::Heap))
         }

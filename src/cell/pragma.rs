@@ -15,6 +15,8 @@ pub struct Pragma {
 pub enum SourceError {
     #[error("The source is blank. Pass JavaScript to run.")]
     Blank,
+    #[error("The source is in a Markdown code fence. Pass only the JavaScript.")]
+    Fenced,
     #[error("The {PREFIX} pragma must hold a JSON object: {0}")]
     Json(#[from] serde_json::Error),
     #[error("The {PREFIX} pragma takes only yield_time_ms and max_output_tokens, not {0:?}.")]
@@ -27,6 +29,9 @@ pub enum SourceError {
 
 /// The code keeps the pragma's line break, so that errors name the lines that the model wrote.
 pub fn split(source: &str) -> Result<(Pragma, &str), SourceError> {
+    if source.trim_start().starts_with("```") {
+        return Err(SourceError::Fenced);
+    }
     let (line, code) = source.split_at(source.find('\n').unwrap_or(source.len()));
     let Some(json) = line.trim_start().strip_prefix(PREFIX) else {
         return if source.trim().is_empty() { Err(SourceError::Blank) } else { Ok((Pragma::default(), source)) };

@@ -16,11 +16,18 @@ pub enum Status {
     Result {
         /// How long the result had waited for an observer.
         buffered_for: Duration,
-        /// The id and tool of each call whose reply the script did not wait for.
-        open_calls: Vec<(String, String)>,
+        loose_ends: LooseEnds,
     },
     Terminated,
     Missing,
+}
+
+/// What a script did not await.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LooseEnds {
+    /// The id and tool of each call whose reply it never saw.
+    pub open_calls: Vec<(String, String)>,
+    pub unhandled_rejection: Option<String>,
 }
 
 #[derive(Debug)]

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::output::Output;
-use super::response::{Report, Status, call_id};
+use super::response::{LooseEnds, Report, Status, call_id};
 use super::wire::ToWorker;
 use crate::callback::Callback;
 use crate::program::Sender;
@@ -49,13 +49,13 @@ pub struct Ending {
 
 #[derive(Clone)]
 pub enum Outcome {
-    Finished { error: Option<String>, open_calls: Vec<(String, String)> },
+    Finished { error: Option<String>, loose_ends: LooseEnds },
     Terminated,
 }
 
 impl Outcome {
     pub fn failed(error: String) -> Self {
-        Self::Finished { error: Some(error), open_calls: Vec::new() }
+        Self::Finished { error: Some(error), loose_ends: LooseEnds::default() }
     }
 }
 
@@ -147,9 +147,9 @@ impl State {
         let Ending { outcome, unobserved_since } = self.ending.as_ref()?;
         let (status, error) = match outcome.clone() {
             Outcome::Terminated => (Status::Terminated, None),
-            Outcome::Finished { error, open_calls } => {
+            Outcome::Finished { error, loose_ends } => {
                 let buffered_for = unobserved_since.map_or(Duration::ZERO, |since| since.elapsed());
-                (Status::Result { buffered_for, open_calls }, error)
+                (Status::Result { buffered_for, loose_ends }, error)
             }
         };
         Some(Report { status, output: self.output.clone(), error })

@@ -77,6 +77,8 @@ pub enum FromWorker<'a> {
     Idle(u32),
     Finished {
         thrown: Option<Thrown>,
+        /// Then `thrown` is only a rejection that nothing handled.
+        succeeded: bool,
         /// `(call, tool)` for each call whose reply the script never saw.
         unanswered: Vec<(u32, u32)>,
         /// Whether the worker stays for another cell.

@@ -34,6 +34,9 @@ pub fn check_target(target: &Path, input: &Path, database: &Path) -> Result<()> 
     let refuse = |what| {
         Err(Code::InvalidArguments.error(format!("The output cannot go to {}, which is {what}.", target.display())))
     };
+    if target.is_dir() {
+        return refuse("a folder");
+    }
     if is_same_file(target, input) {
         return refuse("the job's input");
     }

@@ -82,6 +82,11 @@ impl Attempt {
 }
 
 pub fn validator(schema: &Value) -> Result<jsonschema::Validator> {
+    if let Some(kind) = schema["type"].as_str().filter(|kind| *kind != "object") {
+        let problem =
+            format!("The output schema is not valid: a result is an object, and cannot have the type {kind:?}.");
+        return Err(Code::InvalidArguments.error(problem));
+    }
     jsonschema::validator_for(schema)
         .map_err(|error| Code::InvalidArguments.error(format!("The output schema is not valid: {error}")))
 }

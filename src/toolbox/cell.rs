@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::native::schema_of;
 use super::{Definition, Reply, parse_input};
 use crate::callback::Callback;
-use crate::cell::{Catalog, CellRequest, Item, Observation, Response, Session, Status, Until};
+use crate::cell::{Catalog, CellRequest, Item, LooseEnds, Observation, Response, Session, Status, Until};
 use crate::error::{Code, Result};
 
 /// A reply names this many of the calls that a script left open.
@@ -82,6 +82,11 @@ impl Caller {
         // A host with raw-text tools passes the source itself.
         let source = match input {
             Value::String(source) => source,
+            other if other.get("yield_time_ms").or(other.get("max_output_tokens")).is_some() => {
+                return Err(Code::InvalidArguments.error(
+                    r#"exec takes only source. Put options on its first line: // @exec: {"yield_time_ms": 30000}"#,
+                ));
+            }
             other => parse_input::<ExecInput>("exec", other)?.source,
         };
         Ok(self.session.execute(self.request(source), self.observation(None, None))?.await)
@@ -137,9 +142,11 @@ pub fn reply(Response { cell_id, status, items, error, wall_time }: Response) ->
         is_error: error.is_some(),
     };
     reply.items.extend(items);
-    if let Status::Result { open_calls, .. } = status
-        && !open_calls.is_empty()
-    {
+    let LooseEnds { open_calls, unhandled_rejection } =
+        if let Status::Result { loose_ends, .. } = status { loose_ends } else { LooseEnds::default() };
+    let warn = |reason| format!("[Something that the script did not await has failed: {reason}]");
+    reply.items.extend(unhandled_rejection.map(warn).map(Item::Text));
+    if !open_calls.is_empty() {
         let names: Vec<_> = open_calls.iter().take(MAX_OPEN_CALLS_SHOWN).map(|(_, name)| name.as_str()).collect();
         let (count, names) = (open_calls.len(), names.join(", "));
         reply.items.push(Item::Text(format!("[Cancelled {count} tool calls that the script did not await: {names}.]")));

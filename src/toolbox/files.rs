@@ -74,9 +74,10 @@ async fn read_file(call: Call, ReadFile { path, offset, limit, environment_id }:
 
 /// Reads no further than it has to, so the file may have any size.
 fn page(file: &mut dyn BufRead, first: usize, count: usize, limit: ReplyLimit) -> io::Result<Vec<u8>> {
-    for _ in 1..first {
-        if file.skip_until(b'\n')? == 0 {
-            break;
+    for skipped in 1..first {
+        let lines = skipped - usize::from(file.skip_until(b'\n')? == 0);
+        if file.fill_buf()?.is_empty() {
+            return Ok(format!("[The file has only {lines} lines.]").into());
         }
     }
     let (mut page, max_bytes) = (Vec::new(), limit.page_bytes());
@@ -90,7 +91,7 @@ fn page(file: &mut dyn BufRead, first: usize, count: usize, limit: ReplyLimit) -
             let (end, note) = if index == 0 {
                 let (end, next) = (page.iter().rposition(|byte| byte & 0xC0 != 0x80).unwrap_or(max_bytes), first + 1);
                 let advice = "tools.read_file inside exec returns all of it";
-                (end, format!("\n[Line {first} is cut here; {advice}. The next has offset {next}.]"))
+                (end, format!("\n[Line {first} is cut here; {advice}. Any next one has offset {next}.]"))
             } else {
                 (start, format!("[There is more. Call again with offset {}.]", first + index))
             };

@@ -49,7 +49,16 @@ impl Offer {
         let find = |name: &str| all.iter().position(|tool| tool.name == name);
         let shown: indexmap::IndexSet<_> = match shown {
             Some(names) => {
-                names.iter().map(|name| find(name).ok_or_else(|| unknown(name, &all))).collect::<Result<_>>()?
+                let missing = |name| {
+                    let Error { code, message, .. } = unknown(name, &all);
+                    let lacks_agents = find("spawn_agent").is_none() && name.contains("agent");
+                    code.error(if lacks_agents {
+                        message + " Those for subagents and jobs need an agentHost."
+                    } else {
+                        message
+                    })
+                };
+                names.iter().map(|name| find(name).ok_or_else(|| missing(name))).collect::<Result<_>>()?
             }
             None => SHOWN_BY_DEFAULT.into_iter().filter_map(find).collect(),
         };

@@ -35,6 +35,9 @@ pub trait Realm {
     /// Runs every queued job and tells whether the module has settled, passing its error to the prelude's `fail`.
     fn drain(&mut self) -> bool;
 
+    /// Passes the reason of a rejection that nothing has handled, if there is one, to the prelude's `fail`.
+    fn report_unhandled(&mut self);
+
     fn heap_bytes(&mut self) -> usize;
 }
 
@@ -75,6 +78,9 @@ fn run_cell(realm: &mut dyn Realm) {
                 }
             }
         }
+    }
+    if script::settle() {
+        realm.report_unhandled();
     }
     // Describing an error runs script code, whose jobs must not wait for the next cell.
     realm.drain();

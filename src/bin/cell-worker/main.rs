@@ -13,6 +13,7 @@ mod frame;
 mod json_check;
 mod os;
 mod quickjs;
+mod rejections;
 mod script;
 #[cfg(feature = "v8")]
 mod v8;

@@ -3,18 +3,28 @@
 mod collation;
 mod heap;
 
+use std::cell::RefCell;
+
 use rquickjs::function::Rest;
 use rquickjs::loader::{BuiltinLoader, ImportAttributes, Resolver};
 use rquickjs::module::WriteOptions;
 use rquickjs::promise::PromiseState;
-use rquickjs::{Array, Context, Ctx, Exception, Function, Module, Promise, Result, Value};
+use rquickjs::{Array, Context, Ctx, Exception, Function, Module, Persistent, Promise, Result, Value};
 
 use crate::engine::{Engine, PRELUDE, PRELUDE_NAME, Realm, import_error};
+use crate::rejections::Rejections;
 use crate::script::{self, Arguments};
 use crate::wire::SCRIPT_NAME;
 
 const INTL: &str = include_str!("quickjs/intl.js");
 const STACK_BYTES: usize = 4 << 20;
+
+type Kept = Persistent<Value<'static>>;
+
+thread_local! {
+    /// Each promise with its reason.
+    static REJECTIONS: RefCell<Rejections<(Kept, Kept)>> = const { RefCell::new(Rejections::new()) };
+}
 
 pub struct QuickJs {
     heap_bytes: usize,
@@ -62,7 +72,16 @@ fn new_context(heap_bytes: usize) -> Result<Context> {
     let context = heap::limited_context(heap_bytes)?;
     context.runtime().set_max_stack_size(STACK_BYTES);
     context.runtime().set_loader(RefuseImports, BuiltinLoader::default());
+    context.runtime().set_host_promise_rejection_tracker(Some(Box::new(track_rejection)));
     Ok(context)
+}
+
+fn track_rejection<'js>(ctx: Ctx<'js>, promise: Value<'js>, reason: Value<'js>, is_handled: bool) {
+    let promise = Persistent::save(&ctx, promise);
+    REJECTIONS.with_borrow_mut(|rejections| match is_handled {
+        true => rejections.handled(|(kept, _)| *kept == promise),
+        false => rejections.add(|| (promise, Persistent::save(&ctx, reason))),
+    });
 }
 
 struct QuickJsRealm<'js> {
@@ -76,6 +95,12 @@ struct QuickJsRealm<'js> {
 impl QuickJsRealm<'_> {
     fn fail_with_pending_exception(&self) {
         let _ = self.fail.call::<_, ()>((self.ctx.catch(),));
+    }
+}
+
+impl Drop for QuickJsRealm<'_> {
+    fn drop(&mut self) {
+        REJECTIONS.with_borrow_mut(Rejections::take_first);
     }
 }
 
@@ -102,6 +127,12 @@ impl Realm for QuickJsRealm<'_> {
             self.fail_with_pending_exception();
         }
         true
+    }
+
+    fn report_unhandled(&mut self) {
+        if let Some((_, reason)) = REJECTIONS.with_borrow_mut(Rejections::take_first) {
+            let _ = reason.restore(&self.ctx).and_then(|reason| self.fail.call::<_, ()>((reason,)));
+        }
     }
 
     fn heap_bytes(&mut self) -> usize {

@@ -22,6 +22,7 @@ struct Script {
     open_calls: BTreeMap<u32, u32>,
     missing_tool: Option<String>,
     thrown: Option<Thrown>,
+    succeeded: bool,
 }
 
 /// The operations of [`native`], numbered as in `prelude.js`.
@@ -122,6 +123,14 @@ pub fn answered(call: u32) {
     SCRIPT.with_borrow_mut(|script| script.open_calls.remove(&call));
 }
 
+/// The module has settled. Returns whether it succeeded, which nothing that is thrown afterwards changes.
+pub fn settle() -> bool {
+    SCRIPT.with_borrow_mut(|script| {
+        script.succeeded = script.thrown.is_none();
+        script.succeeded
+    })
+}
+
 /// Reports the end of the script, and ends the process unless it is `reusable`.
 pub fn finish(reusable: bool) {
     SCRIPT.take().finish(reusable);
@@ -148,7 +157,12 @@ impl Script {
 
     fn finish(&mut self, reusable: bool) {
         let unanswered = std::mem::take(&mut self.open_calls).into_iter().collect();
-        channel::send_now(&FromWorker::Finished { thrown: self.thrown.take(), unanswered, reusable });
+        channel::send_now(&FromWorker::Finished {
+            thrown: self.thrown.take(),
+            succeeded: self.succeeded,
+            unanswered,
+            reusable,
+        });
         if !reusable {
             os::exit(0);
         }

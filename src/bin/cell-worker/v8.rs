@@ -2,10 +2,13 @@
 
 mod heap;
 
+use std::cell::RefCell;
+
 use v8::script_compiler::{self, CompileOptions, NoCacheReason, Source};
 use v8::{Function, Global, Local, PinScope, Promise, PromiseState, Value};
 
 use crate::engine::{Engine, PRELUDE, PRELUDE_NAME, Realm, import_error};
+use crate::rejections::Rejections;
 use crate::script::{self, Arguments};
 use crate::wire::{Breach, SCRIPT_NAME};
 
@@ -23,6 +26,10 @@ extern "C" fn cpu_frequency() -> f64 {
     1.0
 }
 
+thread_local! {
+    static REJECTIONS: RefCell<Rejections<Global<Promise>>> = const { RefCell::new(Rejections::new()) };
+}
+
 pub struct V8 {
     prelude: Global<v8::UnboundScript>,
     /// The one that the prelude was compiled in, which no script has seen.
@@ -38,6 +45,7 @@ impl Engine for V8 {
         v8::V8::initialize();
         let mut isolate = heap::limited_isolate(heap_bytes);
         isolate.set_microtasks_policy(v8::MicrotasksPolicy::Explicit);
+        isolate.set_promise_reject_callback(track_rejection);
         isolate.set_host_import_module_dynamically_callback(refuse_dynamic_import);
         let (prelude, first_context) = {
             v8::scope!(let scope, &mut isolate);
@@ -65,6 +73,7 @@ impl Engine for V8 {
         let scope = &mut v8::ContextScope::new(scope, context);
         let (deliver, fail) = install_prelude(scope, &self.prelude).expect("the prelude runs");
         cell(&mut V8Realm { scope, deliver, fail, module: None });
+        REJECTIONS.with_borrow_mut(Rejections::take_first);
     }
 }
 
@@ -117,6 +126,12 @@ impl Realm for V8Realm<'_, '_, '_> {
         true
     }
 
+    fn report_unhandled(&mut self) {
+        let Some(promise) = REJECTIONS.with_borrow_mut(Rejections::take_first) else { return };
+        v8::scope!(let scope, self.scope);
+        self.fail.call(scope, v8::undefined(scope).into(), &[Local::new(scope, promise).result(scope)]);
+    }
+
     fn heap_bytes(&mut self) -> usize {
         heap::checked_footprint(self.scope)
     }
@@ -145,6 +160,18 @@ fn native(scope: &mut PinScope, given: v8::FunctionCallbackArguments, mut result
     if let Some(answer) = script::native(operation, arguments) {
         result.set(string(scope, answer).into());
     }
+}
+
+extern "C" fn track_rejection(message: v8::PromiseRejectMessage) {
+    #[allow(unsafe_code)]
+    // SAFETY: V8 calls this inside the context of the message's promise.
+    let scope = std::pin::pin!(unsafe { v8::CallbackScope::new(&message) });
+    let (scope, promise) = (&scope.init(), message.get_promise());
+    REJECTIONS.with_borrow_mut(|rejections| match message.get_event() {
+        v8::PromiseRejectEvent::PromiseRejectWithNoHandler => rejections.add(|| Global::new(scope, promise)),
+        v8::PromiseRejectEvent::PromiseHandlerAddedAfterReject => rejections.handled(|kept| promise == *kept),
+        _ => {}
+    });
 }
 
 fn refuse_static_import<'s>(

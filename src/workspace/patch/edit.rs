@@ -84,6 +84,9 @@ impl File<'_> {
                     return Err(ambiguous(chunk, &lines));
                 }
                 Some(Place::Ambiguous(lines)) => lines[0],
+                None if anchor.starts_with('-') && anchor.contains(" +") && anchor.contains("@@") => {
+                    return Err(format!("patch line {} has line numbers. Write a bare @@ there.", chunk.number));
+                }
                 None => return Err(self.miss(chunk, "the anchor", &[anchor], cursor)),
             };
         }
