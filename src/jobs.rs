@@ -179,9 +179,13 @@ impl Jobs {
     /// Writes the results as they are now, and returns where.
     pub async fn export(&self, id: &str, to: Option<PathBuf>) -> Result<PathBuf> {
         self.check_open()?;
-        let (id, database) = (id.to_owned(), self.path.clone());
+        let (job, database) = (id.to_owned(), self.path.clone());
         // On a connection of its own, so that a long export holds up no running job.
-        spawn_blocking(move || export::write(&Store::reader(&database)?, &id, to, &database)).await?
+        let path = spawn_blocking(move || export::write(&Store::reader(&database)?, &job, to, &database)).await??;
+        let id = id.to_owned();
+        // The file is written, even if the database has closed meanwhile.
+        let _ = self.with_store(move |store| store.forget_export_error(&id)).await;
+        Ok(path)
     }
 
     async fn deliver(&self, id: &str, output: Option<Arc<dyn JobFile>>) -> Result<()> {

@@ -111,6 +111,14 @@ agentsTest("A14: a host call that fails or hangs frees its slot", async ({ open,
   }
 });
 
+agentsTest("two agents cannot share a thread", async ({ open, host }) => {
+  const agents = open({ host: { ...host, create: () => "same" } });
+  const [first, second] = await Promise.allSettled(["a", "b"].map((name) => agents.spawn(task(name))));
+  assert.equal(first.value.threadId, "same");
+  assert.match(second.reason.message, /"same", which is in use/);
+  assert.deepEqual(statuses(agents), { "/root": "running", "/root/a": "running" });
+});
+
 agentsTest("A14: aborting or closing a parent stops its descendants only", async ({ open, turn, aborted }) => {
   const agents = open();
   for (const [name, from] of [["a"], ["b", "a"], ["ab"]]) await agents.spawn(task(name, { from }));

@@ -171,4 +171,14 @@ jobsTest("J11: after a write error the results can be exported again", async ({ 
   rmSync(join(folder, "out"));
   assert.equal(await jobs.exportCsv(job.jobId), job.outputCsvPath);
   assert.equal(exported(job).match(/,completed,/g).length, 2);
+  assert.equal((await jobs.get(job.jobId)).jobError, null);
+});
+
+jobsTest("a later export leaves the reason why a job stopped", async ({ run, jobs, folder }) => {
+  writeFileSync(join(folder, "out"), "");
+  const worker = ({ stop }) => (stop(), {});
+  const job = await run(numbers(2), { worker, maxConcurrency: 1, outputCsvPath: join(folder, "out/a.csv") });
+  assert.match(job.jobError, /stopped the job.* The export failed\./);
+  await jobs.exportCsv(job.jobId, { outputCsvPath: join(folder, "b.csv") });
+  assert.equal((await jobs.get(job.jobId)).jobError, job.jobError.split(" The export failed.")[0]);
 });

@@ -58,9 +58,10 @@ async function usageAtRest() {
   await Promise.all([cells.close(), exec.close()]);
   for (let round = 0; round < 3; round++) await sleep(300).then(globalThis.gc);
   return {
+    // First, because Bun keeps two descriptors once it has run `ps`.
+    processes: descendants(process.pid).filter(({ command }) => !command.startsWith("ps ")).length,
     descriptors: readdirSync("/proc/self/fd").length,
     threads: procStatus(process.pid, "Threads"),
-    processes: descendants(process.pid).filter(({ command }) => !command.startsWith("ps ")).length,
     heapMb: megabytes(process.memoryUsage().heapUsed),
     residentMb: megabytes(process.memoryUsage().rss),
   };

@@ -245,6 +245,10 @@ impl Agents {
             .or(created["threadId"].as_str())
             .filter(|id| !id.is_empty())
             .ok_or("create did not return the id of a thread")?;
+        // A thread's id names its agent, so two that shared one would get each other's mail.
+        if self.tree.lock().agents.values().any(|agent| agent.profile.thread_id.as_deref() == Some(thread_id)) {
+            return Err(format!("create returned the thread {thread_id:?}, which is in use"));
+        }
         Ok((thread_id.into(), created["transcriptPath"].as_str().map(str::to_owned)))
     }
 }

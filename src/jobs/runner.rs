@@ -58,12 +58,12 @@ impl<'a> Runner<'a> {
         .await;
         if let Err(error) = worked {
             let message = error.message.clone();
-            jobs.with_store(move |store| store.complain(key, &message, true)).await.map_err(|_| error)?;
+            jobs.with_store(move |store| store.fail(key, &message)).await.map_err(|_| error)?;
         }
         if !jobs.closing.is_cancelled()
             && let Err(error) = jobs.deliver(&id, output).await
         {
-            jobs.with_store(move |store| store.complain(key, &error.message, false)).await?;
+            jobs.with_store(move |store| store.note_export_error(key, &error.message)).await?;
         }
         jobs.get(&id).await.inspect(|job| on_progress.iter().for_each(|report| report(job)))
     }

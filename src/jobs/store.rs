@@ -13,6 +13,7 @@ use crate::error::{Code, Result};
 
 const FIRST_BACKOFF_MS: i64 = 250;
 const CANCELLED: &str = "The job was cancelled.";
+const NOT_EXPORTED: &str = "The export failed.";
 
 pub struct Store(Connection);
 
@@ -132,11 +133,24 @@ impl Store {
         Ok(())
     }
 
-    /// Notes what went wrong with the job as a whole. With `failed`, that ends it.
-    pub fn complain(&mut self, job: i64, error: &str, failed: bool) -> Result<()> {
-        let update =
-            "UPDATE jobs SET error = concat_ws(' ', error, ?), status = iif(?, 'failed', status) WHERE key = ?";
-        self.0.execute(update, params![error, failed, job])?;
+    /// Ends a job for what went wrong with it as a whole.
+    pub fn fail(&mut self, job: i64, error: &str) -> Result<()> {
+        let update = "UPDATE jobs SET error = concat_ws(' ', error, ?), status = 'failed' WHERE key = ?";
+        self.0.execute(update, params![error, job])?;
+        Ok(())
+    }
+
+    /// The job keeps its status. This ends its error, after why it stopped.
+    pub fn note_export_error(&mut self, job: i64, error: &str) -> Result<()> {
+        let update = "UPDATE jobs SET error = concat_ws(' ', error, ?, ?) WHERE key = ?";
+        self.0.execute(update, params![NOT_EXPORTED, error, job])?;
+        Ok(())
+    }
+
+    pub fn forget_export_error(&mut self, id: &str) -> Result<()> {
+        let update = "UPDATE jobs SET error = nullif(rtrim(substr(error, 1, instr(error, ?1) - 1)), '')
+            WHERE id = ?2 AND instr(error, ?1) > 0";
+        self.0.execute(update, params![NOT_EXPORTED, id])?;
         Ok(())
     }
 
