@@ -79,6 +79,7 @@ for (const [name, before, text, after] of [
   ["only added lines under an anchor go right after it", "a\nb\n", update("@@ a", "+new"), "a\nnew\nb\n"],
   ["blank context that is spelled out counts", "a\n\nb\n", update("+x", " "), "a\nx\n\nb\n"],
   ["a byte-order mark is not doubled", `${BOM}a\n`, update("-\ufeffa", "+\ufeffb"), `${BOM}b\n`],
+  ["a byte-order mark on a later line stays with it", `a\n${BOM}`, update("-a"), BOM],
   ["an empty file can be added to", "", update("+a"), "a\n"],
   ["new lines take the file's first line ending", "a\r\nb\nc\r\n", update(" b", "+new"), "a\r\nb\nnew\r\nc\r\n"],
   [

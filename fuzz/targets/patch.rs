@@ -12,6 +12,8 @@ mod parse;
 
 use parse::{Action, Role};
 
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
 /// Stand for the grammar's lines, which a fuzzer would take long to spell.
 const WORDS: [(char, &str); 6] = [
     ('\u{1}', "\n*** Update File: "),
@@ -23,7 +25,7 @@ const WORDS: [(char, &str); 6] = [
 ];
 
 fn count_lines(bytes: &[u8]) -> isize {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).split_inclusive(|byte| *byte == b'\n').count() as isize
+    bytes.split_inclusive(|byte| *byte == b'\n').count() as isize
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -41,7 +43,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let count = |wanted| lines().filter(|(role, _)| *role == wanted).count() as isize;
         // An empty line at the end of a block may be left out, and a byte-order mark is no line.
         if lines().all(|(_, text)| !text.trim().is_empty() && !text.contains('\u{feff}')) {
-            assert_eq!(count_lines(&new) - count_lines(old), count(Role::Added) - count(Role::Removed));
+            let mark = if old.starts_with(BOM) { BOM.len() } else { 0 };
+            let change = count_lines(&new[mark..]) - count_lines(&old[mark..]);
+            assert_eq!(change, count(Role::Added) - count(Role::Removed));
         }
     }
 });
