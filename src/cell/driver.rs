@@ -22,14 +22,14 @@ use crate::callback::{self, Callback, Returned};
 
 /// How long cancelled callbacks get to finish, and a terminated worker to send its last output and to go.
 /// Together they let `terminate` answer within 250 ms.
-/// An unhandled rejection is reported outside the response's budget.
-const REJECTION_TOKENS: usize = 500;
 const CANCEL_GRACE: Duration = Duration::from_millis(120);
 const DRAIN_GRACE: Duration = Duration::from_millis(50);
 /// How long a finished script waits for its notifications to be delivered.
 const NOTIFY_GRACE: Duration = Duration::from_secs(1);
 /// Past this many open notifications the script waits for the host.
 const MAX_OPEN_NOTIFICATIONS: usize = 64;
+/// An unhandled rejection is reported outside the response's budget.
+const REJECTION_TOKENS: usize = 500;
 
 pub struct Driver {
     pub session: Arc<Shared>,
