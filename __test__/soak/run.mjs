@@ -1,8 +1,9 @@
 // npm run soak [-- SECONDS [SEED]]: mixed load with random cancellations and kills. It fails on a leak, a hang or a wrong outcome.
 import assert from "node:assert/strict";
 import { readFileSync, readdirSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { descendants, eventually, procStatus, temporaryFolder } from "../support/processes.mjs";
+import { descendants, eventually, temporaryFolder } from "../support/processes.mjs";
 import { seeded } from "../support/random.mjs";
 import { openLoad } from "./load.mjs";
 
@@ -47,6 +48,13 @@ async function runFor(ms) {
   clearInterval(killer);
 }
 
+/** The engine's own threads come and go as it likes. */
+async function ourThreads() {
+  const nameOf = (task) => readFile(`/proc/self/task/${task}/comm`, "utf8").catch(() => "");
+  const names = await Promise.all(readdirSync("/proc/self/task").map(nameOf));
+  return names.filter((name) => name.startsWith("agent-tack"));
+}
+
 /** With the same spare worker and keeper each time, and no thread that is only waiting to leave. */
 async function usageAtRest() {
   const [{ CellRuntime, ExecSessions }, megabytes] = [
@@ -61,7 +69,7 @@ async function usageAtRest() {
     // First, because Bun keeps two descriptors once it has run `ps`.
     processes: descendants(process.pid).filter(({ command }) => !command.startsWith("ps ")).length,
     descriptors: readdirSync("/proc/self/fd").length,
-    threads: procStatus(process.pid, "Threads"),
+    threads: (await ourThreads()).length,
     heapMb: megabytes(process.memoryUsage().heapUsed),
     residentMb: megabytes(process.memoryUsage().rss),
   };
@@ -71,6 +79,7 @@ const [folder, stateDir] = [temporaryFolder(), temporaryFolder()];
 // The first part lets the heaps and the caches grow to their working size.
 await runFor(seconds * 200);
 const before = await usageAtRest();
+assert.ok(before.threads > 0, "The runtime's threads have other names now");
 await runFor(seconds * 800);
 let after;
 const isLevel = async () => {
