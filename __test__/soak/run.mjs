@@ -48,11 +48,11 @@ async function runFor(ms) {
   clearInterval(killer);
 }
 
-/** The engine's own threads come and go as it likes. */
-async function ourThreads() {
+/** All of them under Node. Bun's own come and go as it likes, so there only ours count. */
+async function steadyThreads() {
   const nameOf = (task) => readFile(`/proc/self/task/${task}/comm`, "utf8").catch(() => "");
   const names = await Promise.all(readdirSync("/proc/self/task").map(nameOf));
-  return names.filter((name) => name.startsWith("agent-tack"));
+  return names.filter((name) => name && (!process.versions.bun || name.startsWith("agent-tack")));
 }
 
 /** With the same spare worker and keeper each time, and no thread that is only waiting to leave. */
@@ -69,7 +69,7 @@ async function usageAtRest() {
     // First, because Bun keeps two descriptors once it has run `ps`.
     processes: descendants(process.pid).filter(({ command }) => !command.startsWith("ps ")).length,
     descriptors: readdirSync("/proc/self/fd").length,
-    threads: (await ourThreads()).length,
+    threads: (await steadyThreads()).length,
     heapMb: megabytes(process.memoryUsage().heapUsed),
     residentMb: megabytes(process.memoryUsage().rss),
   };
