@@ -199,10 +199,12 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
   /** The environment's folder. */
   root: string;
   cwd: string;
-  /** Absolute, with links resolved. For a command: those that it visibly names. */
+  /** Absolute, with links resolved, and spelled as on the disk. For a command: those that it visibly names. */
   paths: string[];
   /** Those of `paths` that the caller wrote otherwise, such as through a link. */
   spellings: { written: string; path: string }[];
+  /** The file system there ignores letter case or Unicode normalisation, so a rule that forbids a name must do the same. */
+  foldsNames?: boolean;
   /** Of a command's `paths`: those after `cat` or `<`. */
   reads?: string[];
   /** Of a command's `paths`: those after `>`. */
@@ -559,7 +561,6 @@ export declare class Agents {
   close(): Promise<void>
 }
 
-/** A program started by `ExecSessions.spawn`. */
 export declare class CapturedProcess {
   get pid(): number | null
   /** The start of its output so far. Default: 12,000 characters. */
@@ -662,7 +663,7 @@ export declare class Toolbox {
    * The fields in `profile` change what the owner's later children inherit.
    */
   startTurn(owner: string, profile?: Omit<AgentProfile, 'threadId'>): void
-  /** The user has stopped an owner. This stops its cells, subagents and jobs, and nothing wakes it until `startTurn`. */
+  /** The user has stopped an owner. This stops its cells, file calls, subagents and jobs, and nothing wakes it until `startTurn`. */
   abort(owner: string): Promise<void>
   /** Terminates the cell that a call started, with its commands, also after that call has returned. */
   terminate(owner: string, callId: string): Promise<void>
@@ -686,7 +687,7 @@ export declare class Workspace {
   environmentContext(options?: FileOptions): Promise<string>
   /** At most 512 MiB. */
   readFile(path: string, options?: FileOptions): Promise<Buffer>
-  /** Makes missing parents, and replaces an existing file atomically, keeping its mode. */
+  /** Makes missing parents, and replaces an existing file, keeping its mode, attributes and hard links. */
   writeFile(path: string, data: string | Uint8Array, options?: FileOptions): Promise<void>
   /** Makes missing parents. A folder that exists is fine. */
   createDirectory(path: string, options?: FileOptions): Promise<void>
@@ -804,8 +805,16 @@ export interface CellRuntimeOptions {
   maxToolInputBytes?: number
   /** Per cell. Default: 10,000. */
   maxTimers?: number
-  /** Running cells in the whole process, above which this session starts no more. Default: 256. */
+  /**
+   * Running cells in the whole process, above which this session starts no more. Default: 256.
+   * One conversation of a `Toolbox` gets a quarter of them.
+   */
   maxLiveCells?: number
+  /**
+   * All that one conversation makes the host hold: output, stored values, mail, and tool calls with their replies.
+   * Default: 192 MiB, or more if the other limits are raised.
+   */
+  maxHeldBytes?: number
   /** Caps every `yieldTimeMs`. Default: no cap. */
   maxYieldTimeMs?: number
 }
@@ -820,7 +829,9 @@ export interface CsvJobOptions {
   csvPath: string
   /** `{column}` becomes the row's value. `{{` and `}}` are literal braces. */
   instruction: string
-  /** Default: `<stem>.agent-job-<start of the job's id>.csv`, beside the input. */
+  /** The input's, such as `windows-1252`. Default: UTF-8. A byte-order mark overrides it. */
+  encoding?: string
+  /** Default: `<stem>.agent-job-<start of the job's id>.csv`, beside the input. A file there is replaced only if it is an export. */
   outputCsvPath?: string
   /** Default: items are `row-1`, `row-2`, … */
   idColumn?: string
@@ -1167,7 +1178,7 @@ export interface ToolboxOptions {
   show?: Array<string>
   /** Where artifacts and jobs go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
   stateDir?: string
-  /** Is asked before a script uses one of the toolbox's own tools, and before any call starts agents. Only `true` allows it. */
+  /** Is asked before a script uses a tool, yours included, and before any call starts agents. Only `true` allows it. */
   permit?: (use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>
   /** Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`. */
   agentHost?: AgentHost

@@ -27,6 +27,7 @@ pub use roles::DEFAULT_ROLE;
 pub use spawn::{Slot, SpawnRequest};
 pub use tree::{Info, ROOT, Status, is_below};
 
+use crate::budget::Budget;
 use crate::error::{Code, Result};
 use crate::watched::Watched;
 use mail::Message;
@@ -56,9 +57,15 @@ pub struct Waited {
 
 impl Agents {
     /// The tree also ends with `parent`.
-    pub fn new(config: Config, callbacks: Arc<Callbacks>, root: Profile, parent: &CancellationToken) -> Arc<Self> {
+    pub fn new(
+        config: Config,
+        callbacks: Arc<Callbacks>,
+        root: Profile,
+        budget: Arc<Budget>,
+        parent: &CancellationToken,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            tree: Watched::new(Tree::new(root, config.max_threads)),
+            tree: Watched::new(Tree::new(root, config.max_threads, budget)),
             config,
             callbacks,
             closing: parent.child_token(),
@@ -103,6 +110,9 @@ impl Agents {
         time: Option<Duration>,
         max_bytes: usize,
     ) -> Result<Waited> {
+        if targets.len() > spawn::MAX_AGENTS {
+            return Err(Code::InvalidArguments.error("There are over 1,000 targets. Name each agent once."));
+        }
         let (caller, turn, shown, awaited) = {
             let tree = &mut *self.tree.lock();
             let caller = tree.find(ROOT, from)?;
@@ -184,6 +194,10 @@ impl Agents {
     pub fn profile(&self, target: &str) -> Result<Profile> {
         let mut tree = self.tree.lock();
         tree.find(ROOT, target).map(|path| tree.get(&path).profile.clone())
+    }
+
+    pub fn budget(&self) -> Arc<Budget> {
+        self.tree.lock().budget.clone()
     }
 
     pub fn config(&self) -> &Config {

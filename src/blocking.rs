@@ -1,15 +1,17 @@
 //! Threads for work that blocks. Tokio's own panic when the system refuses a thread, so one of these always stays.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-const MAX_THREADS: usize = 32;
+/// Each conversation has a limit of its own, far below this.
+const MAX_THREADS: usize = 256;
 const LINGER: Duration = Duration::from_millis(250);
 
 struct Pool {
@@ -38,9 +40,28 @@ where
     }
 }
 
-/// For work that is usually too short to be worth a thread's wake-up.
-pub async fn blocking_if<T: Send + 'static>(is_long: bool, work: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
-    if is_long { spawn_blocking(work).await } else { Ok(work()) }
+/// A token that is cancelled when its guard is dropped with the call's future, so that the call's threads stop.
+pub fn while_awaited() -> (CancellationToken, DropGuard) {
+    let token = CancellationToken::new();
+    (token.clone(), token.drop_guard())
+}
+
+/// A reader that fails once its token is cancelled.
+pub struct Cancellable<'a, R> {
+    inner: R,
+    cancel: &'a CancellationToken,
+}
+
+impl<'a, R> Cancellable<'a, R> {
+    pub fn new(inner: R, cancel: &'a CancellationToken) -> Self {
+        Self { inner, cancel }
+    }
+}
+
+impl<R: Read> Read for Cancellable<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.cancel.is_cancelled() { Err(io::Error::other("the call was aborted")) } else { self.inner.read(buffer) }
+    }
 }
 
 fn queue(task: Box<dyn FnOnce() + Send>) -> io::Result<()> {

@@ -3,13 +3,11 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::oneshot;
-
-/// How a call fails when the thread that it was meant for has ended.
-pub const HOST_GONE: &str = "the host has gone";
 
 /// What a callback gave.
 #[derive(Debug)]
@@ -37,6 +35,12 @@ pub trait Callback: Send + Sync {
     fn call_in_parts(&self, input: String, context: String, _on_part: OnPart, done: Done) -> Cancel {
         self.call(input, context, done)
     }
+
+    /// Ends once the host has begun the calls that were made so far. A caller with a burst of calls waits for this, so
+    /// that other conversations do not queue behind all of them.
+    fn caught_up(&self) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
 }
 
 /// Calls `callback` and waits for it. The call is cancelled if it takes longer than `patience`, or the future is dropped.
@@ -53,7 +57,7 @@ pub async fn call(callback: &dyn Callback, input: String, patience: Duration) ->
         .await
         .map_err(|_| format!("it timed out after {} ms", patience.as_millis()))?;
     open.0 = None;
-    outcome.map_err(|_| HOST_GONE)?
+    outcome.map_err(|_| "the host has gone")?
 }
 
 /// [`call`], with values in place of their JSON.

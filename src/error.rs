@@ -18,6 +18,8 @@ pub enum Code {
     Closed,
     Aborted,
     NotFound,
+    /// The conversation holds as much as it may.
+    OverBudget,
     /// Any other failure of a file or a process.
     Io,
     CellHasObserver,

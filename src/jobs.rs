@@ -2,16 +2,20 @@
 //!
 //! The rows are copied into the database first, so a job needs nothing else to resume, and memory does not depend on their number.
 
+mod columns;
 mod dialect;
 mod export;
 mod input;
 mod lease;
 mod model;
+mod output_schema;
+mod padding;
 mod quotes;
 mod reports;
 mod runner;
 mod schema;
 mod store;
+mod table;
 mod template;
 mod worker;
 
@@ -26,20 +30,24 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-pub use export::check_target;
 pub use model::{Item, Job, JobFile, JobRequest, Owner, default_output, new_id};
 pub use reports::Report;
 pub use worker::Worker;
 
 use crate::blocking::spawn_blocking;
+use crate::budget::Budget;
 use crate::error::{Code, Error, Result};
 use lease::Leases;
+use model::LocalFile;
+use output_schema::OutputSchema;
 use runner::Runner;
 use store::Store;
 
 /// In the state folder.
 pub const DEFAULT_FILE: &str = "jobs.db";
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
+/// What an import holds at most: the longest row, in its several forms.
+const IMPORT_BYTES: usize = 32 << 20;
 
 pub type Progress = Arc<dyn Fn(&Job) + Send + Sync>;
 /// Ends with the job's run. Dropping it does not stop that.
@@ -54,6 +62,7 @@ pub struct Crew {
     pub output: Option<Arc<dyn JobFile>>,
     /// Cancels the job.
     pub cancel: CancellationToken,
+    pub budget: Arc<Budget>,
 }
 
 pub struct Jobs {
@@ -97,16 +106,35 @@ impl Jobs {
     pub async fn start(self: &Arc<Self>, request: JobRequest, crew: Crew) -> Result<(Job, Run)> {
         self.check_open()?;
         crew.worker.check_has_room()?;
-        let (jobs, cancel) = (self.clone(), crew.cancel.clone());
-        let import = move || input::import(request, &jobs, || cancel.is_cancelled() || jobs.closing.is_cancelled());
-        let id = spawn_blocking(import).await??;
-        self.resume(&id, crew).await
+        if let Some(schema) = &request.output_schema {
+            OutputSchema::new(schema, &crew.budget).await?;
+        }
+        let (jobs, cancel, output) = (self.clone(), crew.cancel.clone(), crew.output.clone());
+        let import = move || {
+            input::import(request, output.as_deref(), &jobs, || cancel.is_cancelled() || jobs.closing.is_cancelled())
+        };
+        let in_flight = crew.budget.queue_for(IMPORT_BYTES).await;
+        let id = crew.budget.blocking(import).await??;
+        drop(in_flight);
+        self.run(&id, crew).await
     }
 
     /// Goes on with a job that was interrupted or cancelled, or joins one that another process is running.
     pub async fn resume(self: &Arc<Self>, id: &str, crew: Crew) -> Result<(Job, Run)> {
         self.check_open()?;
         crew.worker.check_has_room()?;
+        let Job { csv_path, output_csv_path, .. } = self.get(id).await?;
+        let (output, database) = (crew.output.clone(), self.path.clone());
+        let check = move || {
+            let target = LocalFile(output_csv_path);
+            export::check_target(&target.0, output.as_deref().unwrap_or(&target), &csv_path, &database)
+        };
+        crew.budget.blocking(check).await??;
+        self.run(id, crew).await
+    }
+
+    async fn run(self: &Arc<Self>, id: &str, crew: Crew) -> Result<(Job, Run)> {
+        self.check_open()?;
         let _starting = self.starting.lock().await;
         if self.runs.lock().contains_key(id) {
             return Err(Code::InvalidArguments
@@ -179,19 +207,18 @@ impl Jobs {
     /// Writes the results as they are now, and returns where.
     pub async fn export(&self, id: &str, to: Option<PathBuf>) -> Result<PathBuf> {
         self.check_open()?;
-        let (job, database) = (id.to_owned(), self.path.clone());
-        // On a connection of its own, so that a long export holds up no running job.
-        let path = spawn_blocking(move || export::write(&Store::reader(&database)?, &job, to, &database)).await??;
+        let path = self.deliver(id, to, None).await?;
         let id = id.to_owned();
         // The file is written, even if the database has closed meanwhile.
-        let _ = self.with_store(move |store| store.forget_export_error(&id)).await;
+        let _ = self.with_store(move |store| store.set_export_error(&id, None)).await;
         Ok(path)
     }
 
-    async fn deliver(&self, id: &str, output: Option<Arc<dyn JobFile>>) -> Result<()> {
-        let Some(output) = output else { return self.export(id, None).await.map(drop) };
+    /// `output` stands in for the file at the path, which is `to` or else the job's own.
+    async fn deliver(&self, id: &str, to: Option<PathBuf>, output: Option<Arc<dyn JobFile>>) -> Result<PathBuf> {
         let (id, database) = (id.to_owned(), self.path.clone());
-        spawn_blocking(move || export::deliver(&Store::reader(&database)?, &id, &*output, &database)).await?
+        // On a connection of its own, so that a long export holds up no running job.
+        spawn_blocking(move || export::write(&Store::reader(&database)?, &id, to, output.as_deref(), &database)).await?
     }
 
     /// Forgets the jobs that a conversation started. Their exports stay.

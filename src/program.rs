@@ -11,12 +11,15 @@ use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, OnceLock};
 
+use futures_util::future::OptionFuture;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use rustix::process::{WaitId, WaitIdOptions, waitid};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::blocking::spawn_blocking;
+use crate::budget::Budget;
 
 pub use link::{Receiver, Sender, batched};
 
@@ -36,6 +39,24 @@ impl Process {
         self.pid.get().is_some_and(|&pid| kill(pid, Signal::SIGTERM).is_ok())
     }
 
+    /// Only Linux lists them.
+    pub fn children(&self) -> Vec<Pid> {
+        let list =
+            self.pid.get().and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok());
+        list.unwrap_or_default().split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw).collect()
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let pid = self.pid.get().and_then(|pid| rustix::process::Pid::from_raw(pid.as_raw()));
+        pid.is_some_and(|pid| matches!(waitid(WaitId::Pid(pid), options), Ok(Some(_))))
+    }
+
+    /// Undoes a SIGSTOP, which a command can send to its keeper.
+    pub fn resume(&self) {
+        let _ = self.pid.get().map(|&pid| kill(pid, Signal::SIGCONT));
+    }
+
     /// Kills the process and tells how it ended, or why it never started.
     pub async fn stop(self) -> io::Result<ExitStatus> {
         drop(self.stop);
@@ -44,7 +65,13 @@ impl Process {
 }
 
 /// Returns at once: messages can be sent while the process starts. If it cannot start, the socket closes.
-pub fn start(name: &str, arguments: &[String], env: &[(String, String)]) -> io::Result<(Process, Sender, Receiver)> {
+/// With a `budget`, it waits behind that conversation's other starts first.
+pub fn start(
+    name: &str,
+    arguments: &[String],
+    env: &[(String, String)],
+    budget: Option<&Budget>,
+) -> io::Result<(Process, Sender, Receiver)> {
     let (ours, theirs) = UnixStream::pair()?;
     let (sender, receiver) = link::split(ours)?;
     let mut command = Command::new(crate::os::beside_addon(name)?);
@@ -54,7 +81,9 @@ pub fn start(name: &str, arguments: &[String], env: &[(String, String)]) -> io::
     let (stop, stopped) = oneshot::channel();
     let pid = Arc::new(OnceLock::new());
     let started = pid.clone();
+    let own_starts = budget.map(|budget| budget.process_starts.clone());
     let status = tokio::spawn(async move {
+        let own_turn = OptionFuture::from(own_starts.map(Semaphore::acquire_owned)).await;
         let turn = STARTING.acquire().await;
         let mut child = spawn_blocking(move || {
             let name = Path::new(command.get_program()).display().to_string();
@@ -65,7 +94,7 @@ pub fn start(name: &str, arguments: &[String], env: &[(String, String)]) -> io::
             })
         })
         .await??;
-        drop(turn);
+        drop((turn, own_turn));
         started.get_or_init(|| Pid::from_raw(child.id() as i32));
         let _ = stopped.await;
         child.kill()?;

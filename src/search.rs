@@ -1,16 +1,27 @@
 //! Searching text by lines, on ripgrep's crates: the same patterns and the same results for files and for artifacts.
 
-use std::io;
+use std::cell::RefCell;
+use std::io::{self, Read};
+use std::sync::Arc;
 
-use grep_matcher::Matcher;
-use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{Searcher, Sink, SinkMatch};
+use grep_matcher::{LineMatchKind, LineTerminator, Matcher, NoCaptures};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use serde::Serialize;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 
-use crate::error::{Code, Result};
+use crate::blocking::Cancellable;
+use crate::budget::Budget;
+use crate::checker::{Checker, RegexSource};
+use crate::error::{Error, Result};
+use crate::pattern::Pattern;
 
 /// A longer line is shown only around its match.
-const MAX_LINE_BYTES: usize = 2000;
+const MAX_SHOWN_BYTES: usize = 2000;
+/// A file with a longer line is searched only up to it.
+const MAX_LINE_BYTES: usize = 64 << 20;
+/// What a match or a path holds beyond its text.
+pub const RESULT_BYTES: usize = 100;
 
 #[derive(Debug, Serialize)]
 pub struct Match {
@@ -22,6 +33,19 @@ pub struct Match {
     pub text: String,
 }
 
+/// A search stops at whichever of these it reaches first.
+#[derive(Clone, Copy)]
+pub struct SearchLimit {
+    pub results: usize,
+    pub bytes: usize,
+}
+
+impl SearchLimit {
+    pub fn of_results(results: usize) -> Self {
+        Self { results, bytes: usize::MAX }
+    }
+}
+
 #[derive(Debug, Default, Serialize)]
 pub struct Found {
     pub matches: Vec<Match>,
@@ -30,52 +54,180 @@ pub struct Found {
     /// Not searched, because the host forbade it.
     #[serde(skip)]
     pub hidden_files: usize,
-}
-
-pub fn matcher(pattern: &str, ignore_case: bool) -> Result<RegexMatcher> {
-    let mut builder = RegexMatcherBuilder::new();
-    builder.case_insensitive(ignore_case).multi_line(true).crlf(true).line_terminator(Some(b'\n')).size_limit(16 << 20);
-    builder.build(pattern).map_err(|error| Code::InvalidArguments.error(format!("The pattern is not valid: {error}")))
+    #[serde(skip)]
+    bytes: usize,
 }
 
 impl Found {
-    /// Adds matches until there are `max_matches`.
-    pub fn sink<'a>(
-        &'a mut self,
-        path: Option<&'a str>,
-        matcher: &'a RegexMatcher,
-        max_matches: usize,
-    ) -> impl Sink<Error = io::Error> + 'a {
-        Collector { found: self, path, matcher, max_matches }
+    pub fn append(&mut self, mut more: Self, limit: SearchLimit) {
+        self.matches.append(&mut more.matches);
+        self.bytes += more.bytes;
+        self.truncated |= more.truncated || self.matches.len() > limit.results || self.bytes > limit.bytes;
+    }
+
+    /// What is left of `limit` for further matches.
+    pub fn room(&self, limit: SearchLimit) -> SearchLimit {
+        SearchLimit { bytes: limit.bytes.saturating_sub(self.bytes), ..limit }
+    }
+}
+
+/// A compiled pattern and what stops it. Each thread of a search takes a [`Self::searcher`] of its own.
+pub struct Search {
+    pattern: Pattern,
+    budget: Arc<Budget>,
+    cancel: CancellationToken,
+    runtime: Handle,
+}
+
+impl Search {
+    /// Blocks.
+    pub fn new(text: String, ignore_case: bool, budget: Arc<Budget>, cancel: CancellationToken) -> Result<Self> {
+        let pattern = Pattern::new(RegexSource { text, ignore_case, by_lines: true })?;
+        Ok(Self { pattern, budget, cancel, runtime: Handle::current() })
+    }
+
+    pub fn searcher(&self, binary: BinaryDetection) -> LineSearcher<'_> {
+        LineSearcher {
+            lines: SearcherBuilder::new().binary_detection(binary).heap_limit(Some(MAX_LINE_BYTES)).build(),
+            matcher: BoundedMatcher {
+                search: self,
+                regex: self.pattern.matcher.clone(),
+                checker: RefCell::default(),
+                failure: RefCell::default(),
+            },
+        }
+    }
+}
+
+pub struct LineSearcher<'a> {
+    lines: Searcher,
+    matcher: BoundedMatcher<'a>,
+}
+
+impl LineSearcher<'_> {
+    /// Adds the matches in `text` to `found`. The inner error is that of reading, and the outer one ends the search.
+    pub fn search(
+        &mut self,
+        text: impl Read,
+        path: Option<&str>,
+        limit: SearchLimit,
+        found: &mut Found,
+    ) -> Result<io::Result<()>> {
+        let text = Cancellable::new(text, &self.matcher.search.cancel);
+        let collector = Collector { found, path, matcher: &self.matcher, limit };
+        let read = self.lines.search_reader(&self.matcher, text, collector);
+        self.matcher.failure.take().map_or(Ok(read), Err)
+    }
+}
+
+/// Gives the pattern only so much text at a time that a cancelled search stops soon.
+struct BoundedMatcher<'a> {
+    search: &'a Search,
+    /// A clone has a cache of its own.
+    regex: grep_regex::RegexMatcher,
+    checker: RefCell<Option<Checker>>,
+    /// The searcher keeps only the text of a matcher's error, so the error itself waits here.
+    failure: RefCell<Option<Error>>,
+}
+
+impl BoundedMatcher<'_> {
+    fn fail(&self, error: Error) -> Error {
+        self.failure.replace(Some(error.clone()));
+        error
+    }
+
+    fn find_in_long_line(&self, line: &[u8]) -> Result<Option<grep_matcher::Match>> {
+        let Search { pattern, budget, cancel, runtime } = self.search;
+        let mut checker = self.checker.borrow_mut();
+        // The searcher has taken the line's LF off. A CR alone would count as a line's end, with an empty line after it.
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        let with_break = [line, b"\n"].concat();
+        let found =
+            runtime.block_on(cancel.run_until_cancelled(pattern.find_in_checker(with_break, &mut checker, budget)));
+        let found = found.unwrap_or_else(|| Err(Error::aborted())).map_err(|error| self.fail(error))?;
+        Ok(found.filter(|found| found.end <= line.len()).map(|found| grep_matcher::Match::new(found.start, found.end)))
+    }
+}
+
+impl Matcher for BoundedMatcher<'_> {
+    type Captures = NoCaptures;
+    type Error = Error;
+
+    fn find_at(&self, line: &[u8], at: usize) -> Result<Option<grep_matcher::Match>> {
+        if line.len() - at <= self.search.pattern.max_text_bytes() {
+            return Ok(self.regex.find_at(line, at).ok().flatten());
+        }
+        Ok(self.find_in_long_line(&line[at..])?.map(|found| found.offset(at)))
+    }
+
+    fn find_candidate_line(&self, lines: &[u8]) -> Result<Option<LineMatchKind>> {
+        let max_bytes = self.search.pattern.max_text_bytes();
+        let mut start = 0;
+        while start < lines.len() {
+            if self.search.cancel.is_cancelled() {
+                return Err(self.fail(Error::aborted()));
+            }
+            let rest = &lines[start..];
+            let whole_lines = match rest.get(..max_bytes) {
+                Some(part) => memchr::memrchr(b'\n', part).map(|at| at + 1),
+                None => Some(rest.len()),
+            };
+            // The searcher then calls `find_at` on this line alone.
+            let Some(length) = whole_lines else { return Ok(Some(LineMatchKind::Candidate(start))) };
+            // An empty match after the last line break belongs to the next line.
+            match self.regex.find_candidate_line(&rest[..length]) {
+                Ok(Some(LineMatchKind::Confirmed(at))) if at < length || length == rest.len() => {
+                    return Ok(Some(LineMatchKind::Confirmed(start + at)));
+                }
+                Ok(Some(LineMatchKind::Candidate(at))) => return Ok(Some(LineMatchKind::Candidate(start + at))),
+                _ => start += length,
+            }
+        }
+        Ok(None)
+    }
+
+    fn new_captures(&self) -> Result<NoCaptures> {
+        Ok(NoCaptures::new())
+    }
+
+    fn line_terminator(&self) -> Option<LineTerminator> {
+        self.regex.line_terminator()
+    }
+
+    fn non_matching_bytes(&self) -> Option<&grep_matcher::ByteSet> {
+        self.regex.non_matching_bytes()
     }
 }
 
 struct Collector<'a> {
     found: &'a mut Found,
     path: Option<&'a str>,
-    matcher: &'a RegexMatcher,
-    max_matches: usize,
+    matcher: &'a BoundedMatcher<'a>,
+    limit: SearchLimit,
 }
 
 impl Sink for Collector<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, matched: &SinkMatch) -> io::Result<bool> {
-        if self.found.matches.len() >= self.max_matches {
+        if self.found.matches.len() >= self.limit.results || self.found.bytes > self.limit.bytes {
             self.found.truncated = true;
             return Ok(false);
         }
         let mut line = matched.bytes();
-        if line.len() > MAX_LINE_BYTES {
+        if line.len() > MAX_SHOWN_BYTES {
             let at = self.matcher.find(line).ok().flatten().map_or(0, |found| found.start());
-            line = &line[at.saturating_sub(MAX_LINE_BYTES / 2)..];
-            line = &line[..line.len().min(MAX_LINE_BYTES)];
+            line = &line[at.saturating_sub(MAX_SHOWN_BYTES / 2)..];
+            line = &line[..line.len().min(MAX_SHOWN_BYTES)];
         }
+        let text = String::from_utf8_lossy(line);
+        let text = text.trim_end_matches(['\r', '\n']);
+        self.found.bytes += RESULT_BYTES + self.path.map_or(0, str::len) + crate::json::string_bytes(text);
         self.found.matches.push(Match {
             path: self.path.map(str::to_owned),
             line: matched.line_number().unwrap_or(0),
             offset: matched.absolute_byte_offset(),
-            text: String::from_utf8_lossy(line).trim_end_matches(['\r', '\n']).into(),
+            text: text.into(),
         });
         Ok(true)
     }

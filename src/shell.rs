@@ -15,6 +15,8 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
+use crate::budget::Budget;
+use crate::folding::fold;
 pub use guard::danger;
 pub use words::{Word, quote};
 use wrappers::Inner;
@@ -62,9 +64,9 @@ pub struct SimpleCommand {
 }
 
 impl SimpleCommand {
-    /// The program's name without its folder.
-    pub fn name(&self) -> &str {
-        self.words[0].text.rsplit('/').next().unwrap_or_default()
+    /// The program's name without its folder, folded: macOS runs `rm` for `RM`.
+    pub fn name(&self) -> String {
+        fold(self.words[0].text.rsplit('/').next().unwrap_or_default())
     }
 
     pub fn text(&self) -> String {
@@ -99,9 +101,13 @@ pub fn parse(script: &str) -> Line {
 }
 
 /// Runs `work`, which parses `line`. A long line can take the parser long enough to hold up every other task.
-pub async fn off_thread<T: Send + 'static>(line: &str, work: impl FnOnce(&str) -> T + Send + 'static) -> io::Result<T> {
+pub async fn off_thread<T: Send + 'static>(
+    line: &str,
+    budget: &Budget,
+    work: impl FnOnce(&str) -> T + Send + 'static,
+) -> io::Result<T> {
     let line = line.to_owned();
-    crate::blocking::blocking_if(line.len() > 512, move || work(&line)).await
+    budget.blocking_if(line.len() > 512, move || work(&line)).await
 }
 
 struct Splitter {

@@ -12,6 +12,7 @@ mod native;
 mod notices;
 mod offer;
 mod owners;
+mod permit;
 mod progress;
 mod reply;
 
@@ -48,7 +49,7 @@ pub struct Setup {
     pub exec: exec::Settings,
     pub cells: SessionConfig,
     pub agents: Config,
-    /// Is asked before a script uses a native tool, and about each child.
+    /// Is asked before a script uses a tool, and about each child.
     pub permit: Option<Arc<dyn Callback>>,
 }
 
@@ -69,11 +70,12 @@ pub struct Toolbox {
 impl Toolbox {
     /// `shown` names the tools to offer a model. The toolbox also ends with `parent`.
     pub fn new(
-        setup: Setup,
+        mut setup: Setup,
         callbacks: Callbacks,
         shown: Option<Vec<String>>,
         parent: &CancellationToken,
     ) -> Result<Arc<Self>> {
+        setup.cells.limits = setup.cells.limits.shared_by_conversations();
         let mut natives = commands::tools(&setup.workspace.environments(), callbacks.waker.is_some());
         natives.extend(files::tools());
         if callbacks.host.is_some() {
@@ -94,6 +96,11 @@ impl Toolbox {
 
     /// Gives later scripts the native tools and `own`, which are the host's.
     pub fn set_tools(self: &Arc<Self>, own: Vec<Tool>) -> Result<()> {
+        let guard = |tool| match &self.setup.permit {
+            Some(permit) => permit::guarded(tool, permit),
+            None => tool,
+        };
+        let own = own.into_iter().map(guard);
         let catalog = Catalog::new(in_cell::for_cells(&self.natives, &Arc::downgrade(self)).chain(own))?;
         *self.catalog.lock() = Arc::new(catalog);
         Ok(())
@@ -109,6 +116,7 @@ impl Toolbox {
         self.check_open(owner)?;
         let (toolbox, conversation) = (self.clone(), self.offer.check(&name).and_then(|()| self.conversation(owner)));
         let (limit, is_script) = (origin.reply_limit, name == "exec");
+        let aborted = conversation.as_ref().map(|conversation| conversation.next_abort()).unwrap_or_default();
         let answer = async move {
             let conversation = conversation?;
             let _shown = conversation.show_progress(&origin, &input);
@@ -123,7 +131,9 @@ impl Toolbox {
                 id: origin.call_id,
                 cell_id: None,
                 cancel: origin.abort,
+                aborted,
                 reply_limit: limit,
+                in_flight: Default::default(),
             };
             tool.run(call, input).await.map(Reply::from)
         };

@@ -7,6 +7,7 @@ mod approval;
 mod commands;
 mod environment;
 mod files;
+mod git_excludes;
 mod hidden;
 mod local;
 mod named;
@@ -16,6 +17,7 @@ mod resolve;
 mod sandbox;
 mod scope;
 mod search;
+mod spelling;
 mod ssh;
 mod walk;
 
@@ -25,13 +27,16 @@ use parking_lot::Mutex;
 
 pub use approval::Approver;
 pub use environment::{Entry, EnvironmentSpec, Metadata};
+pub use files::write_local_file;
 pub use permissions::{Granted, Permissions};
 pub use sandbox::Sandbox;
 pub use scope::Approved;
 pub use search::{Globbed, Grep};
 pub use ssh::SshTarget;
 
+use crate::budget::Budget;
 use crate::error::{Code, Result};
+use crate::exec::PrivateFolder;
 use environment::Environment;
 use sandbox::Grants;
 
@@ -44,7 +49,10 @@ pub struct Workspace {
     /// One for each environment.
     session_grants: Mutex<Vec<Grants>>,
     /// The temporary folder of confined commands.
-    scratch: OnceLock<tempfile::TempDir>,
+    scratch: OnceLock<Arc<PrivateFolder>>,
+    budget: Arc<Budget>,
+    /// Held while files change, so that this conversation's writes go one at a time.
+    editing: Arc<tokio::sync::Mutex<()>>,
 }
 
 struct Turn {
@@ -80,9 +88,9 @@ impl Workspace {
     }
 
     /// The same environments and connections for another conversation, which starts with nothing approved.
-    pub fn for_owner(&self, owner: &str, read_only: bool) -> Self {
+    pub fn for_owner(&self, owner: &str, read_only: bool, budget: Arc<Budget>) -> Self {
         let approver = Approver { owner: Some(owner.into()), ..self.approver.clone() };
-        let forked = Self { read_only, ..Self::over(self.environments.clone(), approver) };
+        let forked = Self { read_only, budget, ..Self::over(self.environments.clone(), approver) };
         forked.turn.lock().selected = self.turn.lock().selected.clone();
         forked
     }
@@ -97,6 +105,8 @@ impl Workspace {
             turn,
             session_grants: Mutex::new(grants),
             scratch: OnceLock::new(),
+            budget: Budget::standalone(),
+            editing: Arc::default(),
         }
     }
 
@@ -152,8 +162,8 @@ impl Workspace {
 
     /// Dropping the workspace would do this too, but on a thread that must not block.
     pub async fn clear_scratch(&self) {
-        if let Some(scratch) = self.scratch.get().map(|scratch| scratch.path().to_owned()) {
-            let _ = crate::blocking::spawn_blocking(|| std::fs::remove_dir_all(scratch)).await;
+        if let Some(scratch) = self.scratch.get().cloned() {
+            let _ = crate::blocking::spawn_blocking(move || scratch.remove()).await;
         }
     }
 

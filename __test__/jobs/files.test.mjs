@@ -34,12 +34,17 @@ jobsTest("J1 J2 J14: what is not sound is refused before any worker starts", asy
   let started = 0;
   for (const [content, error, options] of [
     ["", /in\.csv: it has no header/],
-    ["a,a\n1,2\n", /header "a" is repeated/],
+    ["a,a\n1,2\n", /"a" could be column 1 or column 2.*The second is "a_2"/, { instruction: "{A}" }],
+    ["a,b,a\n1,2,3\n", /"a" could be column 1 or column 3/, { idColumn: "a" }],
+    ["a\n1\n", /"klingon" is not a known encoding/, { encoding: "klingon" }],
+    [Buffer.from("a\n\x81\n", "latin1"), /row 2 is not valid Shift_JIS/, { encoding: "shift_jis" }],
+    [`a\n1${",".repeat(100_000)}\n`, /row 2 has over 16,384 columns/],
+    ["a\n1\n", /instruction is over the limit of 1 MiB/, { instruction: "{a}".repeat(400_000) }],
     ["a,b\r\n1,2\r\n\r\n1,2,3\r\n", /row 4 has 3 values/],
     [`${numbers(20_000)}1,2\n`, /row 20002 has 2 values/],
     ['a,b\n1,"2\n3,4\n', /row 2 opens a quote/],
     ['a,b\n1,"2"3\n', /row 2 has text after a closing quote/],
-    [Buffer.from("a,b\n1,2\ncafé,3\n", "latin1"), /row 3 is not valid UTF-8/],
+    [Buffer.from("a,b\n1,2\ncafé,3\n", "latin1"), /row 3 is not valid UTF-8.*option encoding.*windows-1252/],
     ["PK\x03\x04\0\0", /not text/],
     ["a,b;c\n1,2;3\n", /',' or at ';'/],
     ["a,b\n1,2\n", /"c" matches no column. The columns are: a, b/, { idColumn: "c" }],
@@ -48,7 +53,6 @@ jobsTest("J1 J2 J14: what is not sound is refused before any worker starts", asy
     ["a\n1\n", /maxConcurrency must be 0 or more/, { maxConcurrency: NaN }],
     ["File list\n\npath\na\n", /could be a title or the header/],
     ["prompt\nHello, world\nFoo, bar\n", /could be a title or the header/],
-    ["name,note,\nAl,x,\n,,\nBo,y,z\nCy,p,q\n", /row 4 has 3 values/],
     ["price\n1\n", /matches no column/, { instruction: "{Price ($)}" }],
     ["Ab,aB\n1,2\n", /could be the column "Ab" or "aB"/, { instruction: "{ab}" }],
     ["a\n1\n", /blank/, { instruction: " " }],
@@ -100,6 +104,10 @@ jobsTest("J14: a file as people save it gives the clean file's rows", async ({ r
     `Price list,,\n,,\n${clean}`,
     `Prices, 2026\n\n${semicolons}`,
     clean.replace("id,price", " id , price"),
+    semicolons.replaceAll(";", "|"),
+    '"id", "price", "name"\n"007", "1,50" , "Zoë"\n "8","2",\t"Bo" \n',
+    'Price list\n\n"id"; "price"; "name"\n"007"; "1,50"; "Zoë"\n8;2;Bo\n',
+    "| id  | price | name |\n|-----|------:|:--|\n| 007 | 1,50  | Zoë  |\n| 8   | 2     | Bo   |\n",
   ]) {
     for (const options of [{}, { idColumn: " ID ", instruction: "{Name}" }]) {
       assert.deepEqual(await column(jobs, await run(content, options), "row"), rows, JSON.stringify(`${content}`));
@@ -181,4 +189,85 @@ jobsTest("a later export leaves the reason why a job stopped", async ({ run, job
   assert.match(job.jobError, /stopped the job.* The export failed\./);
   await jobs.exportCsv(job.jobId, { outputCsvPath: join(folder, "b.csv") });
   assert.equal((await jobs.get(job.jobId)).jobError, job.jobError.split(" The export failed.")[0]);
+});
+
+jobsTest("every value gets a column with a name of its own", async ({ run, jobs }) => {
+  for (const [content, rows, options] of [
+    ["name|city\nA|Oslo, NO\n", [{ name: "A", city: "Oslo, NO" }]],
+    [
+      "name|city\nA|Oslo, NO\nB|Köln, DE\n",
+      [
+        { name: "A", city: "Oslo, NO" },
+        { name: "B", city: "Köln, DE" },
+      ],
+    ],
+    ["cmd\nls | wc\nps | sort\n", [{ cmd: "ls | wc" }, { cmd: "ps | sort" }]],
+    ["a,b\nx|y,1\n", [{ a: "x|y", b: "1" }]],
+    ["name,x,\nA,1,note\n", [{ name: "A", x: "1", column_3: "note" }], { instruction: "{column_3}" }],
+    [
+      "name,x,,\nA,1\nB,2,late\n",
+      [
+        { name: "A", x: "1", column_3: "" },
+        { name: "B", x: "2", column_3: "late" },
+      ],
+    ],
+    ["x,y,x\n1,2,3\n", [{ x: "1", y: "2", x_2: "3" }], { instruction: "{y} {x_2}" }],
+    ["x,x,x_2,,column_4\n1,2,3,4,5\n", [{ x: "1", x_3: "2", x_2: "3", column_4_2: "4", column_4: "5" }]],
+    [
+      'a,b\n1, "so" he said\n2, 5" disk\n',
+      [
+        { a: "1", b: ' "so" he said' },
+        { a: "2", b: ' 5" disk' },
+      ],
+    ],
+  ]) {
+    assert.deepEqual(await column(jobs, await run(content, options), "row"), rows, content);
+  }
+});
+
+jobsTest("an input from Excel is read, and its export has the mark that Excel needs", async ({ run }) => {
+  const text = "name;city\r\nZoë;Köln\r\n";
+  const utf16 = (content) => Buffer.from(content, "utf16le");
+  for (const [content, encoding, start] of [
+    [text, undefined, Buffer.from("name;city;job_id")],
+    [`\uFEFF${text}`, undefined, Buffer.from("\uFEFFname;city;job_id")],
+    [`\uFEFF${text}`, "windows-1252", Buffer.from("\uFEFFname;city;job_id")],
+    [Buffer.from(text, "latin1"), "Windows-1252", Buffer.from("\uFEFFname;city;job_id")],
+    [utf16(text), "utf-16le", Buffer.from("\uFEFFname;city;job_id")],
+    [utf16(`\uFEFF${text}`), undefined, Buffer.from("\uFEFFname;city;job_id")],
+    [utf16(`\uFEFF${text.replaceAll(";", "\t")}`), undefined, utf16("\uFEFFname\tcity\tjob_id")],
+  ]) {
+    const { outputCsvPath } = await run(content, { encoding, instruction: "{name}" });
+    const bytes = readFileSync(outputCsvPath);
+    assert.deepEqual(bytes.subarray(0, start.length), start);
+    assert.match(bytes.toString(bytes[0] === 0xff ? "utf16le" : "utf8"), /\nZoë.Köln.[^]*""city"":""Köln""/);
+    // It is known for an export in any of these forms.
+    assert.equal((await run(content, { encoding, outputCsvPath })).jobError, null);
+  }
+});
+
+jobsTest("an export never replaces a file of the user's", async ({ run, jobs, folder }) => {
+  const outputCsvPath = join(folder, "mine.csv");
+  const refusal = { code: "invalid_arguments", message: /mine\.csv, which is a file that is no export/ };
+  let started = 0;
+  const job = await run(numbers(1));
+  for (const mine of ["a,b\n1,2\n", `The columns are:\nn,${OURS}\n`, exported(job).replace("\n", ",my notes\n")]) {
+    writeFileSync(outputCsvPath, mine);
+    await assert.rejects(run(numbers(1), { outputCsvPath, worker: () => ({ n: ++started }) }), refusal);
+    await assert.rejects(jobs.exportCsv(job.jobId, { outputCsvPath }), refusal);
+    assert.deepEqual([started, readFileSync(outputCsvPath, "utf8")], [0, mine]);
+  }
+
+  rmSync(outputCsvPath);
+  const late = await run(numbers(1), { outputCsvPath, worker: () => (writeFileSync(outputCsvPath, "saved"), {}) });
+  assert.match(late.jobError, /no export of a job/);
+  await assert.rejects(jobs.resume(late.jobId, { worker: () => ({}) }), refusal);
+  assert.equal(readFileSync(outputCsvPath, "utf8"), "saved");
+});
+
+jobsTest("an export keeps the links of the one that it replaces", async ({ run, folder }) => {
+  const { outputCsvPath } = await run(numbers(1));
+  linkSync(outputCsvPath, join(folder, "second name"));
+  await run(numbers(3), { outputCsvPath });
+  assert.equal(readFileSync(join(folder, "second name"), "utf8").split("\n").length, 5);
 });

@@ -48,6 +48,7 @@ onEachVersion({ config: { permission, agent }, options, files }, (test) => {
     "X=1 /usr/bin/tou'ch' made",
     "env timeout 5 bash -c 'touch made'",
     "echo made | xargs touch",
+    "ENV TOUCH made",
     "cat secret/key.txt",
     "echo x > locked/made",
     "cat ../outside.txt",

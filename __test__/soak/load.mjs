@@ -4,9 +4,14 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AgentJobs, CellRuntime, ExecSessions, PromptGate, Toolbox, Workspace, engines } from "../../index.js";
+import { ATTACKS, prepareFolder } from "../support/hostile.mjs";
 
 /** The text of a result that a killed worker or keeper explains. */
 const KILLED = /worker process was killed|keeper|watched this command was killed/;
+
+const MAX_ATTACK_MS = 300;
+/** These start so many processes that a short soak would get little else done. */
+const TOO_SLOW = /^(250 conversations|256 parked|64 endless)/;
 
 /** `random(n)` is below n. Each operation takes a signal, and throws if an outcome is wrong. Every command ends by itself. */
 export async function openLoad({ folder, stateDir, random }) {
@@ -33,7 +38,9 @@ export async function openLoad({ folder, stateDir, random }) {
   const box = new Toolbox({ workspace, stateDir, agentHost, gate });
   const csvPath = join(folder, "rows.csv");
   writeFileSync(csvPath, `n\n${Array.from({ length: 40 }, (_, n) => n).join("\n")}\n`);
+  prepareFolder(folder);
   let count = 0;
+  let isAttacking = false;
 
   const operations = {
     async cell(signal) {
@@ -114,6 +121,19 @@ export async function openLoad({ folder, stateDir, random }) {
       const { items } = await box.call("exec", { source }, { owner, signal }).finally(() => box.delete(owner));
       const said = items.map(({ text }) => text).join("\n");
       if (!signal.aborted && !KILLED.test(said)) assert.match(said, /^completed$/m);
+    },
+
+    /** One at a time, beside the other operations, whose outcomes must not change. */
+    async hostile(aborted) {
+      if (isAttacking) return;
+      isAttacking = true;
+      const [, attack] = pick(Object.entries(ATTACKS).filter(([name]) => !TOO_SLOW.test(name)));
+      const [owner, stop] = [`hostile ${++count}`, new AbortController()];
+      const timer = setTimeout(() => stop.abort(), random(MAX_ATTACK_MS));
+      aborted.addEventListener("abort", () => stop.abort());
+      await attack(box, { owner, signal: stop.signal }).finally(() => box.delete(owner));
+      clearTimeout(timer);
+      isAttacking = false;
     },
   };
 

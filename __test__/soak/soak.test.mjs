@@ -6,5 +6,5 @@ test("a short soak leaks nothing, and every call settles", { skip: !isLinux, tim
   const { code, said } = await runScript(new URL("run.mjs", import.meta.url), ["10", "1"]);
   assert.equal(code, 0, said);
   const counts = Object.values(JSON.parse(said).counts);
-  assert.equal(counts.filter((count) => count > 10).length, 10, said);
+  assert.equal(counts.filter((count) => count > 10).length, 11, said);
 });

@@ -61,7 +61,7 @@ for (const [name, before, text, after] of [
     "b\n",
   ]),
   ["an empty line is empty context", "a\n\nb\n", update(" a", "", "-b", "+c"), "a\n\nc\n"],
-  ["chunks match in order", "x\nx\nx\n", update("-x", "+1", "@@", "-x", "+2"), "1\n2\nx\n"],
+  ["chunks match in order", "x\nx\n", update("-x", "+1", "@@", "-x", "+2"), "1\n2\n"],
   ["an anchor moves the cursor past it", "x\n  def b():\nx\n", update("@@ def b():", "-x", "+y"), "x\n  def b():\ny\n"],
   ["End of File matches at the end", "x\nx\n", update("-x", "+y", "*** End of File"), "x\ny\n"],
   ["an exact match beats an earlier loose one", " a\na \na\n", update("-a", "+b"), " a\na \nb\n"],

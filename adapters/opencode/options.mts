@@ -34,6 +34,7 @@ const NAMES = Object.keys({
   maxToolInputBytes: 0,
   maxTimers: 0,
   maxLiveCells: 0,
+  maxHeldBytes: 0,
   maxYieldTimeMs: 0,
   bashShell: 0,
   bashEnv: 0,

@@ -4,7 +4,7 @@ import { stat } from "node:fs/promises";
 import { basename, dirname, join, normalize, relative, resolve } from "node:path";
 import type { Approval, ApprovalRequest, ParsedCommand, ToolUse } from "../../index.js";
 import type { Host, HostCall } from "./host.mjs";
-import { deciding, isCatchAll, isSingledOut, matches, type Rule, rulesFor } from "./rules.mjs";
+import { deciding, fold, isCatchAll, isSingledOut, matches, respelled, type Rule, rulesFor } from "./rules.mjs";
 
 /** Permissions of ours. The user is asked unless a rule names them. */
 export const UNCHECKED_COMMAND = "unchecked_command";
@@ -129,8 +129,10 @@ class Check {
     const plainForms = commands.flatMap(({ argv }) => [
       argv.join(" "),
       [basename(argv[0]), ...argv.slice(1)].join(" "),
+      // Whether `RM` finds rm depends on the folders of the PATH, so a program's name is always folded.
+      [fold(basename(argv[0])), ...argv.slice(1)].join(" "),
     ]);
-    let patterns = [...checked.map(({ source }) => source), ...plainForms.filter((form) => isSingledOut(rules, form))];
+    let patterns = [...checked.map(({ source }) => source), ...this.singledOut(shell, plainForms)];
 
     const restricts = (permission: string) => rulesFor(this.rules, permission).some(({ action }) => action !== "allow");
     const isUnchecked =
@@ -166,7 +168,7 @@ class Check {
     const [outside, written] = await Promise.all(
       [paths, this.asWritten(paths)].map((some) => Promise.all(some.filter(isOutside).map(patternOf))),
     );
-    const patterns = [...outside, ...this.singledOut("external_directory", written)];
+    const patterns = [...outside, ...this.singledOut("external_directory", [...outside, ...written])];
     const filepath = paths.find(isOutside);
     await this.ask("external_directory", patterns, patterns, { filepath, parentDir: dirname(patterns[0] ?? "") });
   }
@@ -191,8 +193,11 @@ class Check {
     return this.request.spellings.filter(({ path }) => wanted.has(path)).map(({ written }) => normalize(written));
   }
 
+  /** Those of `texts` that a rule restricts by name, in any spelling that the file system would take. */
   private singledOut(permission: string, texts: string[]): string[] {
-    return texts.filter((text) => isSingledOut(rulesFor(this.rules, permission), text));
+    const rules = rulesFor(this.rules, permission);
+    const otherSpellings = this.request.foldsNames ? texts.flatMap((text) => respelled(rules, text)) : [];
+    return [...texts, ...otherSpellings].filter((text) => isSingledOut(rules, text));
   }
 
   /** A search shows what files hold, so it passes over those that the model could not simply read. */

@@ -38,3 +38,17 @@ export function isSingledOut(rules: Rule[], text: string): boolean {
   const { pattern, action } = deciding(rules, text);
   return action !== "allow" && !isCatchAll(pattern);
 }
+
+/** The same text for all spellings that a file system such as macOS's takes for one name. */
+export const fold = (text: string): string => text.normalize("NFD").toUpperCase().toLowerCase().normalize("NFC");
+
+/**
+ * opencode compares a text with its rules letter by letter. If a rule restricts another spelling of `text`, this is
+ * something to ask about that does match that rule.
+ */
+export function respelled(rules: Rule[], text: string): string[] {
+  const folded = fold(text);
+  const rule = rules.findLast(({ pattern }) => matches(folded, fold(pattern)));
+  if (!rule || rule.action === "allow" || rule === deciding(rules, text)) return [];
+  return [deciding(rules, folded) === rule ? folded : rule.pattern];
+}

@@ -43,6 +43,8 @@ export class Runtime {
   /** Of the toolbox's tools and the options', as scripts spell them. */
   private readonly ownNames: Set<string>;
   private offeredMcp = "[]";
+  /** Of every MCP tool that has been offered, as scripts spell them. */
+  private readonly mcpNames = new Set<string>();
 
   constructor(
     private readonly host: Host,
@@ -78,7 +80,8 @@ export class Runtime {
       permit: (use, { signal }) =>
         this.calls.asking(use, signal, async (call) => {
           if (use.child) await this.permissions.permitChild(use.child, call, this.children.get(use.owner)?.rootRules);
-          else await this.permissions.permitTool(use.tool, call);
+          // An MCP tool asks for itself, under the name that opencode gives it.
+          else if (!this.mcpNames.has(use.tool)) await this.permissions.permitTool(use.tool, call);
           return true;
         }),
     });
@@ -160,6 +163,7 @@ export class Runtime {
       let name = scriptName(tool.name);
       while (taken.has(name)) name = `mcp_${name}`;
       taken.add(name);
+      this.mcpNames.add(name);
       tools[name] = {
         description: tool.description,
         inputSchema: tool.inputSchema,

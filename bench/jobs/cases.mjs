@@ -40,7 +40,9 @@ async function runJob(name, options) {
 await serve({
   small: () => runJob("small"),
   large: () => runJob("large"),
-  million: () => runJob("million"),
+  wide: () => runJob("wide", { maxConcurrency: 64 }),
+  checked: () => runJob("checked", { maxConcurrency: 64, outputSchema: { required: ["verdict"] } }),
+  million: () => runJob("million", { maxConcurrency: 64 }),
   async slots() {
     const maxConcurrency = 64;
     let busyMs = 0;

@@ -2,12 +2,12 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { chosen, compare, runner, scratchFolder } from "../compare.mjs";
 
-const atScale = (rows, rounds) => ({
+const atScale = (rows, rounds, how) => ({
   rows,
   rounds,
   cold: true,
   metrics: {
-    rate: `${rows.toLocaleString("en")} rows imported, run and exported, rows/s`,
+    rate: `${rows.toLocaleString("en")} rows imported, run and exported, ${how}, rows/s`,
     addedMb: "… added peak memory, MB",
     stallMs: "… longest event-loop stall, ms",
   },
@@ -20,8 +20,10 @@ const cases = {
     cold: true,
     metrics: { percent: "how full 64 slots stay with 100 ms workers, %" },
   },
-  large: atScale(100_000, 3),
-  million: atScale(1_000_000, 1),
+  large: atScale(100_000, 3, "16 workers"),
+  wide: atScale(100_000, 3, "64 workers"),
+  checked: atScale(100_000, 3, "64 workers and a schema"),
+  million: atScale(1_000_000, 1, "64 workers"),
 };
 
 function* csv(rows) {

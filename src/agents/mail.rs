@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::Agents;
 use super::tree::{ROOT, Status, Tree, parent_of};
+use crate::budget::Charge;
 use crate::error::{Code, Result};
 
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -23,6 +24,9 @@ pub struct Message {
     pub status: Option<&'static str>,
     /// In a notice from the runtime: the id of what has finished.
     subject: Option<String>,
+    /// Set when it is posted.
+    #[serde(skip)]
+    pub charge: Option<Arc<Charge>>,
 }
 
 #[derive(Clone, Serialize)]
@@ -58,12 +62,17 @@ impl Message {
     pub fn new(author: &str, recipient: &str, text: String, encrypted: Option<String>) -> Self {
         let content =
             [Block::Text { text }].into_iter().chain(encrypted.map(|payload| Block::Encrypted { payload })).collect();
-        Self { author: author.into(), recipient: recipient.into(), content, status: None, subject: None }
+        Self { author: author.into(), recipient: recipient.into(), content, status: None, subject: None, charge: None }
     }
 
     pub fn outcome(author: &str, status: &Status, encrypted: Option<String>) -> Option<Self> {
         let (Status::Completed { text } | Status::Errored { error: text }) = status else { return None };
         Some(Self { status: Some(status.into()), ..Self::new(author, parent_of(author), text.clone(), encrypted) })
+    }
+
+    pub fn bytes(&self) -> usize {
+        let bytes = |(Block::Text { text } | Block::Encrypted { payload: text }): &Block| text.len();
+        size_of::<Self>() + self.content.iter().map(bytes).sum::<usize>()
     }
 
     pub fn is_from_an_agent(&self) -> bool {

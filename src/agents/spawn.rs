@@ -13,7 +13,7 @@ use crate::callback;
 use crate::error::{Code, Result};
 
 /// Closed agents make room, oldest first. Open ones never do.
-const MAX_AGENTS: usize = 1000;
+pub(super) const MAX_AGENTS: usize = 1000;
 
 // Also the input of `spawn_agent`, so a field's comment is what a model is told.
 #[derive(Default, Deserialize, schemars::JsonSchema)]

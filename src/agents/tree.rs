@@ -1,6 +1,7 @@
 //! The agents, by path, with their statuses, slots and mailboxes.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -10,15 +11,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::config::Profile;
 use super::mail::{Mail, Message};
+use crate::budget::Budget;
 use crate::error::{Code, Result};
 
 pub const ROOT: &str = "/root";
 const MAX_MAILBOX: usize = 1000;
+/// A mailbox becomes one prompt, which is put together under the tree's lock.
+const MAX_MAILBOX_BYTES: usize = 8 << 20;
 
 pub struct Tree {
     /// Parents come before their children.
     pub agents: IndexMap<String, Agent>,
     pub max_threads: usize,
+    pub budget: Arc<Budget>,
     /// Slots that jobs have taken for workers that are not yet agents.
     pub reserved: usize,
     pub root_waits: usize,
@@ -109,7 +114,7 @@ impl Agent {
 }
 
 impl Tree {
-    pub fn new(profile: Profile, max_threads: usize) -> Self {
+    pub fn new(profile: Profile, max_threads: usize, budget: Arc<Budget>) -> Self {
         let root = Agent {
             id: "root".into(),
             path: ROOT.into(),
@@ -121,6 +126,7 @@ impl Tree {
         Self {
             agents: [(ROOT.into(), root)].into(),
             max_threads,
+            budget,
             reserved: 0,
             root_waits: 0,
             waking: false,
@@ -178,16 +184,24 @@ impl Tree {
     }
 
     /// An outcome or a notice is never refused: there is at most one for each turn or task that has run.
-    pub fn post(&mut self, message: Message) -> Result<()> {
+    pub fn post(&mut self, mut message: Message) -> Result<()> {
         let path = self.open(&message.recipient)?.path.clone();
+        let mut charge = self.budget.empty_charge();
         let agent = self.get(&path);
         if message.is_from_an_agent() {
             if agent.mailbox.len() >= MAX_MAILBOX {
                 return Err(Code::AgentLimit
                     .error(format!("{path} has {MAX_MAILBOX} unread messages. Wait for it to read them.")));
             }
+            if agent.mailbox.iter().chain([&message]).map(Message::bytes).sum::<usize>() > MAX_MAILBOX_BYTES {
+                return Err(Code::AgentLimit
+                    .error(format!("{path} would have over 8 MiB of unread messages. Wait for it to read them.")));
+            }
+            charge.resize(message.bytes())?;
             agent.is_muted &= path == ROOT;
         }
+        charge.overdraw(message.bytes());
+        message.charge = Some(Arc::new(charge));
         agent.mailbox.push_back(message);
         Ok(())
     }
@@ -201,10 +215,11 @@ impl Tree {
         let Some(Agent { mailbox, .. }) = self.agents.get_mut(path) else { return Mail::default() };
         let mut bytes = 0;
         let is_over = |message: &Message| {
-            bytes += serde_json::json!(message.render()).to_string().len() + 2;
+            bytes += crate::json::string_bytes(&message.render()) + 2;
             bytes > max_bytes
         };
-        let count = mailbox.iter().position(is_over).map_or(mailbox.len(), |count| count.max(1));
+        let first_over = if max_bytes == usize::MAX { None } else { mailbox.iter().position(is_over) };
+        let count = first_over.map_or(mailbox.len(), |count| count.max(1));
         Mail::new(mailbox.drain(..count).collect())
     }
 

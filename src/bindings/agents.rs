@@ -16,6 +16,7 @@ use super::options::{self, amount, argument, expect_type, invalid};
 use super::promise::{KeepAlive, abortable, now, promise};
 use super::waker::GateWaker;
 use crate::agents::{self, Callbacks, Config, Hook, Hooks, Host, ROOT, SpawnRequest};
+use crate::budget::Budget;
 use crate::eager::eagerly;
 use crate::error::{Error, Result};
 use crate::toolbox;
@@ -118,7 +119,10 @@ impl Agents {
                 }))
             })?;
             let root = root.map(|root| options::data(env, "root", root)).transpose()?.unwrap_or_default();
-            Ok(Self { tree: agents::Agents::new(config, callbacks, root, &bridge.mailbox.closed), held })
+            Ok(Self {
+                tree: agents::Agents::new(config, callbacks, root, Budget::standalone(), &bridge.mailbox.closed),
+                held,
+            })
         })
     }
 

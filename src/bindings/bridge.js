@@ -7,8 +7,9 @@
  * @param {(finished: (number | string)[]) => boolean} rust.finishCalls
  * @param {(call: number, part: string) => void} rust.sendPart
  * @param {(name: string) => boolean} rust.seesVariable
+ * @param {() => { toPlain: (key: string, value: unknown) => unknown, mayHaveLostData: (json: string) => boolean }} loadPlainJson
  */
-(rust) => {
+(rust, loadPlainJson) => {
   "use strict";
 
   const { runJobs, spin, finishCalls, sendPart, seesVariable } = rust;
@@ -26,7 +27,7 @@
   // Captured, because test runners replace it.
   const { setImmediate } = globalThis;
 
-  /** @type {Map<number, { resolve: (value: unknown) => void, reject: (error: Error) => void, done: (() => void)[] }>} */
+  /** @type {Map<number, { resolve: (value: unknown) => void, reject: (error: Error) => void, done: (() => void)[], items?: object[] }>} */
   const promises = new Map();
   /** @type {Map<number, (input: unknown, context: object) => unknown>} */
   const callbacks = new Map();
@@ -42,6 +43,14 @@
       return (this[CALL].controller ??= new AbortController()).signal;
     },
   };
+
+  const { toPlain, mayHaveLostData } = loadPlainJson();
+
+  /** @type {(value: unknown) => string | undefined} */
+  function toJson(value) {
+    const json = JSON.stringify(value);
+    return json !== undefined && mayHaveLostData(json) ? JSON.stringify(value, toPlain) : json;
+  }
 
   /** @type {(thrown: unknown) => string} */
   function messageOf(thrown) {
@@ -113,13 +122,13 @@
     const key = Object.keys(value).find((key, index) => index < 16 && isLongList(fieldOf(key)));
     if (key === undefined) return undefined;
     sendList(call, fieldOf(key));
-    return JSON.stringify([key, { ...value, [key]: null }]);
+    return toJson([key, { ...value, [key]: null }]);
   }
 
   /** @type {(call: number, list: unknown[]) => void} */
   function sendList(call, list) {
     for (let start = 0, count = 100; start < list.length;) {
-      const part = JSON.stringify(list.slice(start, (start += count)));
+      const part = toJson(list.slice(start, (start += count))) ?? "[]";
       sendPart(call, part);
       count = Math.min(Math.ceil((count * PART_CHARACTERS) / part.length), MAX_PART_ITEMS);
     }
@@ -147,7 +156,7 @@
   return {
     wake,
     parse: JSON.parse,
-    stringify: JSON.stringify,
+    stringify: toJson,
     linger: () => void (isLingering || linger()),
 
     /** @type {(name: string, value?: unknown) => unknown} */
@@ -163,11 +172,28 @@
       return entries;
     },
 
+    /** Calls `read` on a view of `object`, and returns the last key that it looked at. @type {(object: object, read: (view: object) => void) => string | undefined} */
+    lastKeyRead(object, read) {
+      let last;
+      read(new Proxy({}, { get: (_, key) => Reflect.get(object, (last = key)) }));
+      return last;
+    },
+
     /** @type {(id: number) => Promise<unknown>} */
     defer: (id) => new Promise((resolve, reject) => promises.set(id, { resolve, reject, done: [] })),
 
+    /** A long response's items come ahead of it. A long `text` comes apart from its item's JSON. @type {(id: number, json: string, key?: string, text?: string) => void} */
+    addItems(id, json, key, text) {
+      const promise = promises.get(id);
+      if (!promise) return;
+      const items = (promise.items ??= []);
+      for (const item of JSON.parse(json)) items.push(key ? { ...item, [key]: text } : item);
+    },
     /** @type {(id: number, value: unknown) => void} */
-    resolve: (id, value) => takePromise(id)?.resolve(value),
+    resolve(id, value) {
+      const items = promises.get(id)?.items;
+      takePromise(id)?.resolve(items ? Object.assign(Object(value), { items }) : value);
+    },
 
     /** @type {(id: number, code: string, message: string) => void} */
     reject: (id, code, message) => takePromise(id)?.reject(Object.assign(new Error(message), { code })),
@@ -200,7 +226,7 @@
         const rest = takesParts ? sendParts(call, value) : undefined;
         if (rest) finishCall(call, AFTER_PARTS, rest);
         else if (typeof value === "string" && value.isWellFormed()) finishCall(call, TEXT_OUTCOME, value);
-        else finishCall(call, JSON_OUTCOME, JSON.stringify(value) ?? "null");
+        else finishCall(call, JSON_OUTCOME, toJson(value) ?? "null");
       } catch (thrown) {
         finishCall(call, ERROR_OUTCOME, messageOf(thrown));
       }

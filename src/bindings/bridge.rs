@@ -59,6 +59,16 @@ impl Mailbox {
         }
     }
 
+    /// Ends once the jobs that have been posted so far have run.
+    pub fn caught_up(&self) -> impl Future<Output = ()> + use<> {
+        let (reached, is_reached) = tokio::sync::oneshot::channel::<()>();
+        self.post(move |_, _| {
+            drop(reached);
+            Ok(())
+        });
+        async { drop(is_reached.await) }
+    }
+
     /// Waits a moment for a job without sleeping. If it returns true, the caller has to run the jobs.
     fn spin(&self) -> bool {
         if std::mem::replace(&mut self.queue.lock().awake, true) {
@@ -123,7 +133,10 @@ impl Bridge {
         export(env, &mut rust, "finishCalls", callback::finish_calls)?;
         export(env, &mut rust, "sendPart", callback::send_part)?;
         export(env, &mut rust, "seesVariable", |call| Ok(std::env::var_os(call.first_arg::<String>()?).is_some()))?;
-        let script: Object = env.run_script::<_, Function<_, _>>(include_str!("bridge.js"))?.call(rust)?;
+        let plain_json: napi::Unknown = env.run_script(include_str!("../plain_json.js"))?;
+        let script: Object = env
+            .run_script::<_, Function<_, _>>(include_str!("bridge.js"))?
+            .call(FnArgs { data: (rust, plain_json) })?;
         let wake = script
             .get::<Function<(), ()>>("wake")?
             .ok_or_else(|| napi::Error::from_status(Status::FunctionExpected))?;

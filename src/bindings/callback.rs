@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use napi::bindgen_prelude::{Array, Function, FunctionCallContext};
 use napi::{Env, ValueType};
 
@@ -82,6 +83,10 @@ impl Callback for Registered {
 
     fn call_in_parts(&self, input: String, context: String, on_part: OnPart, done: Done) -> Cancel {
         self.start(input, context, OpenCall { on_part: Some(on_part), done })
+    }
+
+    fn caught_up(&self) -> BoxFuture<'static, ()> {
+        self.mailbox.caught_up().boxed()
     }
 }
 

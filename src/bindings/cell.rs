@@ -13,7 +13,8 @@ use super::cell_types::*;
 use super::json::Json;
 use super::options::{self, amount, argument};
 use super::promise::{Call, now, promise};
-use crate::cell::{Catalog, CellRequest, Engine, Observation, Session, Until};
+use crate::budget::Budget;
+use crate::cell::{Catalog, CellRequest, Engine, Observation, Reader, Session, Until};
 use crate::error::Result;
 use crate::toolbox;
 
@@ -38,8 +39,9 @@ impl CellRuntime {
         now(env, |bridge| {
             let options: CellRuntimeOptions = options::read(env, options)?;
             let config = session_config(env, &options)?;
+            let budget = Budget::new(config.held_bytes);
             let (tools, held) = Held::during(bridge, || catalog(env, options.tools))?;
-            Ok(Self { session: Session::new(config, locale_env(env)?, &bridge.mailbox.closed), tools, held })
+            Ok(Self { session: Session::new(config, budget, locale_env(env)?, &bridge.mailbox.closed), tools, held })
         })
     }
 
@@ -70,9 +72,10 @@ impl CellRuntime {
     /// Stops a cell and gives the output that nobody has seen. A cell that has already finished gives its result.
     #[napi(catch_unwind, ts_args_type = "cellId: string", ts_return_type = "Promise<CellResponse>")]
     pub fn terminate<'env>(&self, env: &'env Env, cell_id: Unknown) -> napi::Result<Object<'env>> {
-        promise(env, |_| {
+        promise(env, |call| {
             let response = self.session.terminate(argument("cellId", cell_id)?, None);
-            Ok(async { Ok(Json::from(response.await)) })
+            let delivery = call.delivery();
+            Ok(async { Ok(delivery.response(response.await).await) })
         })
     }
 
@@ -114,8 +117,10 @@ impl CellRuntime {
                 interrupt: call.token("interrupt", options.interrupt)?,
             };
             let (name, input) = (argument::<String>("name", name)?, options::json(env, "input", input)?);
+            let delivery = call.delivery();
             Ok(async move {
-                Ok(Json::from(caller.call(&name, input).await.map_or_else(toolbox::Reply::from, toolbox::cell::reply)))
+                let reply = caller.call(&name, input).await.map_or_else(toolbox::Reply::from, toolbox::cell::reply);
+                Ok(delivery.reply(reply).await)
             })
         })
     }
@@ -143,7 +148,7 @@ impl CellRuntime {
         let request = CellRequest {
             source: options.source,
             owner: None,
-            is_for_a_program: false,
+            reader: Reader::Model,
             tool_call_id: options.tool_call_id,
             tools,
             env: locale_env(env)?,
@@ -154,7 +159,8 @@ impl CellRuntime {
         let observation = observation(call, until, options.max_output_tokens, options.signal, options.interrupt)?;
         let response = self.session.execute(request, observation)?;
         call.expect_news_soon()?;
-        Ok(async { Ok(response.await.into()) })
+        let delivery = call.delivery();
+        Ok(async { Ok(delivery.response(response.await).await) })
     }
 
     fn resume(
@@ -167,7 +173,8 @@ impl CellRuntime {
         let until = until(amount("yieldTimeMs", options.yield_time_ms)?);
         let observation = observation(call, until, options.max_output_tokens, options.signal, options.interrupt)?;
         let response = self.session.wait(options.cell_id, observation)?;
-        Ok(async { Ok(response.await.into()) })
+        let delivery = call.delivery();
+        Ok(async { Ok(delivery.response(response.await).await) })
     }
 }
 

@@ -1,10 +1,15 @@
 //! What cells and tools give back, in the shapes that `header.d.ts` declares.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
+use super::bridge::Mailbox;
 use super::json::{Json, json};
 use crate::cell::{Item, LooseEnds, Response, Status};
 use crate::toolbox::Reply;
+
+const BATCH_BYTES: usize = 512 << 10;
 
 #[serde_with::skip_serializing_none]
 #[derive(Default, Serialize)]
@@ -44,6 +49,68 @@ fn shown(item: &Item) -> Shown<'_> {
         Item::Image { url, detail } => Shown::Image { image_url: url, detail },
         Item::Audio { url, .. } => Shown::Audio { audio_url: url },
     }
+}
+
+/// Hands a response to one promise. Parsing a long one at once would stall the event loop, and need two more copies
+/// of it, so its items go ahead in batches.
+pub struct Delivery {
+    pub promise: i64,
+    pub mailbox: Arc<Mailbox>,
+}
+
+impl Delivery {
+    pub async fn response(self, mut response: Response) -> Json {
+        self.send_ahead(&mut response.items).await;
+        response.into()
+    }
+
+    pub async fn reply(self, mut reply: Reply) -> Json {
+        self.send_ahead(&mut reply.items).await;
+        reply.into()
+    }
+
+    async fn send_ahead(&self, items: &mut Vec<Item>) {
+        let mut bytes = 0;
+        if !items.iter().any(|item| {
+            bytes += json_bytes(item);
+            bytes > BATCH_BYTES
+        }) {
+            return;
+        }
+        let mut items = std::mem::take(items).into_iter().peekable();
+        while let Some(first) = items.next() {
+            let mut bytes = json_bytes(&first);
+            let mut batch = vec![first];
+            batch.extend(std::iter::from_fn(|| {
+                items.next_if(|item| {
+                    bytes += json_bytes(item);
+                    bytes <= BATCH_BYTES
+                })
+            }));
+            self.send_batch(batch);
+            self.mailbox.caught_up().await;
+        }
+    }
+
+    fn send_batch(&self, mut batch: Vec<Item>) {
+        let id = self.promise;
+        self.mailbox.post(move |env, bridge| {
+            let long_field = match &mut batch[..] {
+                [Item::Text(text)] => Some(("text", std::mem::take(text))),
+                [Item::Image { url, .. }] => Some(("imageUrl", std::mem::take(url))),
+                [Item::Audio { url, .. }] => Some(("audioUrl", std::mem::take(url))),
+                _ => None,
+            };
+            let (key, text) = long_field.unzip();
+            bridge.call(env, "addItems", (id, json(Vec::from_iter(batch.iter().map(shown))).0, key, text))
+        });
+    }
+}
+
+/// Roughly.
+fn json_bytes(item: &Item) -> usize {
+    let (Item::Text(text) | Item::Image { url: text, .. } | Item::Audio { url: text, .. }) = item;
+    64 + text.len()
 }
 
 impl From<Response> for Json {

@@ -33,6 +33,7 @@ pub fn session_config(env: &Env, options: &CellRuntimeOptions) -> Result<Session
         tool_input_bytes: size("maxToolInputBytes", options.max_tool_input_bytes, default.tool_input_bytes)?,
         timers: size("maxTimers", options.max_timers, default.timers)?,
         live_cells: size("maxLiveCells", options.max_live_cells, default.live_cells)?,
+        conversation_cells: None,
         yield_ms: amount("maxYieldTimeMs", options.max_yield_time_ms)?.unwrap_or(default.yield_ms),
     };
     if !Limits::HEAP_RANGE.contains(&limits.heap_bytes) {
@@ -40,6 +41,7 @@ pub fn session_config(env: &Env, options: &CellRuntimeOptions) -> Result<Session
     }
     Ok(SessionConfig {
         engine,
+        held_bytes: size("maxHeldBytes", options.max_held_bytes, limits.default_held_bytes())?,
         limits,
         intl: register(env, "Intl", Bridge::of(env)?.module(env, "intl", include_str!("intl.js"))?)?,
     })
@@ -69,7 +71,7 @@ fn tool(env: &Env, key: &str, value: Unknown) -> Result<Tool> {
     match value.get_type()? {
         ValueType::Function => Ok(Tool::new(key, register(env, key, Function::from_unknown(value)?)?)),
         ValueType::Object => {
-            let definition: ToolDefinition = options::fields(Object::from_unknown(value)?)?;
+            let definition: ToolDefinition = options::fields(env, Object::from_unknown(value)?)?;
             let run = expect_type("run", definition.run, ValueType::Function)?;
             let schema =
                 |name, schema: Option<Unknown>| schema.map(|schema| options::json_text(env, name, schema)).transpose();

@@ -32,7 +32,11 @@ pub struct CellRuntimeOptions<'env> {
     /// Per cell. Default: 10,000.
     pub max_timers: Option<f64>,
     /// Running cells in the whole process, above which this session starts no more. Default: 256.
+    /// One conversation of a `Toolbox` gets a quarter of them.
     pub max_live_cells: Option<f64>,
+    /// All that one conversation makes the host hold: output, stored values, mail, and tool calls with their replies.
+    /// Default: 192 MiB, or more if the other limits are raised.
+    pub max_held_bytes: Option<f64>,
     /// Caps every `yieldTimeMs`. Default: no cap.
     pub max_yield_time_ms: Option<f64>,
 }

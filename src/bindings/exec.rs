@@ -1,6 +1,5 @@
 //! `ExecSessions`.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -8,7 +7,6 @@ use futures_util::FutureExt;
 use napi::bindgen_prelude::{FromNapiValue, Function, JsObjectValue, Object, Reference};
 use napi::{Env, Unknown, ValueType};
 use napi_derive::napi;
-use regex::Regex;
 use tokio::time::Instant;
 
 use super::callback::{Held, register};
@@ -19,11 +17,13 @@ use super::options::{self, Group, amount, argument};
 use super::promise::{Call, KeepAlive, abortable, now, promise, promise_with_last_word};
 use super::workspace::workspace_or_folder;
 use super::workspace_types::SearchResult;
+use crate::budget::Budget;
 use crate::eager::eagerly;
 use crate::error::{Error, Result};
 use crate::exec::{
     self, BackgroundRequest, BashRequest, BashResult, ExecRequest, Invocation, Poll, Sessions, Stop, Streams, Typed,
 };
+use crate::search::SearchLimit;
 use crate::workspace::Sandbox;
 
 /// Splits a command line into its simple commands, as permission rules need them.
@@ -36,8 +36,6 @@ pub fn parse_command(line: String) -> Json {
 #[napi]
 pub struct ExecSessions {
     sessions: Arc<Sessions>,
-    /// The last `waitFor`, because a prompt is waited for again and again.
-    pattern: RefCell<Option<Arc<Regex>>>,
     held: Held,
 }
 
@@ -53,8 +51,7 @@ impl ExecSessions {
             let (settings, held) = Held::during(bridge, || settings_of(env, settings, own.state_dir))?;
             let owner = own.owner.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
             Ok(Self {
-                sessions: Sessions::new(settings, launcher, &owner, &bridge.mailbox.closed),
-                pattern: RefCell::default(),
+                sessions: Sessions::new(settings, launcher, &owner, Budget::standalone(), &bridge.mailbox.closed),
                 held,
             })
         })
@@ -296,7 +293,7 @@ impl ExecSessions {
             let SearchArtifactOptions { path, pattern, limit, signal } = options::read(env, options)?;
             let (artifacts, limit) = (self.sessions.artifacts.clone(), amount("limit", limit)?.unwrap_or(100) as usize);
             Ok(abortable(call.token("signal", signal)?, async move {
-                artifacts.search(&path, &pattern, limit).await.map(SearchResult::from)
+                artifacts.search(&path, pattern, SearchLimit::of_results(limit)).await.map(SearchResult::from)
             }))
         })
     }
@@ -359,15 +356,15 @@ impl ExecSessions {
     fn poll(&self, options: PollOptions) -> Result<Poll> {
         Ok(Poll {
             yield_time: amount("yieldTimeMs", options.yield_time_ms)?.map(Duration::from_millis),
-            wait_for: options.wait_for.map(|pattern| self.pattern(pattern)).transpose()?,
+            wait_for: options.wait_for.map(Self::pattern).transpose()?,
             max_tokens: amount("maxOutputTokens", options.max_output_tokens)?,
             unbudgeted: false,
             screen: options.screen == Some(true),
         })
     }
 
-    fn pattern(&self, value: Unknown) -> Result<Arc<Regex>> {
-        let source = if value.get_type()? == ValueType::Object {
+    fn pattern(value: Unknown) -> Result<String> {
+        Ok(if value.get_type()? == ValueType::Object {
             let part =
                 |name| argument::<String>("waitFor", Object::from_unknown(value)?.get_named_property_unchecked(name)?);
             // These two are letters in JavaScript, and word boundaries in Rust.
@@ -376,15 +373,10 @@ impl ExecSessions {
             format!("(?u{}){source}", part("flags")?.replace(|flag| !"ims".contains(flag), ""))
         } else {
             argument("waitFor", value)?
-        };
-        let cached = self.pattern.take().filter(|pattern| pattern.as_str() == source);
-        let pattern = cached.map_or_else(|| exec::wait_pattern(&source), Ok)?;
-        self.pattern.replace(Some(pattern.clone()));
-        Ok(pattern)
+        })
     }
 }
 
-/// A program started by `ExecSessions.spawn`.
 #[napi]
 pub struct CapturedProcess {
     command: Arc<exec::Command>,

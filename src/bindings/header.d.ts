@@ -199,10 +199,12 @@ export interface ApprovalRequest extends Partial<ParsedCommand> {
   /** The environment's folder. */
   root: string;
   cwd: string;
-  /** Absolute, with links resolved. For a command: those that it visibly names. */
+  /** Absolute, with links resolved, and spelled as on the disk. For a command: those that it visibly names. */
   paths: string[];
   /** Those of `paths` that the caller wrote otherwise, such as through a link. */
   spellings: { written: string; path: string }[];
+  /** The file system there ignores letter case or Unicode normalisation, so a rule that forbids a name must do the same. */
+  foldsNames?: boolean;
   /** Of a command's `paths`: those after `cat` or `<`. */
   reads?: string[];
   /** Of a command's `paths`: those after `>`. */

@@ -15,6 +15,7 @@ use super::callback::register;
 use super::json::{camel, json};
 use super::options::{self, Group, amount, argument, invalid};
 use super::promise::{Call, KeepAlive, abortable, promise};
+use crate::budget::Budget;
 use crate::error::Result;
 use crate::jobs::{Crew, JobRequest, Jobs, Progress, Report, Worker};
 
@@ -52,7 +53,9 @@ pub struct CsvJobOptions<'env> {
     pub csv_path: String,
     /// `{column}` becomes the row's value. `{{` and `}}` are literal braces.
     pub instruction: String,
-    /// Default: `<stem>.agent-job-<start of the job's id>.csv`, beside the input.
+    /// The input's, such as `windows-1252`. Default: UTF-8. A byte-order mark overrides it.
+    pub encoding: Option<String>,
+    /// Default: `<stem>.agent-job-<start of the job's id>.csv`, beside the input. A file there is replaced only if it is an export.
     pub output_csv_path: Option<String>,
     /// Default: items are `row-1`, `row-2`, …
     pub id_column: Option<String>,
@@ -146,6 +149,7 @@ impl AgentJobs {
                 csv_path: file("csvPath", &options.csv_path)?,
                 output_csv_path: options.output_csv_path.map(|path| file("outputCsvPath", &path)).transpose()?,
                 instruction: options.instruction,
+                encoding: options.encoding,
                 id_column: options.id_column,
                 output_schema: options
                     .output_schema
@@ -291,7 +295,7 @@ fn crew(call: &Call, mut group: Group) -> Result<(Crew, Option<KeepAlive>)> {
         Arc::new(move |job| drop(listener.call(camel(job).0, "{}".into(), Box::new(drop))))
     });
     Ok((
-        Crew { worker, on_progress, output: None, cancel: call.token("signal", signal)? },
+        Crew { worker, on_progress, output: None, budget: Budget::standalone(), cancel: call.token("signal", signal)? },
         (background == Some(true)).then(|| KeepAlive::new(env)).transpose()?,
     ))
 }

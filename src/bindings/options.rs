@@ -27,6 +27,7 @@ pub fn read<T: FromNapiValue + FieldNamesAsSlice>(env: &Env, value: Option<Unkno
 
 /// One options object that holds the fields of several types.
 pub struct Group<'env> {
+    env: Env,
     object: Object<'env>,
     given: Vec<String>,
     known: Vec<&'static str>,
@@ -39,12 +40,12 @@ impl<'env> Group<'env> {
             Some(value) => return Err(invalid(format!("The options must be an object, not {}", kind(&value)))),
             None => Object::new(env)?,
         };
-        Ok(Self { object, given: Object::keys(&object)?, known: Vec::new() })
+        Ok(Self { env: *env, object, given: Object::keys(&object)?, known: Vec::new() })
     }
 
     pub fn read<T: FromNapiValue + FieldNamesAsSlice>(&mut self) -> Result<T> {
         self.known.extend(T::FIELD_NAMES_AS_SLICE);
-        fields(self.object)
+        fields(&self.env, self.object)
     }
 
     /// Reads the options that no type has claimed as plain data.
@@ -68,14 +69,16 @@ impl<'env> Group<'env> {
 }
 
 /// Reads the fields that `T` knows and ignores the rest.
-pub fn fields<T: FromNapiValue>(object: Object) -> Result<T> {
+pub fn fields<T: FromNapiValue>(env: &Env, object: Object) -> Result<T> {
     T::from_unknown(object.to_unknown()).map_err(|error| {
-        // napi's message speaks of Rust types, and ends in ` on Struct.field`.
-        let field = error.reason.rsplit_once(" on ").and_then(|(_, place)| place.split_once('.'));
-        match field.map(|(_, field)| (field, object.get_named_property_unchecked::<Unknown>(field))) {
-            Some((field, Ok(value))) => wrong_type(field, &value),
-            _ => invalid(error.reason.clone()),
-        }
+        // napi's message speaks of Rust types. It stops at the first wrong field, so a second, watched reading finds that.
+        let find_wrong_field = || -> napi::Result<Error> {
+            let read =
+                env.create_function_from_closure::<(), _, _>("read", |call| Ok(call.first_arg::<T>().is_ok()))?;
+            let field: String = Bridge::of(env)?.call(env, "lastKeyRead", (object, read))?;
+            Ok(wrong_type(&field, &object.get_named_property_unchecked(&field)?))
+        };
+        find_wrong_field().unwrap_or_else(|_| invalid(error.reason.clone()))
     })
 }
 

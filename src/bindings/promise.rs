@@ -8,6 +8,7 @@ use napi::bindgen_prelude::{Object, ToNapiValue};
 use tokio_util::sync::CancellationToken;
 
 use super::bridge::{Bridge, Mailbox};
+use super::cell_results::Delivery;
 use crate::error::{Code, Error, Result};
 
 /// An async method's call, while it reads its arguments.
@@ -21,6 +22,10 @@ impl Call<'_> {
     /// For a call that is often answered sooner than a sleeping thread wakes up.
     pub fn expect_news_soon(&self) -> Result<()> {
         Ok(self.bridge.call::<_, ()>(self.env, "linger", (0,))?)
+    }
+
+    pub fn delivery(&self) -> Delivery {
+        Delivery { promise: self.id, mailbox: self.bridge.mailbox.clone() }
     }
 
     /// A token that `signal` cancels while this call is open.

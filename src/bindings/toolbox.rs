@@ -14,7 +14,6 @@ use super::callback::{Held, register};
 use super::cell_settings::{locale_env, session_config, tools};
 use super::cell_types::{CellCallOptions, CellInfo, CellRuntimeOptions, ModelTool};
 use super::exec_settings::settings_of;
-use super::json::Json;
 use super::options::{self, Group, amount, argument, invalid};
 use super::promise::{Call, now, promise};
 use super::workspace::{sandbox, workspace_or_folder};
@@ -40,7 +39,7 @@ pub struct ToolboxOptions<'env> {
     pub show: Option<Vec<String>>,
     /// Where artifacts and jobs go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`.
     pub state_dir: Option<String>,
-    /// Is asked before a script uses one of the toolbox's own tools, and before any call starts agents. Only `true` allows it.
+    /// Is asked before a script uses a tool, yours included, and before any call starts agents. Only `true` allows it.
     #[napi(ts_type = "(use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>")]
     pub permit: Option<Function<'env>>,
     /// Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`.
@@ -155,7 +154,8 @@ impl Toolbox {
             let (name, input) = (argument::<String>("name", name)?, options::json(env, "input", input)?);
             let (owner, origin) = caller(call, options)?;
             call.expect_news_soon()?;
-            Ok(self.core.call(&owner, (name, input), origin)?.map(|reply| Ok(Json::from(reply))))
+            let delivery = call.delivery();
+            Ok(self.core.call(&owner, (name, input), origin)?.then(|reply| delivery.reply(reply)).map(Ok))
         })
     }
 
@@ -169,7 +169,9 @@ impl Toolbox {
         promise(env, |call| {
             let (source, (owner, origin)) = (argument("source", source)?, caller(call, options)?);
             let origin = Origin { interrupt: Default::default(), ..origin };
-            Ok(self.core.run(&owner, source, origin)?.map(|response| response.map(Json::from)))
+            let response = self.core.run(&owner, source, origin)?;
+            let delivery = call.delivery();
+            Ok(async { Ok(delivery.response(response.await?).await) })
         })
     }
 
@@ -183,7 +185,7 @@ impl Toolbox {
         })
     }
 
-    /// The user has stopped an owner. This stops its cells, subagents and jobs, and nothing wakes it until `startTurn`.
+    /// The user has stopped an owner. This stops its cells, file calls, subagents and jobs, and nothing wakes it until `startTurn`.
     #[napi(catch_unwind, ts_args_type = "owner: string", ts_return_type = "Promise<void>")]
     pub fn abort<'env>(&self, env: &'env Env, owner: Unknown) -> napi::Result<Object<'env>> {
         promise(env, |_| Ok(self.core.abort(&argument::<String>("owner", owner)?)?.map(Ok)))

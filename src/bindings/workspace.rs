@@ -12,6 +12,7 @@ use super::options::{self, amount, argument, invalid};
 use super::promise::{abortable, now, promise};
 use super::workspace_types::*;
 use crate::error::Result;
+use crate::search::SearchLimit;
 use crate::workspace::{self, Access, Approver, EnvironmentSpec, Grep, Sandbox, SshTarget};
 
 const DEFAULT_LIMIT: usize = 10_000;
@@ -79,7 +80,7 @@ impl Workspace {
         })
     }
 
-    /// Makes missing parents, and replaces an existing file atomically, keeping its mode.
+    /// Makes missing parents, and replaces an existing file, keeping its mode, attributes and hard links.
     #[napi(
         catch_unwind,
         ts_args_type = "path: string, data: string | Uint8Array, options?: FileOptions",
@@ -222,7 +223,7 @@ impl Workspace {
                 path,
                 include,
                 ignore_case: ignore_case == Some(true),
-                max_matches: limit(max)?,
+                limit: limit(max)?,
             };
             Ok(async move { core.grep(grep, &access).await.map(SearchResult::from) })
         })
@@ -238,7 +239,7 @@ impl Workspace {
         options: Option<Unknown>,
     ) -> napi::Result<Object<'env>> {
         self.on_text(env, ("patch", patch), options, |core, patch, access| async move {
-            core.apply_patch(&patch, None, &access).await
+            core.apply_patch(patch, None, &access).await
         })
     }
 
@@ -316,8 +317,8 @@ fn local(cwd: String, sandbox: Sandbox) -> EnvironmentSpec {
     EnvironmentSpec { id: "local".into(), cwd, ssh: None, shell: None, sandbox }
 }
 
-fn limit(limit: Option<f64>) -> Result<usize> {
-    Ok(amount("limit", limit)?.map_or(DEFAULT_LIMIT, |limit| limit as usize))
+fn limit(limit: Option<f64>) -> Result<SearchLimit> {
+    Ok(SearchLimit::of_results(amount("limit", limit)?.map_or(DEFAULT_LIMIT, |limit| limit as usize)))
 }
 
 fn environment(env: &Env, value: Unknown, default: &Sandbox) -> Result<EnvironmentSpec> {

@@ -1,7 +1,8 @@
 //! Fits one response's output and error into a number of tokens.
 
 use super::output::Item;
-use crate::tokens::{self, BYTES_PER_TOKEN};
+use crate::head_tail::without_middle;
+use crate::tokens;
 
 pub const DEFAULT_TOKENS: usize = 10_000;
 const AUDIO_TOKENS_PER_SECOND: f64 = 10.0;
@@ -66,16 +67,6 @@ fn charge_in_order(items: Vec<Item>, mut budget: usize) -> Vec<Item> {
         )));
     }
     kept
-}
-
-pub fn without_middle(text: String, budget: usize) -> String {
-    let total = tokens::for_bytes(text.len());
-    if total <= budget {
-        return text;
-    }
-    let half = budget * BYTES_PER_TOKEN / 2;
-    let (head, tail) = (text.floor_char_boundary(half), text.ceil_char_boundary(text.len() - half));
-    format!("{}\n[… {} of {total} tokens omitted …]\n{}", &text[..head], tokens::for_bytes(tail - head), &text[tail..])
 }
 
 #[cfg(test)]

@@ -7,21 +7,40 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::timeout;
 
+use crate::budget::{Budget, Charge, OverBudget};
 use crate::callback::{Callback, Cancel, OnPart, Outcome};
 use crate::watched::Watched;
 
-#[derive(Default)]
+/// What an open call is charged beyond its input: its task, and its promise in the host.
+pub const CALL_BYTES: usize = 2048;
+
 pub struct Calls(Arc<Watched<Open>>);
 
-#[derive(Default)]
 struct Open {
     started: u64,
     /// `None` once cancelled.
     calls: BTreeMap<u64, Option<Cancel>>,
     input_bytes: usize,
+    /// `None` once the cell has ended. A tool that ignores its signal is the host's to pay for.
+    charge: Option<Charge>,
+}
+
+impl Open {
+    fn charged_bytes(&self) -> usize {
+        self.calls.len() * CALL_BYTES + self.input_bytes
+    }
 }
 
 impl Calls {
+    pub fn new(budget: &Arc<Budget>) -> Self {
+        Self(Arc::new(Watched::new(Open {
+            started: 0,
+            calls: BTreeMap::new(),
+            input_bytes: 0,
+            charge: Some(budget.empty_charge()),
+        })))
+    }
+
     /// How many calls are open, and the size of their inputs.
     pub fn load(&self) -> (usize, usize) {
         let open = self.0.lock();
@@ -35,9 +54,11 @@ impl Calls {
         context: &impl Serialize,
         on_part: Option<OnPart>,
         done: impl FnOnce(Outcome) + Send + 'static,
-    ) {
+    ) -> Result<(), OverBudget> {
         let context = serde_json::to_string(context).expect("a context is plain data");
         let mut open = self.0.lock();
+        let charged_bytes = open.charged_bytes() + CALL_BYTES + input.len();
+        open.charge.iter_mut().try_for_each(|charge| charge.resize(charged_bytes))?;
         open.started += 1;
         open.input_bytes += input.len();
         let (key, bytes, shared) = (open.started, input.len(), self.0.clone());
@@ -47,6 +68,8 @@ impl Calls {
                 let mut open = shared.lock();
                 open.calls.remove(&key);
                 open.input_bytes -= bytes;
+                let charged_bytes = open.charged_bytes();
+                open.charge.iter_mut().for_each(|charge| charge.overdraw(charged_bytes));
             }
             done(outcome);
             shared.update(|_| ());
@@ -56,6 +79,7 @@ impl Calls {
             None => callback.call(input, context, Box::new(done)),
         };
         open.calls.insert(key, Some(cancel));
+        Ok(())
     }
 
     pub async fn until_below(&self, calls: usize, input_bytes: usize) {
@@ -70,5 +94,6 @@ impl Calls {
         let cancels: Vec<Cancel> = self.0.lock().calls.values_mut().filter_map(Option::take).collect();
         cancels.into_iter().for_each(|cancel| cancel());
         self.wait(at_most).await;
+        self.0.lock().charge = None;
     }
 }

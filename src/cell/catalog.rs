@@ -42,7 +42,7 @@ impl Catalog {
     pub fn new(tools: impl IntoIterator<Item = Tool>) -> Result<Self> {
         let entries: Vec<Entry> = tools
             .into_iter()
-            .map(|tool| Entry { script_name: script_name(&tool.full_name()), tool: Arc::new(tool) })
+            .map(|tool| Entry { script_name: tool.script_name(), tool: Arc::new(tool) })
             .filter(|entry| !NEVER_NESTED.contains(&entry.script_name.as_str()))
             .collect();
         let mut seen = HashMap::new();
@@ -128,6 +128,10 @@ impl Tool {
             output_schema: None,
             run,
         }
+    }
+
+    pub fn script_name(&self) -> String {
+        script_name(&self.full_name())
     }
 
     fn full_name(&self) -> String {

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use super::wire::ScriptLimits;
+use crate::budget::DEFAULT_HELD_BYTES;
+use crate::size::{MIB, in_words as size};
 
-const MIB: usize = 1 << 20;
+pub const MAX_UNCOLLECTED_CELLS: usize = 1024;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -18,6 +20,8 @@ pub struct Limits {
     pub timers: usize,
     /// Counted over the whole process.
     pub live_cells: usize,
+    /// How many of those one conversation may have. `None` for a session that is not one of many.
+    pub conversation_cells: Option<usize>,
     pub yield_ms: u64,
 }
 
@@ -32,6 +36,7 @@ impl Default for Limits {
             tool_input_bytes: 64 * MIB,
             timers: 10_000,
             live_cells: 256,
+            conversation_cells: None,
             yield_ms: u64::MAX,
         }
     }
@@ -47,6 +52,9 @@ pub enum Limit {
     ToolInput,
     Timers,
     LiveCells,
+    /// The conversation has this many, and may have no more now.
+    ConversationCells(usize),
+    Uncollected,
 }
 
 impl Limits {
@@ -55,6 +63,18 @@ impl Limits {
 
     pub(super) fn for_script(&self) -> ScriptLimits {
         ScriptLimits { cpu_ms: self.cpu_ms, open_calls: self.open_calls, timers: self.timers }
+    }
+
+    /// The same limits for each of many conversations, none of which may take all the live cells.
+    pub fn shared_by_conversations(self) -> Self {
+        Self { conversation_cells: Some(self.live_cells.div_ceil(4).max(8)), ..self }
+    }
+
+    /// The conversation's budget grows with the other limits, so that raising one of them is enough.
+    pub fn default_held_bytes(&self) -> usize {
+        DEFAULT_HELD_BYTES
+            .max(self.heap_bytes / 4 * 3)
+            .max(self.stored_bytes.max(self.tool_input_bytes).saturating_add(128 * MIB))
     }
 
     /// How long an observer waits. A long wait gets a second more, so that a tool with the same timeout ends inside it.
@@ -82,16 +102,23 @@ impl Limits {
                 ("tool input", size(self.tool_input_bytes), "maxToolInputBytes", "Send less to tools at once.")
             }
             Limit::Timers => ("timers", self.timers.to_string(), "maxTimers", "Clear timers that are not needed."),
+            Limit::ConversationCells(count) => {
+                return format!(
+                    "This conversation has {count} live cells, which is its share of the limit of {} (maxLiveCells). Wait for a cell, or terminate one.",
+                    self.live_cells
+                );
+            }
+            Limit::Uncollected => {
+                return format!(
+                    "The limit of {MAX_UNCOLLECTED_CELLS} finished cells whose results nobody has collected is reached. Call wait for each."
+                );
+            }
             Limit::LiveCells => {
                 ("live cells", self.live_cells.to_string(), "maxLiveCells", "Wait for a cell, or terminate one.")
             }
         };
         format!("The cell passed the {what} limit of {amount} ({option}). {advice}")
     }
-}
-
-fn size(bytes: usize) -> String {
-    if bytes >= MIB && bytes.is_multiple_of(MIB) { format!("{} MiB", bytes / MIB) } else { format!("{bytes} bytes") }
 }
 
 #[cfg(test)]

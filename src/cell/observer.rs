@@ -15,6 +15,8 @@ pub enum Until {
     Yield(Option<u64>),
     /// The cell ends or has nothing left to do, and is then frozen.
     Idle,
+    /// The cell ends. It cannot yield.
+    End,
 }
 
 pub struct Observation {
@@ -64,13 +66,14 @@ impl Drop for Observer {
 #[cfg(test)]
 mod tests {
     use super::super::limits::Limits;
-    use super::super::output::Item;
+    use super::super::output::{Item, Output, Reader};
     use super::super::response::Status;
     use super::super::state::Outcome;
     use super::*;
+    use crate::budget::Budget;
 
     fn cell() -> Arc<Cell> {
-        Arc::new(Cell::new(1, None, CancellationToken::new(), None))
+        Arc::new(Cell::new(1, None, CancellationToken::new(), None, Output::new(Reader::Model, &Budget::standalone())))
     }
 
     async fn observe(cell: &Arc<Cell>) -> Report {
@@ -96,9 +99,9 @@ mod tests {
         let cell = cell();
         let abandoned = Observer::attach(cell.clone()).unwrap();
         cell.state.update(|state| {
-            state.output.push_text("before");
+            state.output.push_text("before").unwrap();
             state.yield_control();
-            state.output.push_text("after");
+            state.output.push_text("after").unwrap();
         });
         drop(abandoned);
         for expected in ["before", "after"] {

@@ -1,20 +1,24 @@
-//! What a cell has emitted since its last response, in bounded memory.
+//! What a cell has emitted since its last response, in bounded memory that its conversation pays for.
 //!
 //! Text keeps a fixed head and a rolling tail. Images and audio are kept or dropped whole.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::audio;
+use crate::budget::{Budget, Charge, OverBudget};
+use crate::head_tail::{Buffer, Excerpt};
+use crate::size::MIB;
 
-const MAX_TEXT_BYTES: usize = 1 << 20;
-const MAX_IMAGE_BYTES: usize = 8 << 20;
-const MAX_AUDIO_BYTES: usize = 62 << 20;
-const MAX_ITEMS: usize = 32_768;
-/// A program can take this many times as much text as a model.
-const PROGRAM_FACTOR: usize = 128;
+const MAX_IMAGE_BYTES: usize = 8 * MIB;
+const MAX_AUDIO_BYTES: usize = 62 * MIB;
 /// Models refuse anything shorter.
 const MIN_AUDIO: Duration = Duration::from_millis(25);
+/// What an item is charged beyond its text.
+const ITEM_BYTES: usize = 32;
+/// A cell may always hold this much, so that a full conversation can still run a script that frees something.
+const FREE_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
@@ -23,22 +27,46 @@ pub enum Item {
     Audio { url: String, duration: Option<Duration> },
 }
 
-#[derive(Clone, Default)]
-pub struct Output {
-    /// The head's text and all media, each with its place in the order of emission.
-    kept: Vec<(u64, Item)>,
-    tail: VecDeque<(u64, String)>,
-    emitted: u64,
-    head_closed: bool,
-    head_bytes: usize,
-    tail_bytes: usize,
-    image_bytes: usize,
-    audio_bytes: usize,
-    dropped: Dropped,
-    pub is_for_a_program: bool,
+/// Who reads a cell's output, which decides how much of it is kept.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reader {
+    Model,
+    Program,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+impl Reader {
+    fn max_text_bytes(self) -> usize {
+        if self == Self::Model { MIB } else { 128 * MIB }
+    }
+
+    fn max_items(self) -> usize {
+        if self == Self::Model { 1 << 15 } else { 1 << 20 }
+    }
+}
+
+pub struct Output {
+    content: Content,
+    charge: Charge,
+}
+
+#[derive(Clone)]
+struct Content {
+    reader: Reader,
+    /// All texts, end to end.
+    text: Buffer,
+    /// Where each text ends in `text`. Past the limit on items, those between these two lists are dropped.
+    first_ends: Vec<u64>,
+    last_ends: VecDeque<u64>,
+    /// Each with the number of texts that came before it.
+    media: Vec<(u64, Item)>,
+    image_bytes: usize,
+    audio_bytes: usize,
+    /// What the cell's ending holds.
+    other_bytes: usize,
+    dropped: Dropped,
+}
+
+#[derive(Clone, Copy, Default)]
 struct Dropped {
     text_bytes: u64,
     texts: u64,
@@ -47,108 +75,197 @@ struct Dropped {
 }
 
 impl Output {
+    pub fn new(reader: Reader, budget: &Arc<Budget>) -> Self {
+        let content = Content {
+            reader,
+            text: Buffer::new(reader.max_text_bytes()),
+            first_ends: Vec::new(),
+            last_ends: VecDeque::new(),
+            media: Vec::new(),
+            image_bytes: 0,
+            audio_bytes: 0,
+            other_bytes: 0,
+            dropped: Dropped::default(),
+        };
+        Self { content, charge: budget.empty_charge() }
+    }
+
+    pub fn reader(&self) -> Reader {
+        self.content.reader
+    }
+
     pub fn take(&mut self) -> Self {
-        std::mem::replace(self, Self { is_for_a_program: self.is_for_a_program, ..Self::default() })
+        std::mem::replace(self, Self::new(self.content.reader, self.charge.budget()))
     }
 
-    pub fn push_text(&mut self, mut text: &str) {
-        self.emitted += 1;
-        self.head_closed |= self.kept.len() >= self.scaled(MAX_ITEMS) / 2;
-        if !self.head_closed {
-            let head;
-            (head, text) = text.split_at(text.floor_char_boundary(self.scaled(MAX_TEXT_BYTES) / 2 - self.head_bytes));
-            self.head_closed = !text.is_empty();
-            self.head_bytes += head.len();
-            if !head.is_empty() || !self.head_closed {
-                self.kept.push((self.emitted, Item::Text(head.into())));
-            }
-            if !self.head_closed {
-                return;
-            }
-        }
-        let room = self.scaled(MAX_TEXT_BYTES) - self.head_bytes;
-        let cut = text.ceil_char_boundary(text.len().saturating_sub(room));
-        self.dropped.text_bytes += cut as u64;
-        self.tail_bytes += text.len() - cut;
-        self.tail.push_back((self.emitted, text[cut..].into()));
-        // Nothing may stay from before a gap.
-        while self.len() > self.scaled(MAX_ITEMS) || (cut > 0 && self.tail.len() > 1) {
-            self.drop_oldest(usize::MAX);
-        }
-        while self.tail_bytes > room {
-            self.drop_oldest(self.tail_bytes - room);
-        }
+    /// The copy is about to be delivered, so it is not charged.
+    pub fn copy(&self) -> Self {
+        Self { content: self.content.clone(), charge: self.charge.budget().empty_charge() }
     }
 
-    pub fn push_image(&mut self, url: &str, detail: &str) {
-        if self.image_bytes + url.len() <= MAX_IMAGE_BYTES && self.make_room() {
-            self.image_bytes += url.len();
-            self.push_media(Item::Image { url: url.into(), detail: detail.into() });
+    pub fn text_bytes(&self) -> usize {
+        self.content.text.held_bytes() + self.content.len() * ITEM_BYTES
+    }
+
+    pub fn push_text(&mut self, text: &str) -> Result<(), OverBudget> {
+        self.reserve_text(text)?;
+        let content = &mut self.content;
+        let is_among_the_first = content.last_ends.is_empty() && content.len() < content.reader.max_items() / 2;
+        if !is_among_the_first {
+            content.text.close_head();
+        }
+        content.text.push(text.as_bytes());
+        if is_among_the_first {
+            content.first_ends.push(content.text.total_bytes());
         } else {
-            self.dropped.images += 1;
+            content.last_ends.push_back(content.text.total_bytes());
+            content.make_room(0);
         }
+        Ok(())
     }
 
-    pub fn push_audio(&mut self, url: &str) {
-        let duration = audio::duration(url);
+    /// Adds to the last text, which is arriving in parts.
+    pub fn continue_text(&mut self, text: &str) -> Result<(), OverBudget> {
+        self.reserve_text(text)?;
+        let content = &mut self.content;
+        // A response may have taken its start.
+        let Some(end) = content.last_ends.back_mut().or(content.first_ends.last_mut()) else {
+            return self.push_text(text);
+        };
+        content.text.push(text.as_bytes());
+        *end = content.text.total_bytes();
+        Ok(())
+    }
+
+    pub fn push_image(&mut self, url: String, detail: &str) -> Result<(), OverBudget> {
+        if self.content.image_bytes + url.len() > MAX_IMAGE_BYTES || !self.content.make_room(1) {
+            self.content.dropped.images += 1;
+            return Ok(());
+        }
+        self.reserve(url.len())?;
+        self.content.image_bytes += url.len();
+        self.content.push_media(Item::Image { url, detail: detail.into() });
+        Ok(())
+    }
+
+    pub fn push_audio(&mut self, url: String) -> Result<(), OverBudget> {
+        let duration = audio::duration(&url);
         if duration.is_some_and(|duration| duration < MIN_AUDIO) {
-            self.push_text("[Audio left out: it is too short, under 25 ms.]");
-        } else if self.audio_bytes + url.len() <= MAX_AUDIO_BYTES && self.make_room() {
-            self.audio_bytes += url.len();
-            self.push_media(Item::Audio { url: url.into(), duration });
-        } else {
-            self.dropped.audio += 1;
+            return self.push_text("[Audio left out: it is too short, under 25 ms.]");
         }
+        if self.content.audio_bytes + url.len() > MAX_AUDIO_BYTES || !self.content.make_room(1) {
+            self.content.dropped.audio += 1;
+            return Ok(());
+        }
+        self.reserve(url.len())?;
+        self.content.audio_bytes += url.len();
+        self.content.push_media(Item::Audio { url, duration });
+        Ok(())
+    }
+
+    /// Charges for something that is kept for as long as this output is.
+    pub fn hold(&mut self, bytes: usize) -> Result<(), OverBudget> {
+        self.reserve(bytes).map(|()| self.content.other_bytes += bytes)
     }
 
     /// The items in order, and a line about what did not fit.
-    pub fn into_items(mut self) -> (Vec<Item>, Option<String>) {
-        if self.dropped.text_bytes == 0
-            && let Some((place, rest)) = self.tail.front()
-            && let Some((_, Item::Text(start))) = self.kept.iter_mut().rfind(|(other, _)| other == place)
-        {
-            start.push_str(rest);
-            self.tail.pop_front();
+    pub fn into_items(self) -> (Vec<Item>, Option<String>) {
+        let Content { text, first_ends, last_ends, media, mut dropped, .. } = self.content;
+        let first_of_the_last = first_ends.len() as u64 + dropped.texts;
+        let ends = (0..).zip(first_ends).chain((first_of_the_last..).zip(last_ends));
+        let mut texts = Texts::new(text.into_excerpt());
+        dropped.text_bytes = texts.tail_start - texts.head_end;
+
+        let mut media = media.into_iter().peekable();
+        let mut items = Vec::new();
+        for (number, end) in ends {
+            items.extend(
+                std::iter::from_fn(|| media.next_if(|(texts_before, _)| *texts_before <= number)).map(|(_, item)| item),
+            );
+            let count = items.len();
+            items.extend(texts.next(end).map(Item::Text));
+            dropped.texts += u64::from(items.len() == count);
         }
-        self.kept.extend(self.tail.into_iter().map(|(place, text)| (place, Item::Text(text))));
-        self.kept.sort_by_key(|(place, _)| *place);
-        (self.kept.into_iter().map(|(_, item)| item).collect(), self.dropped.describe())
+        items.extend(media.map(|(_, item)| item));
+        (items, dropped.describe())
     }
 
-    fn scaled(&self, limit: usize) -> usize {
-        if self.is_for_a_program { limit * PROGRAM_FACTOR } else { limit }
+    fn reserve_text(&mut self, text: &str) -> Result<(), OverBudget> {
+        self.reserve(self.content.text.held_bytes_after(text.len()) - self.content.text.held_bytes())
     }
 
+    /// Charges for what is held now, one more item, and `more_bytes`.
+    fn reserve(&mut self, more_bytes: usize) -> Result<(), OverBudget> {
+        let Content { image_bytes, audio_bytes, other_bytes, .. } = self.content;
+        let bytes = self.text_bytes() + image_bytes + audio_bytes + other_bytes + ITEM_BYTES + more_bytes;
+        if bytes > FREE_BYTES {
+            return self.charge.resize(bytes);
+        }
+        self.charge.overdraw(bytes);
+        Ok(())
+    }
+}
+
+impl Content {
     fn len(&self) -> usize {
-        self.kept.len() + self.tail.len()
+        self.first_ends.len() + self.last_ends.len() + self.media.len()
     }
 
     fn push_media(&mut self, item: Item) {
-        self.emitted += 1;
-        self.kept.push((self.emitted, item));
+        let texts_before = (self.first_ends.len() + self.last_ends.len()) as u64 + self.dropped.texts;
+        self.media.push((texts_before, item));
     }
 
-    fn make_room(&mut self) -> bool {
-        if self.len() >= self.scaled(MAX_ITEMS) {
-            self.drop_oldest(usize::MAX);
-        }
-        self.len() < self.scaled(MAX_ITEMS)
-    }
-
-    /// Drops at least `bytes` from the start of the oldest text in the tail, or all of it.
-    fn drop_oldest(&mut self, bytes: usize) {
-        let Some((_, oldest)) = self.tail.front_mut() else { return };
-        // Nibbling at a long text for every short one that arrives would move it each time.
-        let cut = oldest.ceil_char_boundary(bytes.max(oldest.len() / 64));
-        self.tail_bytes -= cut;
-        self.dropped.text_bytes += cut as u64;
-        if cut < oldest.len() {
-            oldest.drain(..cut);
-        } else {
-            self.tail.pop_front();
+    /// Drops the oldest text of the tail if `more_items` would not fit. Returns whether they fit then.
+    fn make_room(&mut self, more_items: usize) -> bool {
+        let fits = |content: &Self| content.len() + more_items <= content.reader.max_items();
+        if !fits(self)
+            && let Some(end) = self.last_ends.pop_front()
+        {
+            self.text.drop_tail_before(end);
             self.dropped.texts += 1;
         }
+        fits(self)
     }
+}
+
+/// Cuts the kept bytes back into the texts that they came from. Positions count all the text that was emitted.
+struct Texts {
+    head: Vec<u8>,
+    head_end: u64,
+    tail: Vec<u8>,
+    tail_start: u64,
+    next_start: u64,
+}
+
+impl Texts {
+    fn new(Excerpt { head, gap, tail }: Excerpt<Vec<u8>>) -> Self {
+        let head_end = head.len() as u64;
+        Self { head, head_end, tail, tail_start: head_end + gap, next_start: 0 }
+    }
+
+    /// What is left of the text that ends at `end`: nothing, all of it, one of its ends, or both.
+    fn next(&mut self, end: u64) -> impl Iterator<Item = String> {
+        let start = std::mem::replace(&mut self.next_start, end);
+        let from_head = if start < self.head_end {
+            text_of(&self.head[start as usize..end.min(self.head_end) as usize])
+        } else {
+            None
+        };
+        if end >= self.head_end {
+            // No later text needs the head, and it can be half of all the memory.
+            self.head = Vec::new();
+        }
+        let in_tail = |position: u64| position.saturating_sub(self.tail_start) as usize;
+        let from_tail = text_of(&self.tail[in_tail(start)..in_tail(end)]);
+        let is_in_the_gap = self.head_end < start && start < self.tail_start;
+        let empty = (start == end && !is_in_the_gap).then(String::new);
+        [from_head, from_tail, empty].into_iter().flatten()
+    }
+}
+
+fn text_of(bytes: &[u8]) -> Option<String> {
+    (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned())
 }
 
 impl Dropped {
@@ -179,16 +296,19 @@ mod tests {
             pieces in prop::collection::vec(("[aé汉😀]", prop_oneof![0..4_usize, 0..200_000_usize]), 0..12),
         ) {
             let texts: Vec<String> = pieces.iter().map(|(character, count)| character.repeat(*count)).collect();
-            let mut output = Output::default();
-            texts.iter().for_each(|text| output.push_text(text));
-            let (head, dropped) = (output.head_bytes, output.dropped.text_bytes as usize);
+            let mut output = Output::new(Reader::Model, &Budget::standalone());
+            for text in &texts {
+                let (start, rest) = text.split_at(text.floor_char_boundary(1000));
+                output.push_text(start).and_then(|()| output.continue_text(rest)).unwrap();
+            }
+            let Excerpt { head, gap, .. } = output.content.text.clone().into_excerpt();
+            let (head, dropped) = (head.len(), gap as usize);
             let (items, note) = output.into_items();
-
             let kept: Vec<String> = items.into_iter().map(|item| if let Item::Text(text) = item { text } else { panic!() }).collect();
             let whole = texts.concat();
             prop_assert!(kept.concat() == [&whole[..head], &whole[head + dropped..]].concat());
-            prop_assert!(whole.len() - dropped <= MAX_TEXT_BYTES);
-            prop_assert_eq!(note.is_some(), whole.len() > MAX_TEXT_BYTES);
+            prop_assert!(whole.len() - dropped <= MIB);
+            prop_assert_eq!(note.is_some(), whole.len() > MIB);
             prop_assert!(note.is_some() || kept == texts);
         }
     }

@@ -2,9 +2,9 @@
 //!
 //! A worker that has run a cell never leaves its session.
 
-use std::collections::VecDeque;
 use std::io;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -12,17 +12,22 @@ use tokio::time::{Instant, sleep_until};
 
 use super::limits::Limits;
 use super::wire::ToWorker;
+use crate::budget::Budget;
 use crate::program::{self, Process, Receiver, Sender};
 
 /// All that a worker gets of the environment.
 pub const LOCALE_VARIABLES: [&str; 4] = ["TZ", "LC_ALL", "LC_MESSAGES", "LANG"];
 
-const MAX_IDLE_WORKERS: usize = 8;
+/// In the whole process, and in one session.
+const MAX_IDLE_WORKERS: usize = 16;
+const MAX_IDLE_PER_SESSION: usize = 8;
 const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
 /// So that the next spare does not compete with the cell that took the last.
 const SPARE_DELAY: Duration = Duration::from_millis(10);
 
 static SPARE: Mutex<Option<Worker>> = Mutex::new(None);
+static IDLE: Mutex<Idle> = Mutex::new(Idle { workers: Vec::new(), sweeping: false });
+static LAST_POOL: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -58,10 +63,10 @@ pub struct Worker {
 }
 
 impl Worker {
-    fn start(spec: WorkerSpec) -> io::Result<Self> {
+    fn start(spec: WorkerSpec, budget: Option<&Budget>) -> io::Result<Self> {
         let engine: &str = spec.engine.into();
         let arguments = [engine.to_owned(), spec.heap_bytes.to_string(), std::process::id().to_string()];
-        let (process, sender, receiver) = program::start("cell-worker", &arguments, &spec.env)?;
+        let (process, sender, receiver) = program::start("cell-worker", &arguments, &spec.env, budget)?;
         Ok(Self { spec, process, sender, receiver })
     }
 }
@@ -71,25 +76,52 @@ pub fn warm_spare(spec: &WorkerSpec) {
     let mut spare = SPARE.lock();
     if spec.is_default() && spare.as_ref().is_none_or(|worker| worker.spec != *spec) {
         // The cell that needs a worker will report why none can start.
-        *spare = Worker::start(spec.clone()).ok();
+        *spare = Worker::start(spec.clone(), None).ok();
     }
 }
 
-#[derive(Default)]
-pub struct Pool(Arc<Mutex<Idle>>);
+/// One session's part of the idle workers. Dropping it ends them.
+pub struct Pool {
+    id: u64,
+}
 
-#[derive(Default)]
 struct Idle {
-    /// Each with the time at which it has to leave, oldest first.
-    workers: VecDeque<(Instant, Worker)>,
+    /// Oldest first.
+    workers: Vec<IdleWorker>,
     sweeping: bool,
 }
 
+struct IdleWorker {
+    pool: u64,
+    departure: Instant,
+    worker: Worker,
+}
+
+impl Idle {
+    fn count_of(&self, pool: u64) -> usize {
+        self.workers.iter().filter(|idle| idle.pool == pool).count()
+    }
+
+    /// Ends the oldest worker of the session that has the most, if there are too many.
+    fn trim(&mut self) {
+        let counts = self.workers.iter().map(|idle| self.count_of(idle.pool)).enumerate();
+        if let Some((oldest, count)) = counts.min_by_key(|(_, count)| std::cmp::Reverse(*count))
+            && (count > MAX_IDLE_PER_SESSION || self.workers.len() > MAX_IDLE_WORKERS)
+        {
+            self.workers.remove(oldest);
+        }
+    }
+}
+
 impl Pool {
+    pub fn new() -> Self {
+        Self { id: LAST_POOL.fetch_add(1, Relaxed) }
+    }
+
     /// Sends `run` to the warmest worker that is still alive.
-    pub fn dispatch(&self, spec: &WorkerSpec, run: &ToWorker) -> io::Result<Worker> {
+    pub fn dispatch(&self, spec: &WorkerSpec, run: &ToWorker, budget: &Arc<Budget>) -> io::Result<Worker> {
         let accepts = |worker: &Worker| worker.spec == *spec && worker.sender.send(run).is_ok();
-        while let Some((_, worker)) = self.0.lock().workers.pop_back() {
+        while let Some(worker) = self.take_newest() {
             if accepts(&worker) {
                 return Ok(worker);
             }
@@ -98,8 +130,9 @@ impl Pool {
         let worker = match spare.filter(accepts) {
             Some(worker) => worker,
             // If it has died already, its driver finds out why.
-            None => Worker::start(spec.clone()).inspect(|worker| drop(worker.sender.send(run)))?,
+            None => Worker::start(spec.clone(), Some(budget)).inspect(|worker| drop(worker.sender.send(run)))?,
         };
+        worker.sender.charge_to(budget);
         let spec = spec.clone();
         tokio::spawn(async move {
             tokio::time::sleep(SPARE_DELAY).await;
@@ -110,32 +143,40 @@ impl Pool {
 
     pub fn put_back(&self, mut worker: Worker) {
         worker.receiver.shrink();
-        let mut idle = self.0.lock();
-        idle.workers.push_back((Instant::now() + MAX_IDLE_TIME, worker));
-        if idle.workers.len() > MAX_IDLE_WORKERS {
-            idle.workers.pop_front();
-        }
+        let mut idle = IDLE.lock();
+        idle.workers.push(IdleWorker { pool: self.id, departure: Instant::now() + MAX_IDLE_TIME, worker });
+        idle.trim();
         if !std::mem::replace(&mut idle.sweeping, true) {
-            tokio::spawn(sweep(Arc::downgrade(&self.0)));
+            tokio::spawn(sweep());
         }
     }
 
     /// Ends the idle workers and waits until they are gone.
     pub async fn clear(&self) {
-        let workers = std::mem::take(&mut self.0.lock().workers);
-        for (_, worker) in workers {
+        while let Some(worker) = self.take_newest() {
             let _ = worker.process.stop().await;
         }
     }
+
+    fn take_newest(&self) -> Option<Worker> {
+        let mut idle = IDLE.lock();
+        let newest = idle.workers.iter().rposition(|idle| idle.pool == self.id)?;
+        Some(idle.workers.remove(newest).worker)
+    }
 }
 
-async fn sweep(idle: Weak<Mutex<Idle>>) {
+impl Drop for Pool {
+    fn drop(&mut self) {
+        IDLE.lock().workers.retain(|idle| idle.pool != self.id);
+    }
+}
+
+async fn sweep() {
     let next_departure = || {
-        let idle = idle.upgrade()?;
-        let mut idle = idle.lock();
-        idle.workers.retain(|(departure, _)| *departure > Instant::now());
+        let mut idle = IDLE.lock();
+        idle.workers.retain(|idle| idle.departure > Instant::now());
         idle.sweeping = !idle.workers.is_empty();
-        idle.workers.front().map(|(departure, _)| *departure)
+        idle.workers.first().map(|idle| idle.departure)
     };
     while let Some(departure) = next_departure() {
         sleep_until(departure).await;
@@ -149,11 +190,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_worker_that_stays_idle_leaves() {
         let spec = WorkerSpec { engine: Engine::QuickJs, heap_bytes: 0, env: vec![] };
-        let pool = Pool::default();
-        pool.put_back(Worker::start(spec).unwrap());
+        let pool = Pool::new();
+        pool.put_back(Worker::start(spec, None).unwrap());
         tokio::time::sleep(MAX_IDLE_TIME - Duration::from_secs(1)).await;
-        assert_eq!(pool.0.lock().workers.len(), 1);
+        assert_eq!(IDLE.lock().count_of(pool.id), 1);
         tokio::time::sleep(Duration::from_secs(2)).await;
-        assert_eq!(pool.0.lock().workers.len(), 0);
+        assert_eq!(IDLE.lock().count_of(pool.id), 0);
     }
 }

@@ -1,9 +1,11 @@
 //! What an observer gets from a cell.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::budget;
-use super::output::{Item, Output};
+use super::output::{Item, Output, Reader};
+use crate::budget::Budget;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Status {
@@ -41,7 +43,6 @@ pub struct Response {
 }
 
 /// A response before its budget is applied.
-#[derive(Clone)]
 pub(super) struct Report {
     pub status: Status,
     pub output: Output,
@@ -49,10 +50,10 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub fn missing(cell_id: &str) -> Self {
+    pub fn missing(cell_id: &str, budget: &Arc<Budget>) -> Self {
         Self {
             status: Status::Missing,
-            output: Output::default(),
+            output: Output::new(Reader::Model, budget),
             error: Some(format!("exec cell {cell_id} not found")),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -10,32 +10,36 @@ use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::calls::Calls;
 use super::catalog::Catalog;
 use super::driver::Driver;
-use super::limits::{Limit, Limits};
+use super::inbox::Inbox;
+use super::limits::{Limit, Limits, MAX_UNCOLLECTED_CELLS};
 use super::observer::{Observation, Observer, Until};
+use super::output::{Output, Reader};
 use super::pool::{self, Engine, Pool, WorkerSpec};
 use super::response::{Report, Response, Status};
+use super::slots::LiveSlot;
 use super::state::{Cell, Outcome, Step};
 use super::store::Store;
 use super::wire::{Run, ToWorker};
 use super::{failure, pragma};
+use crate::budget::{Budget, INLINE_BYTES};
 use crate::callback::Callback;
 use crate::error::{Code, Result};
-
-static LIVE_CELLS: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Clone)]
 pub struct SessionConfig {
     pub engine: Engine,
     pub limits: Limits,
+    /// The size of each conversation's [`Budget`].
+    pub held_bytes: usize,
     pub intl: Arc<dyn Callback>,
 }
 
 pub struct CellRequest {
     pub source: String,
-    /// No model reads its output, so far more of it is kept.
-    pub is_for_a_program: bool,
+    pub reader: Reader,
     /// Told to its tools.
     pub owner: Option<Arc<str>>,
     pub tool_call_id: Option<String>,
@@ -67,12 +71,19 @@ pub(super) struct Shared {
     pub config: SessionConfig,
     pub store: Store,
     pub pool: Pool,
+    pub budget: Arc<Budget>,
 }
 
 impl Session {
     /// The session also ends with `parent`.
-    pub fn new(config: SessionConfig, env: Vec<(String, String)>, parent: &CancellationToken) -> Arc<Self> {
-        let shared = Arc::new(Shared { store: Store::new(config.limits.stored_bytes), pool: Pool::default(), config });
+    pub fn new(
+        config: SessionConfig,
+        budget: Arc<Budget>,
+        env: Vec<(String, String)>,
+        parent: &CancellationToken,
+    ) -> Arc<Self> {
+        let shared =
+            Arc::new(Shared { store: Store::new(config.limits.stored_bytes), pool: Pool::new(), config, budget });
         pool::warm_spare(&shared.worker_spec(env));
         Arc::new(Self { shared, cells: Mutex::default(), last_id: AtomicU64::new(0), closing: parent.child_token() })
     }
@@ -87,8 +98,14 @@ impl Session {
             return Err(Code::Closed.error("code mode session is shutting down"));
         }
         let id = self.last_id.fetch_add(1, Relaxed) + 1;
-        let cell =
-            Arc::new(Cell::new(id, request.tool_call_id.take(), self.closing.child_token(), request.on_closed.take()));
+        let output = Output::new(request.reader, &self.shared.budget);
+        let cell = Arc::new(Cell::new(
+            id,
+            request.tool_call_id.take(),
+            self.closing.child_token(),
+            request.on_closed.take(),
+            output,
+        ));
         self.cells.lock().insert(id, cell.clone());
         let observer = Observer::attach(cell.clone())?;
         if observation.abort.is_cancelled() {
@@ -108,7 +125,7 @@ impl Session {
         let observer = cell.clone().map(Observer::attach).transpose()?;
         if let Some(cell) = cell {
             match observation.until {
-                Until::Yield(_) => cell.state.lock().run_freely(),
+                Until::Yield(_) | Until::End => cell.state.lock().run_freely(),
                 Until::Idle => cell.state.lock().begin_step(),
             }
         }
@@ -121,13 +138,32 @@ impl Session {
         max_tokens: Option<u64>,
     ) -> impl Future<Output = Response> + use<> {
         let (session, started) = (self.clone(), Instant::now());
-        let cell = self.find(&cell_id).inspect(|cell| cell.stop.cancel());
+        let cell = self.find(&cell_id).inspect(|cell| {
+            cell.state.lock().terminations += 1;
+            cell.stop.cancel();
+        });
         async move {
-            let report = match cell {
-                Some(cell) => session.collect(&cell).await,
-                None => None,
-            };
-            report.unwrap_or_else(|| Report::missing(&cell_id)).into_response(cell_id, max_tokens, started.elapsed())
+            let mut report = None;
+            if let Some(cell) = cell {
+                session.collect(&cell).await;
+                let mut state = cell.state.lock();
+                state.terminations -= 1;
+                let is_last_reader = state.terminations == 0 && !state.observed;
+                report = state.final_report(is_last_reader);
+            }
+            let report = report.unwrap_or_else(|| Report::missing(&cell_id, &session.shared.budget));
+            session.respond(report, cell_id, max_tokens, started).await
+        }
+    }
+
+    /// Like [`Self::terminate`], for a caller that has no use for the output.
+    pub fn stop(self: &Arc<Self>, cell_id: &str) -> impl Future<Output = ()> + use<> {
+        let session = self.clone();
+        let cell = self.find(cell_id).inspect(|cell| cell.stop.cancel());
+        async move {
+            if let Some(cell) = cell {
+                session.collect(&cell).await;
+            }
         }
     }
 
@@ -179,15 +215,18 @@ impl Session {
         if let Until::Yield(requested) = &mut observation.until {
             *requested = requested.or(pragma.yield_time_ms);
         }
-        let slot = LiveSlot::take(limits.live_cells).ok_or_else(|| limits.passed(Limit::LiveCells))?;
+        let budget = &self.shared.budget;
+        let slot = LiveSlot::take(limits, budget).map_err(|limit| limits.passed(limit))?;
+        if self.cells.lock().len() > MAX_UNCOLLECTED_CELLS + budget.live_cells.load(Relaxed) {
+            return Err(limits.passed(Limit::Uncollected));
+        }
 
         let stepping = matches!(observation.until, Until::Idle);
         let run = ToWorker::Run(Run { source, tools: request.tools.table(), limits: limits.for_script(), stepping });
-        let worker = self.shared.pool.dispatch(&self.shared.worker_spec(request.env), &run);
+        let worker = self.shared.pool.dispatch(&self.shared.worker_spec(request.env), &run, budget);
         let worker = worker.map_err(|error| failure::no_worker(&error))?;
         cell.state.update(|state| {
             state.worker = Some(worker.sender.clone());
-            state.output.is_for_a_program = request.is_for_a_program;
             state.stepping = stepping.then(Step::default);
             if self.timeout(observation).is_zero() {
                 // The script must not win a race with an observer that does not wait.
@@ -201,9 +240,11 @@ impl Session {
             owner: request.owner,
             on_notify: request.on_notify,
             draft: self.shared.store.draft(),
-            calls: Default::default(),
-            notifications: Default::default(),
+            calls: Calls::new(budget),
+            notifications: Calls::new(budget),
+            inbox: Inbox::new(budget),
             flooded: Default::default(),
+            burst: Default::default(),
         };
         tokio::spawn(driver.run(worker, slot));
         Ok(())
@@ -219,29 +260,41 @@ impl Session {
         async move {
             let report = match observer {
                 Some(observer) => observer.wait(session.timeout(&observation), &observation).await,
-                None => Report::missing(&cell_id),
+                None => Report::missing(&cell_id, &session.shared.budget),
             };
             if matches!(report.status, Status::Result { .. } | Status::Terminated)
                 && let Some(cell) = session.find(&cell_id)
             {
                 session.forget(&cell);
             }
-            report.into_response(cell_id, observation.max_output_tokens, started.elapsed())
+            session.respond(report, cell_id, observation.max_output_tokens, started).await
         }
+    }
+
+    async fn respond(&self, report: Report, cell_id: String, max_tokens: Option<u64>, started: Instant) -> Response {
+        let is_long = report.output.text_bytes() > 16 * INLINE_BYTES;
+        let id = cell_id.clone();
+        let convert = move || report.into_response(id, max_tokens, started.elapsed());
+        self.shared.budget.blocking_if(is_long, convert).await.unwrap_or_else(|error| Response {
+            cell_id,
+            status: Status::Terminated,
+            items: Vec::new(),
+            error: Some(format!("The cell's output was lost: {error}")),
+            wall_time: started.elapsed(),
+        })
     }
 
     fn timeout(&self, observation: &Observation) -> Duration {
         match observation.until {
             Until::Yield(requested) => self.shared.config.limits.yield_after(requested),
-            Until::Idle => Duration::MAX,
+            Until::Idle | Until::End => Duration::MAX,
         }
     }
 
     /// Waits for a cell that has been told to stop, and closes it.
-    async fn collect(&self, cell: &Cell) -> Option<Report> {
+    async fn collect(&self, cell: &Cell) {
         cell.state.until(|state| state.ending.is_some()).await;
         self.forget(cell);
-        cell.state.lock().final_report()
     }
 
     fn forget(&self, cell: &Cell) {
@@ -267,20 +320,5 @@ impl Drop for Session {
 impl Shared {
     fn worker_spec(&self, env: Vec<(String, String)>) -> WorkerSpec {
         WorkerSpec { engine: self.config.engine, heap_bytes: self.config.limits.heap_bytes, env }
-    }
-}
-
-/// One of the process's live cells.
-pub(super) struct LiveSlot(());
-
-impl LiveSlot {
-    fn take(limit: usize) -> Option<Self> {
-        LIVE_CELLS.fetch_update(Relaxed, Relaxed, |live| (live < limit).then_some(live + 1)).ok().map(|_| Self(()))
-    }
-}
-
-impl Drop for LiveSlot {
-    fn drop(&mut self) {
-        LIVE_CELLS.fetch_sub(1, Relaxed);
     }
 }

@@ -6,12 +6,18 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::output::Output;
+use super::output::{Output, Reader};
 use super::response::{LooseEnds, Report, Status, call_id};
 use super::wire::ToWorker;
 use crate::callback::Callback;
+use crate::head_tail::without_middle;
 use crate::program::Sender;
 use crate::watched::Watched;
+
+const OPEN_CALL_BYTES: usize = 128;
+/// What is kept of an error, and of the list of open calls, when the conversation has no room for all.
+const SHORT_ERROR_TOKENS: usize = 2000;
+const SHORT_LIST: usize = 16;
 
 pub struct Cell {
     pub id: u64,
@@ -22,7 +28,6 @@ pub struct Cell {
     pub state: Watched<State>,
 }
 
-#[derive(Default)]
 pub struct State {
     /// Gone once the script has ended, because the worker may then belong to another cell.
     pub worker: Option<Sender>,
@@ -30,6 +35,8 @@ pub struct State {
     /// Output that the script has handed to its observer, closed to anything later.
     pub sealed: Option<Report>,
     pub observed: bool,
+    /// The `terminate` calls that are waiting for the final report.
+    pub terminations: usize,
     pub stepping: Option<Step>,
     steps: u32,
     pub ending: Option<Ending>,
@@ -65,12 +72,31 @@ impl Cell {
         tool_call_id: Option<String>,
         stop: CancellationToken,
         on_closed: Option<Arc<dyn Callback>>,
+        output: Output,
     ) -> Self {
-        Self { id, tool_call_id, started: Instant::now(), stop, on_closed, state: Watched::default() }
+        let state = State {
+            worker: None,
+            output,
+            sealed: None,
+            observed: false,
+            terminations: 0,
+            stepping: None,
+            steps: 0,
+            ending: None,
+        };
+        Self { id, tool_call_id, started: Instant::now(), stop, on_closed, state: Watched::new(state) }
     }
 
-    pub fn end(&self, outcome: Outcome) {
+    pub fn end(&self, mut outcome: Outcome) {
         self.state.update(|state| {
+            if let Outcome::Finished { error, loose_ends } = &mut outcome {
+                let bytes = error.as_ref().map_or(0, String::len) + loose_ends.open_calls.len() * OPEN_CALL_BYTES;
+                if state.output.hold(bytes).is_err() {
+                    *error = error.take().map(|error| without_middle(error, SHORT_ERROR_TOKENS));
+                    loose_ends.open_calls.truncate(SHORT_LIST);
+                    loose_ends.open_calls.shrink_to_fit();
+                }
+            }
             state.ending = Some(Ending {
                 outcome,
                 unobserved_since: (!state.observed || state.sealed.is_some()).then(Instant::now),
@@ -110,7 +136,7 @@ impl State {
 
     /// The script called `yield_control()`.
     pub fn yield_control(&mut self) {
-        if self.stepping.is_none() {
+        if self.stepping.is_none() && self.output.reader() == Reader::Model {
             self.seal(Status::Yielded);
         }
     }
@@ -135,15 +161,16 @@ impl State {
 
     /// What the observer gets now. It is final unless its status is `Yielded` or `Pending`.
     pub fn take_report(&mut self) -> Report {
-        (self.sealed.take().or_else(|| self.final_report())).unwrap_or_else(|| Report {
+        let is_last_reader = self.terminations == 0;
+        (self.sealed.take().or_else(|| self.final_report(is_last_reader))).unwrap_or_else(|| Report {
             status: Status::Yielded,
             output: self.output.take(),
             error: None,
         })
     }
 
-    /// A copy, because a `terminate` call and a waiting observer both get it.
-    pub fn final_report(&self) -> Option<Report> {
+    /// A `terminate` call and a waiting observer both get it, so all but the last get a copy.
+    pub fn final_report(&mut self, is_last_reader: bool) -> Option<Report> {
         let Ending { outcome, unobserved_since } = self.ending.as_ref()?;
         let (status, error) = match outcome.clone() {
             Outcome::Terminated => (Status::Terminated, None),
@@ -152,6 +179,7 @@ impl State {
                 (Status::Result { buffered_for, loose_ends }, error)
             }
         };
-        Some(Report { status, output: self.output.clone(), error })
+        let output = if is_last_reader { self.output.take() } else { self.output.copy() };
+        Some(Report { status, output, error })
     }
 }

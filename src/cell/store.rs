@@ -5,10 +5,18 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::budget::{Budget, Charge, OverBudget};
+
 /// What an entry costs beyond its text, so that a flood of tiny keys meets the limit too.
 const ENTRY_BYTES: usize = 64;
 
-type Entries = HashMap<Arc<str>, Arc<str>>;
+type Entries = HashMap<Arc<str>, Arc<Stored>>;
+
+/// A value is charged for as long as any snapshot has it, also once it has been replaced.
+pub struct Stored {
+    pub json: String,
+    _charge: Charge,
+}
 
 #[derive(Clone, Default)]
 struct Values {
@@ -17,7 +25,11 @@ struct Values {
 }
 
 #[derive(Debug)]
-pub struct Full;
+pub enum Refusal {
+    /// The session's limit on stored values.
+    Full,
+    OverBudget(OverBudget),
+}
 
 pub struct Store {
     values: Mutex<Arc<Values>>,
@@ -44,18 +56,18 @@ impl Store {
     }
 
     /// Merges all of the draft's writes or, if other cells have filled the store meanwhile, none.
-    pub fn commit(&self, Draft { snapshot, writes, .. }: Draft) -> Result<(), Full> {
+    pub fn commit(&self, Draft { snapshot, writes, .. }: Draft) -> Result<(), Refusal> {
         // With the last snapshot gone, the values change in place.
         drop(snapshot);
         if writes.is_empty() {
             return Ok(());
         }
         let mut values = self.values.lock();
-        let bytes = writes.iter().fold(values.bytes, |bytes, (key, json)| {
-            resized(bytes, key, values.entries.get(key).map(|old| &**old), json)
+        let bytes = writes.iter().fold(values.bytes, |bytes, (key, new)| {
+            resized(bytes, key, values.entries.get(key).map(|old| &*old.json), &new.json)
         });
         if bytes > self.max_bytes {
-            return Err(Full);
+            return Err(Refusal::Full);
         }
         let values = Arc::make_mut(&mut values);
         values.entries.extend(writes);
@@ -65,16 +77,24 @@ impl Store {
 }
 
 impl Draft {
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.writes.get(key).or_else(|| self.snapshot.entries.get(key)).map(|json| &**json)
+    pub fn get(&self, key: &str) -> Option<&Arc<Stored>> {
+        self.writes.get(key).or_else(|| self.snapshot.entries.get(key))
     }
 
-    pub fn set(&mut self, key: &str, json: &str) -> Result<(), Full> {
-        self.bytes = resized(self.bytes, key, self.get(key), json);
+    pub fn set(&mut self, key: &str, json: String, budget: &Arc<Budget>) -> Result<(), Refusal> {
+        self.bytes = resized(self.bytes, key, self.get(key).map(|old| &*old.json), &json);
         if self.bytes > self.max_bytes {
-            return Err(Full);
+            return Err(Refusal::Full);
         }
-        self.writes.insert(key.into(), json.into());
+        let bytes = ENTRY_BYTES + key.len() + json.len();
+        let mut charge = budget.empty_charge();
+        // Storing `null` over a value is how a full conversation makes room.
+        if json == "null" && self.get(key).is_some() {
+            charge.overdraw(bytes);
+        } else {
+            charge.resize(bytes).map_err(Refusal::OverBudget)?;
+        }
+        self.writes.insert(key.into(), Arc::new(Stored { json, _charge: charge }));
         Ok(())
     }
 }

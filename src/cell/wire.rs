@@ -6,6 +6,10 @@ use serde::{Deserialize, Serialize};
 
 /// The file name that a script's own stack frames carry.
 pub const SCRIPT_NAME: &str = "cell.js";
+/// A longer body crosses in parts, so that the host never has much to read or copy at once.
+pub const PART_BYTES: usize = 256 << 10;
+/// For any other text in a message, such as a key or an exception.
+pub const MAX_FIELD_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToWorker<'a> {
@@ -15,8 +19,10 @@ pub enum ToWorker<'a> {
         call: u32,
         kind: ReplyKind,
     },
-    /// The answer to the [`Question`] that the script is blocked on.
-    Answer(Option<&'a str>),
+    /// The answer to the [`Question`] that the script is blocked on. Its text trails the message.
+    Answer {
+        exists: bool,
+    },
     /// Handle what has queued up so far, report [`FromWorker::Idle`] with this number, and freeze.
     Step(u32),
     /// Leave stepping and run freely.
@@ -56,7 +62,11 @@ pub enum ReplyKind {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromWorker<'a> {
+    /// The start of the next message's `url`, `input` or `json`.
+    Part(&'a str),
     Text(&'a str),
+    /// Continues the last [`Self::Text`].
+    MoreText(&'a str),
     Image {
         url: &'a str,
         detail: &'a str,

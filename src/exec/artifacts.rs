@@ -8,22 +8,23 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use grep_searcher::SearcherBuilder;
+use grep_searcher::BinaryDetection;
 use parking_lot::Mutex;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::transcript::{self, Transcript, parts};
-use super::unread::unfinished_character;
-use crate::blocking::spawn_blocking;
+use super::transcript::{self, Transcript};
+use crate::blocking::{spawn_blocking, while_awaited};
+use crate::budget::Budget;
 use crate::error::{Code, Error, Result};
-use crate::search::{self, Found};
+use crate::head_tail::{Files, unfinished_character};
+use crate::search::{Found, Search, SearchLimit};
 
 const PREFIX: &str = ".agent-tack/artifacts";
 /// What a file counts for at least, which bounds their number.
 const MIN_FILE_BYTES: u64 = 64 << 10;
 pub const DEFAULT_PAGE_BYTES: u64 = 1 << 20;
-const MAX_PAGE_BYTES: u64 = 16 << 20;
+pub const MAX_PAGE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone)]
 pub struct ArtifactConfig {
@@ -51,20 +52,21 @@ pub struct Page {
 
 pub struct Artifacts {
     pub config: ArtifactConfig,
+    pub(super) budget: Arc<Budget>,
     folder_name: String,
     /// The transcripts that may still have output in memory.
     live: Mutex<HashMap<String, Weak<tokio::sync::Mutex<Transcript>>>>,
 }
 
 impl Artifacts {
-    pub fn new(config: ArtifactConfig, owner: &str) -> Arc<Self> {
+    pub fn new(config: ArtifactConfig, owner: &str, budget: Arc<Budget>) -> Arc<Self> {
         let mut folder_name = safe_name(owner);
         if folder_name != owner {
             // Owners whose names reduce alike must not share a folder.
             folder_name.truncate(31);
             folder_name = format!("{folder_name}-{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, owner.as_bytes()).simple());
         }
-        Arc::new(Self { config, folder_name, live: Mutex::default() })
+        Arc::new(Self { config, budget, folder_name, live: Mutex::default() })
     }
 
     /// Makes an empty artifact, and returns its public path and its file. Blocks.
@@ -122,20 +124,23 @@ impl Artifacts {
                 size_bytes,
             })
         };
-        Ok(spawn_blocking(read).await??)
+        Ok(self.budget.blocking(read).await??)
     }
 
-    pub async fn search(&self, path: &str, pattern: &str, max_matches: usize) -> Result<Found> {
-        let (files, pattern) = (self.open(path).await?, pattern.to_owned());
+    pub async fn search(&self, path: &str, pattern: String, limit: SearchLimit) -> Result<Found> {
+        let files = self.open(path).await?;
         let whole = files
             .into_iter()
             .fold(Box::new(io::empty()) as Box<dyn Read + Send>, |text, part| Box::new(text.chain(part)));
+        let (cancel, _until_dropped) = while_awaited();
+        let budget = self.budget.clone();
         let search = move || {
-            let (mut found, matcher) = (Found::default(), search::matcher(&pattern, false)?);
-            SearcherBuilder::new().build().search_reader(&matcher, whole, found.sink(None, &matcher, max_matches))?;
+            let search = Search::new(pattern, false, budget, cancel)?;
+            let mut found = Found::default();
+            search.searcher(BinaryDetection::none()).search(whole, None, limit, &mut found)??;
             Ok(found)
         };
-        spawn_blocking(search).await?
+        self.budget.blocking(search).await?
     }
 
     /// Deletes all of this owner's artifacts.
@@ -165,7 +170,7 @@ impl Artifacts {
             Some(transcript) => Some(transcript.lock().await),
             None => None,
         };
-        let files = spawn_blocking(move || parts(&head).map(|part| File::open(part).ok())).await?;
+        let files = spawn_blocking(move || Files::parts(&head).map(|part| File::open(part).ok())).await?;
         files[0].as_ref().ok_or_else(missing)?;
         Ok(files.into_iter().flatten().collect())
     }
@@ -183,7 +188,7 @@ impl Artifacts {
 fn prune(root: &Path, max_bytes: u64, current: &Path) {
     let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let describe = |head: PathBuf| {
-        let metadata: Vec<_> = parts(&head).iter().filter_map(|part| part.metadata().ok()).collect();
+        let metadata: Vec<_> = Files::parts(&head).iter().filter_map(|part| part.metadata().ok()).collect();
         let bytes = metadata.iter().map(fs::Metadata::len).sum::<u64>().max(MIN_FILE_BYTES);
         (metadata.iter().filter_map(|part| part.modified().ok()).max(), bytes, head)
     };
@@ -197,7 +202,7 @@ fn prune(root: &Path, max_bytes: u64, current: &Path) {
         if total <= max_bytes {
             break;
         }
-        parts(head).iter().for_each(|part| drop(fs::remove_file(part)));
+        Files::remove(head);
         // Succeeds only if that was the owner's last.
         let _ = head.parent().map(fs::remove_dir);
         total -= bytes;

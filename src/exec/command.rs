@@ -4,7 +4,6 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use regex::Regex;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
@@ -13,18 +12,21 @@ use super::plain_text::PlainText;
 use super::polling::Silence;
 use super::screen::Screen;
 use super::transcript;
-use super::unread::{Excerpt, Unread};
 use super::wire::Exit;
+use crate::budget::{Budget, Charge};
+use crate::head_tail::{Buffer, Excerpt};
 use crate::watched::Watched;
 
-/// A pattern may span new output and this much of what came just before it.
-const MATCH_OVERLAP_BYTES: usize = 4096;
+/// How much unread output a command keeps for a model. It may always keep this much, whatever its conversation holds.
+pub const DEFAULT_UNREAD_BYTES: usize = 256 << 10;
 
 pub struct Command {
     /// `None` if no process was needed.
     pub pid: Option<i32>,
     pub shown_cwd: String,
     pub(super) state: Watched<State>,
+    /// `None` without a terminal.
+    pub(super) screen: Option<Screen>,
     pub(super) transcript: transcript::Shared,
     pub(super) stops: mpsc::UnboundedSender<Stop>,
 }
@@ -46,24 +48,39 @@ impl Stop {
 pub(super) struct State {
     /// Behind a relay, the real command starts some time after the local process.
     pub started: bool,
-    pub unread: Unread,
+    pub unread: Buffer,
+    max_unread_bytes: usize,
+    charge: Charge,
     pub total_bytes: u64,
     pub silence: Silence,
     /// `None` without open input.
     pub input: Option<Arc<File>>,
-    pub terminal: Option<Terminal>,
-    /// What a call is waiting to see. Taken when it is seen.
-    pub awaited: Option<Arc<Regex>>,
+    /// `None` without a terminal, or if the caller wants its raw output.
+    pub plain: Option<PlainText>,
+    /// While a call waits for a pattern: the output that it has not looked at yet.
+    pub unmatched: Option<Vec<u8>>,
     pub exit: Option<Exit>,
     pub end: Option<End>,
     /// No process of the tree is left.
     pub gone: bool,
 }
 
-pub(super) struct Terminal {
-    pub screen: Screen,
-    /// `None` if the caller wants the raw output.
+/// Output on its way to a reader. Turning it into text can take a while, so that happens outside the lock.
+pub(super) struct RawOutput {
+    pub bytes: Buffer,
     pub plain: Option<PlainText>,
+}
+
+impl RawOutput {
+    /// Also returns the converter, which remembers an unfinished line.
+    pub fn into_text(mut self) -> (Excerpt, Option<PlainText>) {
+        let excerpt = self.bytes.into_excerpt();
+        let text = match &mut self.plain {
+            Some(plain) => plain.convert(excerpt),
+            None => excerpt.into_text(),
+        };
+        (text, self.plain)
+    }
 }
 
 /// How a command ended. It is set once the leader is reaped and its output has been drained.
@@ -138,55 +155,47 @@ impl Command {
 }
 
 impl State {
-    pub fn new(unread_cap: usize, input: Option<File>, terminal: Option<Terminal>) -> Self {
-        let (unread, silence, input) = (Unread::new(unread_cap), Silence::new(Instant::now()), input.map(Arc::new));
+    pub fn new(max_unread_bytes: usize, budget: &Arc<Budget>) -> Self {
         Self {
             started: true,
-            unread,
+            unread: Buffer::new(max_unread_bytes),
+            max_unread_bytes,
+            charge: budget.empty_charge(),
             total_bytes: 0,
-            silence,
-            input,
-            terminal,
-            awaited: None,
+            silence: Silence::new(Instant::now()),
+            input: None,
+            plain: None,
+            unmatched: None,
             exit: None,
             end: None,
             gone: false,
         }
     }
 
-    /// Returns whether this was what a call is waiting for.
+    /// Returns whether a call is waiting for this output.
     pub fn capture(&mut self, bytes: &[u8]) -> bool {
-        let seen = self.awaited.as_ref().is_some_and(|pattern| {
-            let mut recent = self.unread.last(MATCH_OVERLAP_BYTES);
-            recent.extend(bytes);
-            match self.terminal.as_ref().and_then(|terminal| terminal.plain.as_ref()) {
-                Some(_) => pattern.is_match(&PlainText::default().convert_part(&recent)),
-                None => pattern.is_match(&String::from_utf8_lossy(&recent)),
-            }
-        });
+        // What does not fit is still in the artifact, and the result says so.
+        if !self.charge.budget().can_spare(bytes.len()) {
+            self.unread.stop_growing(DEFAULT_UNREAD_BYTES);
+        }
         self.unread.push(bytes);
+        self.charge.overdraw(self.unread.held_bytes());
         self.total_bytes += bytes.len() as u64;
         self.silence.output(Instant::now());
-        self.awaited.take_if(|_| seen).is_some()
+        self.unmatched.as_mut().map(|unmatched| unmatched.extend(bytes)).is_some()
     }
 
+    /// The two ends of the unread output, which stays unread.
     pub fn peek(&self) -> Excerpt {
-        let excerpt = self.unread.peek(self.end.is_some());
-        match self
-            .terminal
-            .as_ref()
-            .and_then(|terminal| terminal.plain.as_ref().filter(|_| !excerpt.head.is_empty()).cloned())
-        {
-            Some(mut plain) => plain.convert(excerpt),
-            None => excerpt.into_text(),
-        }
+        self.peek_raw(DEFAULT_UNREAD_BYTES).into_text().0
     }
 
-    pub fn take(&mut self) -> Excerpt {
-        let excerpt = self.unread.take(self.end.is_some());
-        match self.terminal.as_mut().and_then(|terminal| terminal.plain.as_mut()) {
-            Some(plain) => plain.convert(excerpt),
-            None => excerpt.into_text(),
-        }
+    pub fn peek_raw(&self, max_bytes: usize) -> RawOutput {
+        RawOutput { bytes: self.unread.peek(max_bytes, self.end.is_some()), plain: self.plain.clone() }
+    }
+
+    pub fn take(&mut self) -> RawOutput {
+        self.charge.overdraw(0);
+        RawOutput { bytes: self.unread.take(self.max_unread_bytes, self.end.is_some()), plain: self.plain.clone() }
     }
 }

@@ -3,7 +3,7 @@
 //! It goes on after that for as long as any process of the tree lives, so that survivors stay drained and owned.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,9 +14,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::command::{Command, End, Stop};
 use super::launcher::Relay;
-use super::transcript::{self, SPILL_BYTES};
 use super::tree::{Event, Tree};
 use super::wire::{Exit, ToKeeper};
+use super::{transcript, wait_for};
+use crate::budget::{Budget, INLINE_BYTES};
 
 /// After the leader has exited, its survivors' output is awaited until it pauses, but not for long.
 const DRAIN_PAUSE: Duration = Duration::from_millis(100);
@@ -27,6 +28,7 @@ const MAX_READ_BYTES: u64 = 512 << 10;
 
 pub struct Driver {
     pub command: Arc<Command>,
+    pub budget: Arc<Budget>,
     pub tree: Tree,
     /// `None` at its end.
     pub output: Option<AsyncFd<File>>,
@@ -45,10 +47,13 @@ pub struct Progress {
     counting: bool,
     ended: bool,
     widened: bool,
+    /// The terminal has to render what it was given before more is read.
+    is_screen_behind: bool,
 }
 
 enum Wake {
     Output,
+    Rendered { is_behind: bool },
     Keeper(Event),
     Stop(Stop),
     Timer,
@@ -68,10 +73,15 @@ impl Driver {
                 }
                 event = self.tree.next() => Wake::Keeper(event),
                 () = async { sleep_until(timer.unwrap_or_else(Instant::now)).await }, if timer.is_some() => Wake::Timer,
-                () = readable(self.output.as_ref()) => Wake::Output,
+                wake = next_output(&self.command, self.output.as_ref(), self.progress.is_screen_behind) => wake,
             };
             match wake {
-                Wake::Output => drop(self.pump().await),
+                Wake::Output => {
+                    if self.pump().await >= INLINE_BYTES as u64 {
+                        self.budget.take_turn().await;
+                    }
+                }
+                Wake::Rendered { is_behind } => self.progress.is_screen_behind = is_behind,
                 Wake::Stop(stop) => self.stop(stop).await,
                 Wake::Timer => self.on_timer().await,
                 Wake::Keeper(Event::Exited(exit)) if self.relay.is_none() => self.exited(exit),
@@ -102,22 +112,22 @@ impl Driver {
         let transcript = &self.command.transcript;
         if transcript.lock().await.is_on_disk() {
             let _ = transcript::persist(transcript).await;
-            transcript.lock().await.pending = Vec::new();
+            transcript.lock().await.free_buffer();
         }
     }
 
     /// Bounded, in case a process outside the tree has the pipe and keeps writing.
     async fn drain(&mut self) {
         for _ in 0..8 {
-            if !self.pump().await {
+            if self.pump().await < MAX_READ_BYTES {
                 return;
             }
         }
     }
 
-    /// Reads what is there, up to a limit, and returns whether there may be more.
-    async fn pump(&mut self) -> bool {
-        let Some(output) = &self.output else { return false };
+    /// Reads what is there, up to a limit, and returns how many bytes that was.
+    async fn pump(&mut self) -> u64 {
+        let Some(output) = &self.output else { return 0 };
         let mut transcript = self.command.transcript.lock().await;
         let from = transcript.pending.len();
         // Taken before the read, so that clearing it cannot hide output that arrives meanwhile.
@@ -138,8 +148,13 @@ impl Driver {
 
         let was_started = self.relay.as_ref().is_none_or(|relay| relay.has_started());
         self.relay.iter_mut().for_each(|relay| relay.filter(&mut transcript.pending, from));
-        self.capture(&transcript.pending[from..]);
-        let is_full = transcript.pending.len() >= SPILL_BYTES;
+        let bytes = &transcript.pending[from..];
+        if capture(&self.command, bytes)
+            && let Some(screen) = &self.command.screen
+        {
+            self.progress.is_screen_behind = screen.feed(bytes).await;
+        }
+        let is_full = transcript.is_full();
         drop(transcript);
         if is_full {
             let _ = transcript::persist(&self.command.transcript).await;
@@ -154,23 +169,7 @@ impl Driver {
         if let Some(exit) = self.relay.as_ref().and_then(|relay| relay.exit()) {
             self.exited(exit);
         }
-        count == MAX_READ_BYTES
-    }
-
-    fn capture(&self, bytes: &[u8]) {
-        let mut state = self.command.state.lock();
-        if bytes.is_empty() || state.end.is_some() {
-            return;
-        }
-        let answers = state.terminal.as_mut().map(|terminal| terminal.screen.feed(bytes)).unwrap_or_default();
-        if let Some(mut input) = state.input.as_deref().filter(|_| !answers.is_empty()) {
-            // A program that asks without reading gets no answer.
-            let _ = input.write(&answers);
-        }
-        if state.capture(bytes) {
-            drop(state);
-            self.command.state.update(|_| ());
-        }
+        count
     }
 
     fn exited(&mut self, exit: Exit) {
@@ -249,6 +248,32 @@ impl Driver {
         let end = End { at: Instant::now(), exit, stopped: self.progress.stopped, error, survivors, incomplete };
         self.command.state.update(|state| state.end = Some(end));
     }
+}
+
+/// Returns false if there is nothing to add to the unread output.
+fn capture(command: &Command, bytes: &[u8]) -> bool {
+    let mut state = command.state.lock();
+    if bytes.is_empty() || state.end.is_some() {
+        return false;
+    }
+    if state.capture(bytes) {
+        drop(state);
+        command.state.update(|_| ());
+    }
+    true
+}
+
+/// Waits for output, once the terminal and a waiting pattern have dealt with what came before.
+async fn next_output(command: &Command, output: Option<&AsyncFd<File>>, is_screen_behind: bool) -> Wake {
+    if let Some(screen) = command.screen.as_ref().filter(|_| is_screen_behind) {
+        let input = command.state.lock().input.clone();
+        return Wake::Rendered { is_behind: screen.render(input).await };
+    }
+    command.state.until(wait_for::has_caught_up).await;
+    // A command that never stops printing must not keep other tasks from running.
+    tokio::task::coop::consume_budget().await;
+    readable(output).await;
+    Wake::Output
 }
 
 async fn readable(output: Option<&AsyncFd<File>>) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout};
 
 use super::artifacts::Artifact;
@@ -17,6 +18,7 @@ use super::launcher::Program;
 use super::sessions::{Invocation, Sessions, Setup};
 use super::wire::Streams;
 use crate::error::{Code, Error, Result};
+use crate::watched::Watched;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
 const MAX_TIMEOUT_SECONDS: u64 = 600;
@@ -97,12 +99,29 @@ impl Sessions {
         }
     }
 
+    /// Commands in the foreground end or move on in a bounded time, so their places are worth waiting for.
+    async fn queue_for_foreground(&self) -> Result<OwnedSemaphorePermit> {
+        let limit = self.config.max_handles;
+        tokio::select! {
+        biased;
+        Ok(place) = self.foreground.clone().acquire_owned() => Ok(place),
+        () = self.moved_to_background.until(|count| *count >= limit) => Err(Code::TooManySessions.error(format!(
+        "The limit of {limit} commands (maxHandles) is reached: that many have outlasted their timeout. Stop one first."
+        ))),
+        }
+    }
+
     async fn run_bash(&self, request: BashRequest) -> Result<BashResult> {
         let BashRequest { command: line, timeout_seconds, stdin, in_background, invocation } = request;
         if line.trim().is_empty() {
             return Err(Code::CommandRequired.error("command must not be blank."));
         }
         let _place = in_background.then(|| self.reserve_background()).transpose()?;
+        let seconds = timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).clamp(1, MAX_TIMEOUT_SECONDS);
+        let foreground_place = match in_background {
+            true => None,
+            false => Some(self.unless_stopped(&invocation, self.queue_for_foreground()).await?),
+        };
         let has_input = stdin.text.is_some() || stdin.auto_confirm;
         let setup =
             Setup { streams: if has_input { Streams::InputAndOutput } else { Streams::Output }, ..Setup::default() };
@@ -125,8 +144,8 @@ impl Sessions {
             );
             return Ok(running(json!({ "status": "running", "session_id": id }), id));
         }
-        let seconds = timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).clamp(1, MAX_TIMEOUT_SECONDS);
-        self.await_or_kill(&command, &invocation, timeout(Duration::from_secs(seconds), command.ended())).await?;
+        let _ =
+            self.await_or_kill(&command, &invocation, timeout(Duration::from_secs(seconds), command.ended())).await?;
         Ok(match Preview::of(&command).await {
             (output, Some(end)) => {
                 let exit_code = end.exit_code().unwrap_or(-1);
@@ -139,6 +158,12 @@ impl Sessions {
             }
             (output, None) => {
                 let id = in_the_background(None);
+                let moved = MovedToBackground::new(&self.moved_to_background, foreground_place);
+                let command = command.clone();
+                tokio::spawn(async move {
+                    command.ended().await;
+                    drop(moved);
+                });
                 let message = format!(
                     "Still running after {seconds} s, now in the background. Follow it with check_background_command."
                 );
@@ -146,6 +171,25 @@ impl Sessions {
                 BashResult { artifact: output.artifact, ..running(content, id) }
             }
         })
+    }
+}
+
+/// A slow command keeps its place in the foreground until it ends, so that timing out is no way round the limit.
+struct MovedToBackground {
+    count: Arc<Watched<usize>>,
+    _place: Option<OwnedSemaphorePermit>,
+}
+
+impl MovedToBackground {
+    fn new(count: &Arc<Watched<usize>>, place: Option<OwnedSemaphorePermit>) -> Self {
+        count.update(|count| *count += 1);
+        Self { count: count.clone(), _place: place }
+    }
+}
+
+impl Drop for MovedToBackground {
+    fn drop(&mut self) {
+        *self.count.lock() -= 1;
     }
 }
 

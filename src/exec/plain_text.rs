@@ -1,9 +1,14 @@
 //! A terminal's output as lines of text: no escape sequences, and each redrawn line as it ended up.
 
-use super::unread::Excerpt;
+use super::screen::{CANCEL, ESCAPE, MAX_SEQUENCE_BYTES};
+use crate::head_tail::Excerpt;
 
 /// A line that is unfinished at a read is remembered up to this length, in case it is redrawn.
 const MAX_COLUMN: usize = 1000;
+/// A sequence of a few bytes can fill or shift a whole line. Such work is paid for in columns: so many are free, and
+/// each byte of output earns more. So the text and the time stay within a few times the output's size.
+const FREE_COLUMNS: usize = 1 << 18;
+const COLUMNS_PER_BYTE: usize = 2;
 
 #[derive(Clone, Default)]
 pub struct PlainText {
@@ -11,6 +16,7 @@ pub struct PlainText {
     lines: Lines,
     /// What has been shown of the last, unfinished line.
     shown: String,
+    bytes_since_escape: usize,
 }
 
 impl PlainText {
@@ -28,13 +34,22 @@ impl PlainText {
             return String::new();
         }
         // The parser would swallow the byte after one that is not UTF-8.
-        String::from_utf8_lossy(bytes).bytes().for_each(|byte| self.parser.advance(&mut self.lines, byte));
+        for byte in String::from_utf8_lossy(bytes).bytes() {
+            self.bytes_since_escape = if byte == ESCAPE { 0 } else { self.bytes_since_escape + 1 };
+            if self.bytes_since_escape > MAX_SEQUENCE_BYTES && byte.is_ascii() {
+                self.bytes_since_escape = 0;
+                self.parser.advance(&mut self.lines, CANCEL);
+            }
+            self.lines.spent_columns = self.lines.spent_columns.saturating_sub(COLUMNS_PER_BYTE);
+            self.parser.advance(&mut self.lines, byte);
+        }
         let unfinished = String::from_iter(&self.lines.line);
         let text = std::mem::take(&mut self.lines.done) + &unfinished;
         let new = text.strip_prefix(&self.shown).unwrap_or(&text).to_owned();
         self.shown = unfinished;
         if self.lines.line.len() > MAX_COLUMN {
-            (self.lines, self.shown) = Default::default();
+            self.lines = Lines { spent_columns: self.lines.spent_columns, ..Lines::default() };
+            self.shown.clear();
         }
         new
     }
@@ -45,9 +60,17 @@ struct Lines {
     done: String,
     line: Vec<char>,
     column: usize,
+    spent_columns: usize,
 }
 
 impl Lines {
+    /// Returns whether there is credit for work on this many columns.
+    fn spend(&mut self, columns: usize) -> bool {
+        let can_pay = self.spent_columns + columns <= FREE_COLUMNS;
+        self.spent_columns += if can_pay { columns } else { 0 };
+        can_pay
+    }
+
     fn end_line(&mut self) {
         self.done.extend(self.line.drain(..).chain(['\n']));
         self.column = 0;
@@ -56,6 +79,10 @@ impl Lines {
 
 impl anstyle_parse::Perform for Lines {
     fn print(&mut self, character: char) {
+        // Without credit, a move to the right leaves one space.
+        if self.column > self.line.len() && !self.spend(self.column - self.line.len()) {
+            self.column = self.line.len() + 1;
+        }
         if self.column >= self.line.len() {
             self.line.resize(self.column + 1, ' ');
         }
@@ -76,7 +103,12 @@ impl anstyle_parse::Perform for Lines {
     fn csi_dispatch(&mut self, parameters: &anstyle_parse::Params, _: &[u8], _: bool, action: u8) {
         let first = parameters.iter().next().and_then(|values| values.first()).map_or(0, |value| usize::from(*value));
         let right_edge = MAX_COLUMN.max(self.line.len());
-        match char::from(action) {
+        let action = char::from(action);
+        // Without credit, an edit within the line starts a new one.
+        if matches!((action, first), ('P', _) | ('K', 1)) && !self.spend(self.line.len()) {
+            return self.end_line();
+        }
+        match action {
             'K' | 'J' if first == 0 => self.line.truncate(self.column),
             'K' if first == 1 => self.line.iter_mut().take(self.column + 1).for_each(|cell| *cell = ' '),
             'P' => drop(

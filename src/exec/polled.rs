@@ -4,20 +4,22 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use regex::Regex;
+use futures_util::future::OptionFuture;
 use serde::Serialize;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::artifacts::Artifact;
-use super::command::{Command, End, Stop};
+use super::command::{Command, DEFAULT_UNREAD_BYTES, End, Stop};
 use super::launcher::Program;
 use super::polling::Polling;
 use super::sessions::{Invocation, MAX_TEXT_BYTES, Scope, Sessions, Setup, is_in, new_handle};
 use super::wire::{Exit, Streams};
-use super::{budget, input, transcript, unread};
+use super::{budget, input, transcript, wait_for};
+use crate::checker::RegexSource;
 use crate::error::{Code, Error, Result};
+use crate::pattern::Pattern;
 
 pub const DEFAULT_TOKENS: usize = 2000;
 const MAX_TOKENS: usize = 8192;
@@ -40,17 +42,12 @@ pub struct ExecRequest {
 #[derive(Clone, Default)]
 pub struct Poll {
     pub yield_time: Option<Duration>,
-    pub wait_for: Option<Arc<Regex>>,
+    /// A regular expression.
+    pub wait_for: Option<String>,
     pub max_tokens: Option<u64>,
     /// The caller is a program, not a model, and `max_tokens` has no default and no ceiling.
     pub unbudgeted: bool,
     pub screen: bool,
-}
-
-pub fn wait_pattern(source: &str) -> Result<Arc<Regex>> {
-    Regex::new(source)
-        .map(Arc::new)
-        .map_err(|error| Code::InvalidArguments.error(format!("The pattern to wait for is not valid: {error}")))
 }
 
 impl Streams {
@@ -90,6 +87,8 @@ pub struct Readout {
 pub struct Handles {
     open: HashMap<String, Arc<Handle>>,
     starting: usize,
+    /// The latest `wait_for`, because a prompt is waited for again and again.
+    pattern: Option<Arc<Pattern>>,
     /// The id of each expired handle, and what to say about its output.
     expired: VecDeque<(String, Arc<SetOnce<String>>)>,
 }
@@ -121,7 +120,8 @@ impl Sessions {
             }
         }
         let reservation = self.reserve()?;
-        let unread_cap = if poll.unbudgeted { UNBUDGETED_CAP } else { unread::DEFAULT_CAP };
+        let pattern = self.pattern(&poll).await?;
+        let unread_cap = if poll.unbudgeted { UNBUDGETED_CAP } else { DEFAULT_UNREAD_BYTES };
         let setup = Setup {
             streams,
             defaults: quiet_variables(streams, &invocation.host_env),
@@ -144,10 +144,10 @@ impl Sessions {
         self.polled.lock().open.insert(handle.id.clone(), handle.clone());
         drop(reservation);
 
-        let waited =
-            self.await_or_kill(&handle.command, &invocation, wait(&handle.command, &poll, DEFAULT_YIELD)).await;
-        waited.inspect_err(|_| self.forget(&handle.id))?;
-        Ok((self.read(&handle, &poll).await, handle.command.clone()))
+        let waiting = self.wait(&handle.command, pattern.as_ref(), poll.yield_time.unwrap_or(DEFAULT_YIELD));
+        let note =
+            self.await_or_kill(&handle.command, &invocation, waiting).await.inspect_err(|_| self.forget(&handle.id))?;
+        Ok((self.read(&handle, &poll, note).await?, handle.command.clone()))
     }
 
     /// Cancelling it leaves the command running and its output unread.
@@ -157,7 +157,7 @@ impl Sessions {
         }
         let handle = self.handle(id).await?;
         let command = &handle.command;
-        let interrupts = typed.chars == "\u{3}" && command.state.lock().terminal.is_none() && !cancel.is_cancelled();
+        let interrupts = typed.chars == "\u{3}" && command.screen.is_none() && !cancel.is_cancelled();
         if interrupts && command.state.lock().exit.is_none() {
             command.stop(Stop::Interrupt);
         }
@@ -165,16 +165,18 @@ impl Sessions {
             let turn = handle.turn.lock().await;
             if interrupts {
                 command.ended().await;
-            } else if typed.chars.is_empty() && !typed.eof {
-                wait(command, &poll, DEFAULT_YIELD).await;
-            } else {
-                type_into(command, &typed).await?;
-                wait(command, &poll, if poll.wait_for.is_some() { DEFAULT_YIELD } else { YIELD_AFTER_INPUT }).await;
+                return Ok((turn, None));
             }
-            Ok::<_, Error>(turn)
+            let pattern = self.pattern(&poll).await?;
+            let has_input = !typed.chars.is_empty() || typed.eof;
+            if has_input {
+                type_into(command, &typed).await?;
+            }
+            let default_time = if has_input && pattern.is_none() { YIELD_AFTER_INPUT } else { DEFAULT_YIELD };
+            Ok::<_, Error>((turn, self.wait(command, pattern.as_ref(), poll.yield_time.unwrap_or(default_time)).await))
         };
-        let _turn = cancel.run_until_cancelled(take_turn).await.ok_or_else(Error::aborted)??;
-        Ok(self.read(&handle, &poll).await)
+        let (_turn, note) = cancel.run_until_cancelled(take_turn).await.ok_or_else(Error::aborted)??;
+        self.read(&handle, &poll, note).await
     }
 
     pub async fn resize(&self, id: &str, rows: u16, columns: u16) -> Result<()> {
@@ -182,10 +184,12 @@ impl Sessions {
             return Err(Code::InvalidArguments.error("rows and columns must be from 2 to 1,000."));
         }
         let handle = self.handle(id).await?;
-        let mut state = handle.command.state.lock();
-        let terminal =
-            state.terminal.as_mut().ok_or_else(|| Code::InvalidArguments.error("This command has no terminal."))?;
-        terminal.screen.resize(rows, columns);
+        let screen = handle.command.screen.as_ref();
+        screen
+            .ok_or_else(|| Code::InvalidArguments.error("This command has no terminal."))?
+            .resize(rows, columns)
+            .await;
+        let state = handle.command.state.lock();
         Ok(state.input.as_deref().map_or(Ok(()), |master| crate::os::resize_terminal(master, rows, columns))?)
     }
 
@@ -213,14 +217,45 @@ impl Sessions {
         self.polled.lock().open.remove(id);
     }
 
-    async fn read(&self, handle: &Handle, poll: &Poll) -> Readout {
+    async fn pattern(&self, poll: &Poll) -> Result<Option<Arc<Pattern>>> {
+        let Some(text) = &poll.wait_for else { return Ok(None) };
+        if let Some(known) = self.polled.lock().pattern.clone().filter(|known| known.source.text == *text) {
+            return Ok(Some(known));
+        }
+        let source = RegexSource { text: text.clone(), ignore_case: false, by_lines: false };
+        let pattern = Arc::new(Pattern::compile(source, &self.budget).await?);
+        self.polled.lock().pattern = Some(pattern.clone());
+        Ok(Some(pattern))
+    }
+
+    /// Until the command ends, the unread output matches, or the time is up. Returns a note if the pattern failed.
+    async fn wait(&self, command: &Command, pattern: Option<&Arc<Pattern>>, time: Duration) -> Option<String> {
+        let matched = async {
+            match pattern {
+                Some(pattern) => wait_for::until_match(command, pattern, &self.budget).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+        biased;
+        () = command.ended() => None,
+        matched = timeout(time, matched) => Some(matched.ok()?.err()?.message),
+        }
+    }
+
+    async fn read(&self, handle: &Handle, poll: &Poll, note: Option<String>) -> Result<Readout> {
+        let unread_bytes = handle.command.state.lock().unread.held_bytes();
+        // Its text and that text's JSON exist at the same time.
+        let _in_flight =
+            OptionFuture::from((unread_bytes > DEFAULT_UNREAD_BYTES).then(|| self.budget.queue_for(2 * unread_bytes)))
+                .await;
         let tokens = match poll.max_tokens.map(|tokens| tokens as usize) {
             tokens if poll.unbudgeted => tokens.unwrap_or(usize::MAX).max(1),
             tokens => tokens.unwrap_or(DEFAULT_TOKENS).clamp(1, MAX_TOKENS),
         };
-        let (excerpt, mut readout, incomplete) = {
+        let (unread, mut readout, incomplete) = {
             let state = &mut *handle.command.state.lock();
-            let mut readout = state.end.as_ref().map_or_else(
+            let readout = state.end.as_ref().map_or_else(
                 || Readout {
                     status: "running",
                     session_id: Some(handle.id.clone()),
@@ -229,17 +264,26 @@ impl Sessions {
                 },
                 final_readout,
             );
-            readout.screen = state.terminal.as_mut().filter(|_| poll.screen).map(|terminal| terminal.screen.contents());
             (state.take(), readout, state.end.as_ref().is_some_and(|end| end.incomplete))
         };
         if readout.session_id.is_none() {
             self.forget(&handle.id);
         }
-        let (output, omitted) = budget::fit(excerpt, tokens);
+        readout.note = readout.note.or(note);
+        if let Some(screen) = handle.command.screen.as_ref().filter(|_| poll.screen) {
+            readout.screen = screen.contents().await;
+        }
+        let is_long = unread.bytes.held_bytes() > wait_for::INLINE_TERMINAL_BYTES;
+        let convert = move || {
+            let (excerpt, plain) = unread.into_text();
+            (budget::fit(excerpt, tokens), plain)
+        };
+        let ((output, omitted), plain) = self.budget.blocking_if(is_long, convert).await?;
+        handle.command.state.lock().plain = plain;
         if omitted > 0 || incomplete {
             readout.artifact = handle.command.artifact(&mut readout.note).await;
         }
-        Readout { output, output_omitted_bytes: (omitted > 0).then_some(omitted), ..readout }
+        Ok(Readout { output, output_omitted_bytes: (omitted > 0).then_some(omitted), ..readout })
     }
 
     async fn handle(&self, id: &str) -> Result<Arc<Handle>> {
@@ -331,25 +375,12 @@ fn final_readout(end: &End) -> Readout {
     }
 }
 
-/// Until the command ends, the unread output matches, or the time is up.
-async fn wait(command: &Command, poll: &Poll, default_time: Duration) {
-    {
-        let mut state = command.state.lock();
-        state.awaited = poll.wait_for.clone().filter(|pattern| {
-            let unread = state.peek();
-            !pattern.is_match(&unread.head) && !pattern.is_match(&unread.tail)
-        });
-    }
-    let done = command.state.until(|state| state.end.is_some() || (poll.wait_for.is_some() && state.awaited.is_none()));
-    let _ = timeout(poll.yield_time.unwrap_or(default_time), done).await;
-    command.state.lock().awaited = None;
-}
-
 async fn type_into(command: &Command, typed: &Typed) -> Result<()> {
-    let (file, is_terminal) = match &*command.state.lock() {
+    let is_terminal = command.screen.is_some();
+    let file = match &*command.state.lock() {
         state if state.exit.is_some() || state.end.is_some() => return Ok(()),
         state if state.input.is_none() && typed.chars.is_empty() => return Ok(()),
-        state => (state.input.clone(), state.terminal.is_some()),
+        state => state.input.clone(),
     };
     let file = file.ok_or_else(|| {
         Code::NoInteractiveStdin.error(

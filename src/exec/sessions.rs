@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::Interest;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::artifacts::{ArtifactConfig, Artifacts};
-use super::command::{Command, End, State, Stop, Terminal};
+use super::command::{Command, DEFAULT_UNREAD_BYTES, End, State, Stop};
 use super::driver::Driver;
 use super::launcher::{Launch, LaunchRequest, Launcher, Prepared, Program};
 use super::plain_text::PlainText;
@@ -19,7 +19,8 @@ use super::screen::Screen;
 use super::transcript::Transcript;
 use super::tree::{self, Tree};
 use super::wire::{Exit, Start, Streams};
-use super::{background, polled, unread};
+use super::{background, polled};
+use crate::budget::Budget;
 use crate::callback::{self, Callback};
 use crate::error::{Code, Error, Result};
 use crate::shell;
@@ -27,6 +28,8 @@ use crate::watched::Watched;
 
 pub(super) const MAX_TEXT_BYTES: usize = 65_536;
 const GUARD_PATIENCE: Duration = Duration::from_secs(30);
+/// Polled, foreground and background commands each have `max_handles`. So do the ended ones that left processes behind.
+const KINDS_OF_COMMAND: usize = 4;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -104,7 +107,7 @@ impl Default for Setup {
             streams: Streams::Output,
             defaults: Vec::new(),
             overrides: Vec::new(),
-            unread_cap: unread::DEFAULT_CAP,
+            unread_cap: DEFAULT_UNREAD_BYTES,
             raw: false,
         }
     }
@@ -113,6 +116,10 @@ impl Default for Setup {
 /// Dropping the sessions kills their commands. Every call that they return keeps them alive.
 pub struct Sessions {
     pub(super) config: Settings,
+    pub(super) budget: Arc<Budget>,
+    /// One place for each `bash` that runs in the foreground, or has moved from there to the background.
+    pub(super) foreground: Arc<Semaphore>,
+    pub(super) moved_to_background: Arc<Watched<usize>>,
     launcher: Arc<dyn Launcher>,
     pub artifacts: Arc<Artifacts>,
     pub(super) polled: Mutex<polled::Handles>,
@@ -131,13 +138,22 @@ struct Running {
 
 impl Sessions {
     /// The sessions also end with `parent`.
-    pub fn new(config: Settings, launcher: Arc<dyn Launcher>, owner: &str, parent: &CancellationToken) -> Arc<Self> {
+    pub fn new(
+        config: Settings,
+        launcher: Arc<dyn Launcher>,
+        owner: &str,
+        budget: Arc<Budget>,
+        parent: &CancellationToken,
+    ) -> Arc<Self> {
         tree::warm_keeper();
         Arc::new(Self {
-            artifacts: Artifacts::new(config.artifacts.clone(), owner),
+            artifacts: Artifacts::new(config.artifacts.clone(), owner, budget.clone()),
+            budget,
+            foreground: Arc::new(Semaphore::new(config.max_handles.min(Semaphore::MAX_PERMITS))),
             config,
             launcher,
             polled: Mutex::default(),
+            moved_to_background: Arc::default(),
             background: Mutex::default(),
             running: Arc::default(),
             scopes: Mutex::default(),
@@ -206,40 +222,58 @@ impl Sessions {
             match prepared {
                 Prepared::Launch(launch) => self.launch(launch, invocation, &setup, transcript).await,
                 Prepared::Done { output, exit_code, shown_cwd } => {
-                    let mut state = State::new(setup.unread_cap, None, None);
+                    let mut state = State::new(setup.unread_cap, &self.budget);
                     state.capture(output.as_bytes());
                     (state.end, state.gone) = (Some(End::exited(Exit::Code(exit_code))), true);
                     transcript.lock().await.pending = output.into();
                     let (stops, _) = mpsc::unbounded_channel();
-                    Ok(Arc::new(Command { pid: None, shown_cwd, state: Watched::new(state), transcript, stops }))
+                    Ok(Arc::new(Command {
+                        pid: None,
+                        shown_cwd,
+                        state: Watched::new(state),
+                        screen: None,
+                        transcript,
+                        stops,
+                    }))
                 }
             }
         };
-        let command = tokio::select! {
-            biased;
-            () = self.closing.cancelled() => Err(Code::Closed.error("These exec sessions have been closed.")),
-            () = self.owner_of(invocation).cancelled() => Err(Code::Aborted.error("The command's scope was closed.")),
-            () = invocation.cancel.cancelled() => Err(Error::aborted()),
-            command = start => command,
-        }?;
+        let command = self.unless_stopped(invocation, start).await?;
         // Input must not reach a relay before the command is there to take it.
         self.await_or_kill(&command, invocation, command.state.until(|state| state.started || state.end.is_some()))
             .await?;
         Ok(command)
     }
 
+    /// For the steps before a command exists, which can be dropped at any moment.
+    pub(super) async fn unless_stopped<T>(
+        &self,
+        invocation: &Invocation,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        tokio::select! {
+                    biased;
+                    () = self.closing.cancelled() => Err(Code::Closed.error("These exec sessions have been closed.")),
+                    () = self.owner_of(invocation).cancelled() => Err(Code::Aborted.error("The command's scope was closed.")),
+                    () = invocation.cancel.cancelled() => Err(Error::aborted()),
+                    outcome = work => outcome,
+        }
+    }
+
     /// Waits for `event`. If the call is cancelled first, nobody will learn of its command, so that is killed.
-    pub(super) async fn await_or_kill(
+    pub(super) async fn await_or_kill<T>(
         &self,
         command: &Command,
         invocation: &Invocation,
-        event: impl Future,
-    ) -> Result<()> {
-        if invocation.cancel.run_until_cancelled(event).await.is_none() || invocation.cancel.is_cancelled() {
-            command.kill().await;
-            return Err(Error::aborted());
+        event: impl Future<Output = T>,
+    ) -> Result<T> {
+        match invocation.cancel.run_until_cancelled(event).await {
+            Some(outcome) if !invocation.cancel.is_cancelled() => Ok(outcome),
+            _ => {
+                command.kill().await;
+                Err(Error::aborted())
+            }
         }
-        Ok(())
     }
 
     async fn prepare(&self, program: Program<'_>, invocation: &Invocation, setup: &Setup) -> Result<Prepared> {
@@ -275,12 +309,12 @@ impl Sessions {
 
     async fn guard(&self, line: &str, host_env: &[u8]) -> Result<()> {
         let home = super::host_variable(host_env, "HOME").map(str::to_owned);
-        let by_default = shell::off_thread(line, move |line| shell::danger(line, home.as_deref()));
+        let by_default = shell::off_thread(line, &self.budget, move |line| shell::danger(line, home.as_deref()));
         let danger = match &self.config.guard {
             Guard::Off => None,
             Guard::Default => by_default.await?,
             Guard::Custom(guard) => {
-                let shell::Line { commands, opaque, .. } = shell::off_thread(line, shell::parse).await?;
+                let shell::Line { commands, opaque, .. } = shell::off_thread(line, &self.budget, shell::parse).await?;
                 let danger = by_default.await?;
                 let input =
                     serde_json::json!({ "line": line, "commands": commands, "opaque": opaque, "danger": danger });
@@ -293,6 +327,16 @@ impl Sessions {
             }
         };
         danger.map_or(Ok(()), |reason| Err(Code::DangerousCommand.error(format!("The command was refused: {reason}."))))
+    }
+
+    fn check_has_room(&self) -> Result<()> {
+        let limit = self.config.max_handles.saturating_mul(KINDS_OF_COMMAND);
+        if self.running.lock().len() < limit {
+            return Ok(());
+        }
+        Err(Code::TooManySessions.error(format!(
+            "{limit} commands still have processes running, which is the limit (4 times maxHandles). Stop some first."
+        )))
     }
 
     async fn launch(
@@ -308,18 +352,23 @@ impl Sessions {
         let mut env = invocation.host_env.to_vec();
         env.extend(variables.iter().flat_map(|(name, value)| [name, "=", value, "\0"]).flat_map(str::bytes));
         let start = Start { argv, cwd, streams: setup.streams, confinement, detach: invocation.detach };
+        let turn = self.budget.process_starts.acquire().await;
+        self.check_has_room()?;
         let (tree, output, input) = Tree::start(start, env).await.map_err(failed)?;
+        drop(turn);
         let output = Some(crate::os::watch(output, Interest::READABLE).map_err(failed)?);
 
-        let terminal = match setup.streams {
-            Streams::Terminal { rows, columns } => {
-                Some(Terminal { screen: Screen::new(rows, columns), plain: (!setup.raw).then(PlainText::default) })
-            }
+        let screen = match setup.streams {
+            Streams::Terminal { rows, columns } => Some(Screen::new(rows, columns, self.budget.clone())),
             _ => None,
         };
-        let state = Watched::new(State { started: relay.is_none(), ..State::new(setup.unread_cap, input, terminal) });
+        let mut state = State::new(setup.unread_cap, &self.budget);
+        state.started = relay.is_none();
+        state.input = input.map(Arc::new);
+        state.plain = (screen.is_some() && !setup.raw).then(PlainText::default);
         let (stops, stop_requests) = mpsc::unbounded_channel::<Stop>();
-        let command = Arc::new(Command { pid: Some(tree.pid), shown_cwd, state, transcript, stops });
+        let command =
+            Arc::new(Command { pid: Some(tree.pid), shown_cwd, state: Watched::new(state), screen, transcript, stops });
 
         let key = Arc::as_ptr(&command).addr();
         let owner_closed = if invocation.detach { CancellationToken::new() } else { self.owner_of(invocation).clone() };
@@ -328,7 +377,15 @@ impl Sessions {
             self.running.lock().insert(key, Running { command: command.clone(), scope, call_id });
         }
         let strict = self.config.strict_capture;
-        let driver = Driver { command: command.clone(), tree, output, relay, strict, progress: Default::default() };
+        let driver = Driver {
+            command: command.clone(),
+            budget: self.budget.clone(),
+            tree,
+            output,
+            relay,
+            strict,
+            progress: Default::default(),
+        };
         let (running, keyed) = (self.running.clone(), command.clone());
         tokio::spawn(async move {
             driver.run(stop_requests, owner_closed).await;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -17,6 +17,8 @@ const MAX_MESSAGE_BYTES: usize = 1 << 16;
 const MAX_IDLE_KEEPERS: usize = 16;
 /// All idle keepers but one leave after this.
 const LINGER: Duration = Duration::from_millis(250);
+/// A keeper that has not answered by then may have been stopped with SIGSTOP.
+const ANSWER_TIME: Duration = Duration::from_millis(20);
 
 static IDLE: Mutex<Vec<(Instant, Keeper)>> = Mutex::new(Vec::new());
 /// A burst of starts would otherwise fill the run queue, and the host's own thread would wait behind it.
@@ -30,7 +32,7 @@ struct Keeper {
 
 impl Keeper {
     fn start() -> io::Result<Self> {
-        let (process, sender, receiver) = program::start("keeper", &[], &[])?;
+        let (process, sender, receiver) = program::start("keeper", &[], &[], None)?;
         Ok(Self { process, sender, receiver })
     }
 
@@ -38,11 +40,21 @@ impl Keeper {
         postcard::from_bytes(self.receiver.next(MAX_MESSAGE_BYTES).await?).map_err(io::Error::other)
     }
 
+    /// For when the keeper owes an answer.
+    async fn receive_answer(&mut self) -> io::Result<FromKeeper> {
+        loop {
+            match tokio::time::timeout(ANSWER_TIME, self.receive()).await {
+                Ok(answer) => return answer,
+                Err(_) => self.process.resume(),
+            }
+        }
+    }
+
     /// Skips the answer to a census of the previous tree.
     async fn launch(&mut self, start: &ToKeeper, env: &[u8]) -> io::Result<Result<i32, String>> {
         self.sender.send_with_body(start, env.to_vec())?;
         loop {
-            match self.receive().await? {
+            match self.receive_answer().await? {
                 FromKeeper::Started { pid } => return Ok(Ok(pid)),
                 FromKeeper::Failed(reason) => return Ok(Err(reason)),
                 _ => {}
@@ -90,6 +102,9 @@ pub struct Tree {
     /// `None` once the tree is empty or the keeper is lost.
     keeper: Option<Keeper>,
     exited: bool,
+    /// Once it has been told to end: when to look again whether the keeper has been stopped.
+    next_look: Option<Instant>,
+    is_killing: bool,
 }
 
 impl Tree {
@@ -127,7 +142,7 @@ impl Tree {
             }
         };
         let mut descriptors = keeper.receiver.take_descriptors().into_iter().map(File::from);
-        let tree = Self { pid, keeper: Some(keeper), exited: false };
+        let tree = Self { pid, keeper: Some(keeper), exited: false, next_look: None, is_killing: false };
         match (descriptors.next(), descriptors.next()) {
             (Some(output), input) if input.is_some() == has_input => Ok((tree, output, input)),
             // The kernel drops the descriptors that do not fit.
@@ -139,7 +154,9 @@ impl Tree {
         self.keeper.is_none()
     }
 
-    pub(super) fn send(&self, message: ToKeeper) {
+    pub(super) fn send(&mut self, message: ToKeeper) {
+        self.is_killing |= matches!(message, ToKeeper::Kill);
+        self.next_look = self.next_look.or((!matches!(message, ToKeeper::Count)).then(|| Instant::now() + ANSWER_TIME));
         // A keeper that is gone is noticed in `next`.
         let _ = self.keeper.as_ref().map(|keeper| keeper.sender.send(&message));
     }
@@ -154,7 +171,24 @@ impl Tree {
     /// Never returns once the tree is empty.
     pub async fn next(&mut self) -> Event {
         let Some(keeper) = &mut self.keeper else { return std::future::pending().await };
-        let (event, empty) = match keeper.receive().await {
+        let message = loop {
+            let Some(next_look) = &mut self.next_look else { break keeper.receive().await };
+            if let Ok(message) = tokio::time::timeout_at(*next_look, keeper.receive()).await {
+                break message;
+            }
+            *next_look = Instant::now() + ANSWER_TIME;
+            // A command that stops its keeper again and again has to be ended from here. A stopped keeper reaps nobody, so
+            // these ids are still its children's.
+            if self.is_killing && keeper.process.is_stopped() {
+                let leader = (!self.exited).then_some(Pid::from_raw(self.pid));
+                for child in keeper.process.children().into_iter().chain(leader) {
+                    let _ = killpg(child, Signal::SIGKILL);
+                    let _ = kill(child, Signal::SIGKILL);
+                }
+            }
+            keeper.process.resume();
+        };
+        let (event, empty) = match message {
             Ok(FromKeeper::Exited { exit, empty }) => (Event::Exited(exit), empty),
             Ok(FromKeeper::Empty) => (Event::Empty, true),
             Ok(FromKeeper::Census(count)) => (Event::Census(count), false),

@@ -17,6 +17,9 @@ pub enum ToKeeper {
     Kill,
     /// Asks for [`FromKeeper::Census`].
     Count,
+    /// The keeper removes this folder when the host has gone, unless it is told to forget it.
+    RemoveAtExit(PathBuf),
+    Forget(PathBuf),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,18 +1,25 @@
 //! Works out, from the start of a file, its separator and which row is the header.
 
-use super::template::find_column;
+use std::io::Read;
 
-const SEPARATORS: [u8; 3] = *b",;\t";
+use super::columns::{Columns, Header};
+use super::padding::Unpadded;
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
 const MAX_TITLE_ROWS: usize = 20;
 /// Around a table that was copied from a chat or a README.
 pub const FENCE: &str = "```";
 const SAMPLE_ROWS: usize = 200;
+/// A row that is wider than this is refused later, and need not be kept whole here.
+const MAX_NAMED_FIELDS: usize = 1 << 15;
 
 #[derive(Debug, PartialEq)]
 pub struct Dialect {
     pub separator: u8,
     /// Where the header starts.
     pub offset: usize,
+    /// The row below the header is only a rule of dashes, and spaces around values mean nothing.
+    pub is_markdown: bool,
 }
 
 /// A row that is not empty.
@@ -23,6 +30,14 @@ struct Row {
     fields: usize,
     /// An empty row comes before it.
     is_set_off: bool,
+}
+
+impl Row {
+    fn cells_with_blanks(&self) -> Vec<String> {
+        let mut cells = self.cells.clone();
+        cells.resize(self.fields.min(MAX_NAMED_FIELDS), String::new());
+        cells
+    }
 }
 
 struct Reading {
@@ -39,7 +54,7 @@ pub fn detect(sample: &[u8], names: &[String]) -> Result<Dialect, String> {
     let first_line = sample.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
     let declared = match first_line.strip_prefix(b"\"").unwrap_or(first_line).split_at_checked(4) {
         Some((prefix, [separator, rest @ ..]))
-            if prefix.eq_ignore_ascii_case(b"sep=") && rest.iter().all(|byte| b"\",;\t\r\n".contains(byte)) =>
+            if prefix.eq_ignore_ascii_case(b"sep=") && rest.iter().all(|byte| b"\",;\t|\r\n".contains(byte)) =>
         {
             Some(*separator)
         }
@@ -49,6 +64,10 @@ pub fn detect(sample: &[u8], names: &[String]) -> Result<Dialect, String> {
     let separators = declared.map_or(SEPARATORS.to_vec(), |separator| vec![separator]);
     let mut readings: Vec<_> =
         separators.into_iter().filter_map(|separator| read(&sample[start..], separator, names)).collect();
+    // Bars are common in plain text, so they count only where the header is clear.
+    readings.retain(|reading| {
+        declared.is_some() || reading.dialect.separator != b'|' || (reading.merit.1 && !reading.may_be_a_title)
+    });
     readings.sort_by_key(|reading| std::cmp::Reverse(reading.merit));
     match &readings[..] {
         [] => Err("it has no header row".into()),
@@ -67,7 +86,11 @@ pub fn detect(sample: &[u8], names: &[String]) -> Result<Dialect, String> {
 
 fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
     let rows = rows(sample, separator);
-    let has_names = |row: &Row| names.iter().all(|name| find_column(&row.cells, name) != Ok(None));
+    let has_names = |row: &Row| {
+        let header = Header::new(&row.cells_with_blanks());
+        let columns = Columns::new(&header.names);
+        names.iter().all(|name| columns.find(name) != Ok(None))
+    };
     let is_title = |at: usize| {
         if matches!(&rows[at].cells[..], [only] if only.starts_with("# ") || only.starts_with(FENCE)) {
             return true;
@@ -103,7 +126,7 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
         named.or_else(|| candidates.clone().find(|at| !is_title(*at))).or(Some(0)).filter(|at| *at < rows.len())?;
     let (header, below) = (&rows[at], &rows[at + 1..]);
     let fitting =
-        below.iter().filter(|row| row.cells.len() <= header.cells.len() && row.fields >= header.cells.len()).count();
+        below.iter().filter(|row| row.cells.len() <= header.fields && row.fields >= header.cells.len()).count();
     let percent_fitting = (fitting * 100).checked_div(below.len()).unwrap_or(100);
     let merit = (has_names(header), header.fields > 1, percent_fitting, std::cmp::Reverse(at));
     let is_phrase = matches!(&header.cells[..], [only] if only.contains(' '));
@@ -111,7 +134,13 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
     let is_word = |row: &Row| row.fields == 1 && !row.cells[0].contains([' ', '`']);
     let is_below_a_word = at == 1 && is_word(&rows[0]) && !header.is_set_off;
     let may_be_a_title = names.is_empty() && ((is_phrase && has_one_gap) || is_below_a_word);
-    Some(Reading { dialect: Dialect { separator, offset: header.offset }, may_be_a_title, merit })
+    let is_rule = |row: &Row| {
+        row.cells
+            .iter()
+            .all(|cell| cell.is_empty() || (cell.contains("--") && cell.trim_matches(['-', ':']).is_empty()))
+    };
+    let is_markdown = separator == b'|' && below.first().is_some_and(is_rule);
+    Some(Reading { dialect: Dialect { separator, offset: header.offset, is_markdown }, may_be_a_title, merit })
 }
 
 fn filled(row: &Row) -> usize {
@@ -122,13 +151,28 @@ fn is_names(row: &Row) -> bool {
     row.cells.iter().all(|cell| cell.parse::<f64>().is_err())
 }
 
-fn rows(sample: &[u8], separator: u8) -> Vec<Row> {
+fn rows(typed: &[u8], separator: u8) -> Vec<Row> {
+    let mut unpadded = Vec::new();
+    // Reading from memory cannot fail.
+    let _ = Unpadded::new(typed, separator).read_to_end(&mut unpadded);
+    let mut rows = unpadded_rows(&unpadded, separator);
+    // Both texts have the same line breaks, and a row starts right after one.
+    let after_breaks = |text| memchr::memchr2_iter(b'\n', b'\r', text).map(|at| at + 1);
+    let mut starts = after_breaks(&unpadded).zip(after_breaks(typed));
+    for row in rows.iter_mut().filter(|row| row.offset > 0) {
+        row.offset = starts.find(|(start, _)| *start == row.offset).map_or(row.offset, |(_, start)| start);
+    }
+    rows
+}
+
+fn unpadded_rows(sample: &[u8], separator: u8) -> Vec<Row> {
     let mut reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(sample);
     let (mut rows, mut record, mut after_empty) = (Vec::new(), csv::ByteRecord::new(), false);
     let mut offset = 0;
     while rows.len() < SAMPLE_ROWS && reader.read_byte_record(&mut record).unwrap_or(false) {
-        let mut cells: Vec<String> = record.iter().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect();
+        let mut cells: Vec<String> =
+            record.iter().take(MAX_NAMED_FIELDS).map(|cell| String::from_utf8_lossy(cell).trim().into()).collect();
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
         // The reader passes over empty lines by itself.
         let breaks = sample[offset..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();

@@ -1,16 +1,19 @@
-//! Writes a job's rows and results as CSV: as a stream, and atomically.
+//! Writes a job's rows and results as CSV, as a stream. It replaces an earlier export, and no other file.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Seek};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use encoding_rs_io::DecodeReaderBytes;
+
 use super::is_same_file;
-use super::model::{Definition, JobFile};
+use super::model::{Definition, ExportEncoding, JobFile, LocalFile};
+use super::quotes::MAX_ROW_BYTES;
 use super::store::Store;
 use crate::error::{Code, Error, Result};
+use crate::head_tail::unfinished_character;
 
 const COLUMNS: [&str; 10] = [
     "job_id",
@@ -25,13 +28,14 @@ const COLUMNS: [&str; 10] = [
     "completed_at",
 ];
 
-pub fn check_target(target: &Path, input: &Path, database: &Path) -> Result<()> {
+/// `file` is the one at `target`. Blocks.
+pub fn check_target(target: &Path, file: &dyn JobFile, input: &Path, database: &Path) -> Result<()> {
     let is_database = |suffix: &str| {
         let mut part = database.as_os_str().to_owned();
         part.push(suffix);
         is_same_file(target, part.as_ref())
     };
-    let refuse = |what| {
+    let refuse = |what: &str| {
         Err(Code::InvalidArguments.error(format!("The output cannot go to {}, which is {what}.", target.display())))
     };
     if target.is_dir() {
@@ -40,41 +44,79 @@ pub fn check_target(target: &Path, input: &Path, database: &Path) -> Result<()> 
     if is_same_file(target, input) {
         return refuse("the job's input");
     }
-    if ["", "-wal", "-shm"].into_iter().any(is_database) { refuse("the job database") } else { Ok(()) }
+    if ["", "-wal", "-shm"].into_iter().any(is_database) {
+        return refuse("the job database");
+    }
+    match file.open().and_then(is_an_export) {
+        Ok(true) => Ok(()),
+        Ok(false) => refuse("a file that is no export of a job. Name a new file, or delete that one first"),
+        // Nothing is there to lose. If nothing can be made there either, the export says so.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(()),
+        Err(error) => Err(not_written(target, &format!("what is there cannot be read ({error})"))),
+    }
 }
 
-/// Blocks.
-pub fn write(store: &Store, id: &str, to: Option<PathBuf>, database: &Path) -> Result<PathBuf> {
-    let job = store.definition(id)?;
-    let target = to.unwrap_or_else(|| job.output_csv_path.clone());
-    let failed = |error: io::Error| not_written(&target, &error);
-    let place = target.canonicalize().unwrap_or(target.clone());
-    let folder = place.parent().unwrap_or(&place);
-    std::fs::create_dir_all(folder).map_err(failed)?;
-    check_target(&target, &job.csv_path, database)?;
-    let temporary = tempfile::Builder::new()
-        .prefix(".agent-tack-")
-        .suffix(".tmp")
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(folder)
-        .map_err(failed)?;
-    write_rows(store, &job, temporary.as_file(), &target)?;
-    let put_in_place = || -> io::Result<()> {
-        target.metadata().iter().try_for_each(|old| temporary.as_file().set_permissions(old.permissions()))?;
-        temporary.as_file().sync_all()?;
-        temporary.persist(&place)?;
-        Ok(())
+/// Whether its header ends with our columns. An empty file has nothing to lose, so it counts too.
+fn is_an_export(file: Box<dyn Read + '_>) -> io::Result<bool> {
+    let mut start = Vec::new();
+    DecodeReaderBytes::new(file).take(MAX_ROW_BYTES as u64).read_to_end(&mut start)?;
+    let has_our_header = |at: usize| {
+        let mut reader = csv::ReaderBuilder::new().delimiter(start[at]).has_headers(false).from_reader(&start[..]);
+        let Some(Ok(header)) = reader.records().next() else { return false };
+        let is_ours = |(name, ours): (&str, &str)| {
+            let number = name.strip_prefix(ours).map(|rest| rest.strip_prefix('_').unwrap_or(rest));
+            number.is_some_and(|number| number.bytes().all(|byte| byte.is_ascii_digit()))
+        };
+        header.len() > COLUMNS.len() && header.iter().rev().zip(COLUMNS.into_iter().rev()).all(is_ours)
     };
-    put_in_place().map_err(failed).map(|()| target.clone())
+    // The separator is what comes before one of our names.
+    let separators = memchr::memmem::find_iter(&start, "attempt_count").take(8).filter_map(|at| at.checked_sub(1));
+    Ok(start.is_empty() || separators.into_iter().any(has_our_header))
 }
 
-/// Blocks.
-pub fn deliver(store: &Store, id: &str, output: &dyn JobFile, database: &Path) -> Result<()> {
+/// Returns the path, which is `to` or else the job's own. `output` stands in for the file there. Blocks.
+pub fn write(
+    store: &Store,
+    id: &str,
+    to: Option<PathBuf>,
+    output: Option<&dyn JobFile>,
+    database: &Path,
+) -> Result<PathBuf> {
     let job = store.definition(id)?;
-    let failed = |error: io::Error| not_written(&job.output_csv_path, &error);
+    let target = LocalFile(to.unwrap_or_else(|| job.output_csv_path.clone()));
+    let output = output.unwrap_or(&target);
+    let failed = |error: io::Error| not_written(&target.0, &error);
     let mut draft = tempfile::tempfile_in(database.parent().unwrap_or(database)).map_err(failed)?;
-    write_rows(store, &job, &draft, &job.output_csv_path)?;
-    draft.rewind().and_then(|()| output.replace(&mut draft)).map_err(failed)
+    write_rows(store, &job, &draft, &target.0)?;
+    // The user may have saved a file there while the job ran.
+    check_target(&target.0, output, &job.csv_path, database)?;
+    draft.rewind().and_then(|()| output.replace(&mut draft)).map_err(failed)?;
+    Ok(target.0)
+}
+
+/// Takes UTF-8, cut anywhere, and writes it in the export's encoding.
+struct Encoder<'a> {
+    file: &'a File,
+    encoding: ExportEncoding,
+    unfinished: Vec<u8>,
+}
+
+impl Write for Encoder<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.encoding != ExportEncoding::Utf16 {
+            return self.file.write(bytes);
+        }
+        self.unfinished.extend(bytes);
+        let whole = self.unfinished.len() - unfinished_character(&self.unfinished);
+        let encoded: Vec<u8> =
+            String::from_utf8_lossy(&self.unfinished[..whole]).encode_utf16().flat_map(u16::to_le_bytes).collect();
+        self.unfinished.drain(..whole);
+        self.file.write_all(&encoded).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn not_written(target: &Path, error: &dyn std::fmt::Display) -> Error {
@@ -82,7 +124,11 @@ fn not_written(target: &Path, error: &dyn std::fmt::Display) -> Error {
 }
 
 fn write_rows(store: &Store, job: &Definition, file: &File, target: &Path) -> Result<()> {
-    let mut writer = csv::WriterBuilder::new().delimiter(job.separator as u8).from_writer(file);
+    let mut encoder = Encoder { file, encoding: job.export_encoding, unfinished: Vec::new() };
+    if job.export_encoding != ExportEncoding::Utf8 {
+        encoder.write_all("\u{feff}".as_bytes()).map_err(|error| not_written(target, &error))?;
+    }
+    let mut writer = csv::WriterBuilder::new().delimiter(job.separator as u8).from_writer(encoder);
     let mut write_row = |cells: &mut dyn Iterator<Item = &str>| {
         writer
             .write_record(cells.map(as_text).map(|cell| cell.into_owned()))

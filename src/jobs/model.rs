@@ -18,6 +18,8 @@ pub struct JobRequest {
     pub csv_path: PathBuf,
     pub output_csv_path: Option<PathBuf>,
     pub instruction: String,
+    /// The input's, as a label such as `windows-1252`.
+    pub encoding: Option<String>,
     pub id_column: Option<String>,
     pub output_schema: Option<Value>,
     pub max_concurrency: Option<u64>,
@@ -34,11 +36,38 @@ pub fn default_output(csv_path: &Path, id: &str) -> PathBuf {
     csv_path.with_file_name(format!("{stem}.agent-job-{}.csv", &id[..8]))
 }
 
-/// A file that is reached in some other way than by its path. Calls block.
+/// A job's input or export, wherever it is. Calls block.
 pub trait JobFile: Send + Sync {
     fn open(&self) -> io::Result<Box<dyn Read + '_>>;
-    /// Atomically.
     fn replace(&self, content: &mut dyn Read) -> io::Result<()>;
+}
+
+/// A path on this machine.
+pub struct LocalFile(pub PathBuf);
+
+impl JobFile for LocalFile {
+    fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        if !self.0.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a file"));
+        }
+        Ok(Box::new(std::fs::File::open(&self.0)?))
+    }
+
+    fn replace(&self, content: &mut dyn Read) -> io::Result<()> {
+        crate::workspace::write_local_file(&self.0, content)
+    }
+}
+
+/// Excel reads a file that has no byte-order mark in the system's own encoding, so an input that may be Excel's gets an
+/// export with one.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExportEncoding {
+    #[default]
+    Utf8,
+    MarkedUtf8,
+    /// Only in this encoding does Excel split a `.csv` file at tabs.
+    Utf16,
 }
 
 /// Where a model started a job.
@@ -58,6 +87,8 @@ pub struct Definition {
     pub output_csv_path: PathBuf,
     pub headers: Vec<String>,
     pub separator: char,
+    #[serde(default)]
+    pub export_encoding: ExportEncoding,
     pub instruction: String,
     pub output_schema: Option<Value>,
     pub max_concurrency: u64,
@@ -113,6 +144,7 @@ pub struct Item {
 pub struct Claim {
     pub row_index: u64,
     pub item_id: String,
+    /// Empty ones at the end are left out.
     pub values: Vec<String>,
 }
 

@@ -4,7 +4,9 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
-const MAX_ROW_BYTES: usize = 16 << 20;
+pub const MAX_ROW_BYTES: usize = 16 << 20;
+/// Far above the limit on columns, because empty ones do not count there. Each takes memory even so.
+const MAX_ROW_FIELDS: usize = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -21,6 +23,7 @@ pub struct Checked<R> {
     line: u64,
     /// Where the current row started, and how long it is so far.
     row: (u64, usize),
+    row_fields: usize,
     after_return: bool,
     /// The line of each row that has gone by and has not been asked for.
     row_lines: VecDeque<u64>,
@@ -34,6 +37,7 @@ impl<R> Checked<R> {
             place: Place::FieldStart,
             line: first_line,
             row: (first_line, 0),
+            row_fields: 0,
             after_return: false,
             row_lines: VecDeque::new(),
         }
@@ -63,7 +67,10 @@ impl<R: Read> Read for Checked<R> {
             self.line += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_return));
             (self.after_return, self.row.1) = (byte == b'\r', self.row.1 + 1);
             self.place = match (self.place, byte) {
-                (_, 0) => return self.refuse("is not text. Save the file as CSV, in UTF-8"),
+                (_, 0) => {
+                    return self
+                        .refuse("is not text. Save the file as CSV, or name its encoding in the option encoding");
+                }
                 _ if self.row.1 > MAX_ROW_BYTES => return self.refuse("is over 16 MiB"),
                 (Place::Quoted, b'"') => Place::AfterQuote,
                 (Place::Quoted, _) | (Place::FieldStart | Place::AfterQuote, b'"') => Place::Quoted,
@@ -73,7 +80,12 @@ impl<R: Read> Read for Checked<R> {
                 }
                 _ => Place::Bare,
             };
+            self.row_fields += usize::from(self.place == Place::FieldStart);
+            if self.row_fields > MAX_ROW_FIELDS {
+                return self.refuse("has over 16,384 columns");
+            }
             if ends_line && self.place == Place::FieldStart {
+                self.row_fields = 0;
                 self.row = (self.line, 0);
             }
         }

@@ -51,8 +51,8 @@ impl Jobs {
             let (context, _, outcomes) = found
                 .filter(|(context, item, _)| context.definition.id == job_id && *item == item_id)
                 .ok_or_else(closed)?;
-            context.check(&result).map_err(|problem| problem + " Correct it and report again.")?;
-            let stored = outcomes.end(Attempt::Completed { result: result.to_string(), stop }).ok_or_else(closed)?;
+            let result = context.check(&result).await.map_err(|problem| problem + " Correct it and report again.")?;
+            let stored = outcomes.end(Attempt::Completed { result, stop }).ok_or_else(closed)?;
             stored.await.map_err(|_| "The result could not be stored.".to_owned())
         };
         let reason = accept.await.err();

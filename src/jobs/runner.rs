@@ -8,11 +8,13 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use super::columns::Columns;
 use super::lease::Lease;
 use super::model::{Definition, Job};
+use super::output_schema::OutputSchema;
 use super::store::{Course, Round};
 use super::template::Template;
-use super::worker::{self, Context, Ended, Outcomes, Worker};
+use super::worker::{Context, Ended, Outcomes, Worker};
 use super::{Crew, Jobs};
 use crate::error::{Code, Result};
 
@@ -33,9 +35,13 @@ impl<'a> Runner<'a> {
     pub async fn run(jobs: &'a Jobs, definition: Definition, lease: Lease, crew: Crew) -> Result<Job> {
         let (id, key) = (definition.id.clone(), definition.key);
         let context = Arc::new(Context {
-            template: Template::new(&definition.instruction, &definition.headers)
+            template: Template::new(&definition.instruction, &Columns::new(&definition.headers))
                 .map_err(|error| Code::InvalidCsv.error(error))?,
-            validator: definition.output_schema.as_ref().map(worker::validator).transpose()?,
+            schema: match &definition.output_schema {
+                Some(schema) => Some(OutputSchema::new(schema, &crew.budget).await?),
+                None => None,
+            },
+            closing: jobs.closing.clone(),
             definition,
             worker: crew.worker.clone(),
             reports: jobs.reports.clone(),
@@ -61,9 +67,10 @@ impl<'a> Runner<'a> {
             jobs.with_store(move |store| store.fail(key, &message)).await.map_err(|_| error)?;
         }
         if !jobs.closing.is_cancelled()
-            && let Err(error) = jobs.deliver(&id, output).await
+            && let Err(error) = jobs.deliver(&id, None, output).await
         {
-            jobs.with_store(move |store| store.note_export_error(key, &error.message)).await?;
+            let id = id.clone();
+            jobs.with_store(move |store| store.set_export_error(&id, Some(&error.message))).await?;
         }
         jobs.get(&id).await.inspect(|job| on_progress.iter().for_each(|report| report(job)))
     }

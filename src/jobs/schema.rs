@@ -13,7 +13,8 @@ const APPLICATION_ID: i32 = 0x7461_636b;
 const BUSY_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Entry `n` takes format `n` to format `n + 1`. A released entry never changes.
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE jobs (
         key INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -46,7 +47,17 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX pending_items ON items (job, not_before_ms, row) WHERE status = 'pending';
     CREATE INDEX running_items ON items (job, lease) WHERE status = 'running';
     CREATE INDEX failed_items ON items (job, row) WHERE status = 'failed';
-"];
+",
+    "
+    ALTER TABLE jobs ADD export_error TEXT;
+    ALTER TABLE jobs ADD stopped_by_worker INTEGER NOT NULL DEFAULT 0;
+    UPDATE jobs SET stopped_by_worker = 1 WHERE status = 'cancelled' AND error LIKE 'The worker of item %';
+    UPDATE jobs SET
+        export_error = substr(error, instr(error, 'The export failed.')),
+        error = nullif(rtrim(substr(error, 1, instr(error, 'The export failed.') - 1)), '')
+    WHERE instr(error, 'The export failed.') > 0;
+",
+];
 
 pub fn open(path: &Path) -> Result<Connection> {
     open_with(path, MIGRATIONS).map_err(|error| Error {
@@ -66,6 +77,11 @@ fn open_with(path: &Path, migrations: &[&str]) -> Result<Connection> {
     // Never for a file that exists: closing any descriptor of a database drops the locks that SQLite holds on it.
     if std::fs::File::options().write(true).create_new(true).mode(0o600).open(path).is_err() {
         inspect(&open_to_read(path)?, migrations.len())?;
+    } else {
+        // SQLite syncs the database's own folder, but those above it may be new too.
+        for folder in path.ancestors().skip(1) {
+            let _ = std::fs::File::open(folder).and_then(|folder| folder.sync_all());
+        }
     }
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_PATIENCE)?;
@@ -81,10 +97,10 @@ fn open_with(path: &Path, migrations: &[&str]) -> Result<Connection> {
             }
         }
     }
-    // A commit survives the death of the process at once, and a power cut from the next checkpoint on.
+    // Each commit is on the disk before it returns. On macOS only a full sync gets it past the drive's cache.
     connection.execute_batch(
-        "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 16000000;",
-    )?;
+"PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 16000000;",
+)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let format = format_of(&transaction)?;
     if format < migrations.len() {
@@ -143,7 +159,7 @@ mod tests {
         );
 
         let exported =
-            super::super::export::write(&store, "job-1", Some(folder.path().join("out.csv")), &path).unwrap();
+            super::super::export::write(&store, "job-1", Some(folder.path().join("out.csv")), None, &path).unwrap();
         let expected = "\
 name;job_id;item_id;row_index;source_id;status;attempt_count;last_error;result_json;reported_at;completed_at
 a;job-1;a;0;a;completed;1;;\"{\"\"n\"\":1}\";2027-01-01T00:00:01Z;2027-01-01T00:00:01Z
@@ -151,6 +167,45 @@ b;job-1;b;1;b;failed;2;no luck;;;2027-01-01T00:00:02Z
 c;job-1;c;2;c;running;1;;;;
 ";
         assert_eq!(std::fs::read_to_string(exported).unwrap(), expected);
+    }
+
+    #[test]
+    fn format_1_kept_an_export_error_in_the_text_of_the_jobs_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("jobs.db");
+        let error = "The job was cancelled. The export failed. No space.";
+        let set_error = format!("UPDATE jobs SET status = 'cancelled', error = '{error}';");
+        Connection::open(&path).unwrap().execute_batch(&[include_str!("format-1.sql"), &set_error].concat()).unwrap();
+        let mut store = Store::open(&path).unwrap();
+        let job_error = |store: &Store| store.job("job-1", &Leases::beside(&path)).unwrap().job_error.unwrap();
+        assert_eq!(job_error(&store), error);
+        store.set_export_error("job-1", None).unwrap();
+        assert_eq!(job_error(&store), "The job was cancelled.");
+    }
+
+    #[test]
+    fn a_database_of_format_2_opens_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("jobs.db");
+        Connection::open(&path).unwrap().execute_batch(include_str!("format-2.sql")).unwrap();
+        let store = Store::open(&path).unwrap();
+        let job = store.job("job-1", &Leases::beside(&path)).unwrap();
+        assert_eq!(job.job_error.unwrap(), "The worker of item a stopped the job. The export failed. No space.");
+        let exported = super::super::export::write(&store, "job-1", Some(folder.path().join("out.csv")), None, &path);
+        let expected = "\u{feff}\
+name|city|job_id|item_id|row_index|source_id|status|attempt_count|last_error|result_json|reported_at|completed_at
+a|Köln|job-1|a|0|a|completed|1||{}|2027-01-01T00:00:01Z|2027-01-01T00:00:01Z
+b||job-1|b|1|b|pending|0||||
+";
+        assert_eq!(std::fs::read_to_string(exported.unwrap()).unwrap(), expected);
+    }
+
+    #[test]
+    fn every_commit_is_synced_in_full() {
+        let folder = tempfile::tempdir().unwrap();
+        let connection = open(&folder.path().join("jobs.db")).unwrap();
+        let setting = |name| connection.pragma_query_value(None, name, |row| row.get::<_, u8>(0)).unwrap();
+        assert_eq!((setting("synchronous"), setting("fullfsync")), (2, 1));
     }
 
     #[test]

@@ -12,8 +12,6 @@ use super::schema;
 use crate::error::{Code, Result};
 
 const FIRST_BACKOFF_MS: i64 = 250;
-const CANCELLED: &str = "The job was cancelled.";
-const NOT_EXPORTED: &str = "The export failed.";
 
 pub struct Store(Connection);
 
@@ -57,7 +55,7 @@ impl Store {
     // Importing. A job is hidden until all its rows are in.
 
     pub fn begin_import(&mut self, job: &Definition, lease: &str) -> Result<i64> {
-        let definition = serde_json::to_string(job).map_err(|error| Code::InvalidArguments.error(error.to_string()))?;
+        let definition = to_json(job)?;
         self.write(|db| {
             db.execute(
                 "CREATE TEMP TABLE IF NOT EXISTS suffixes (job, base, last, PRIMARY KEY (job, base)) WITHOUT ROWID",
@@ -95,15 +93,17 @@ impl Store {
         })
     }
 
-    pub fn end_import(&mut self, job: i64, succeeded: bool) -> Result<()> {
+    pub fn end_import(&mut self, job: &Definition, succeeded: bool) -> Result<()> {
         self.write(|db| {
-            db.execute("DELETE FROM suffixes WHERE job = ?", [job])?;
-            if succeeded {
-                db.execute("UPDATE jobs SET importer = NULL WHERE key = ?", [job])?;
-                Ok(())
-            } else {
-                delete(db, job)
+            db.execute("DELETE FROM suffixes WHERE job = ?", [job.key])?;
+            if !succeeded {
+                return delete(db, job.key);
             }
+            db.execute(
+                "UPDATE jobs SET importer = NULL, definition = ? WHERE key = ?",
+                params![to_json(job)?, job.key],
+            )?;
+            Ok(())
         })
     }
 
@@ -120,16 +120,16 @@ impl Store {
 
     pub fn reopen(&mut self, id: &str) -> Result<Definition> {
         let definition = self.definition(id)?;
-        self.0.execute("UPDATE jobs SET status = 'running', error = NULL WHERE key = ?", [definition.key])?;
+        let update = "UPDATE jobs SET status = 'running', error = NULL, export_error = NULL, stopped_by_worker = 0 WHERE key = ?";
+        self.0.execute(update, [definition.key])?;
         Ok(definition)
     }
 
     pub fn cancel(&mut self, id: &str) -> Result<()> {
         let key = self.definition(id)?.key;
-        self.0.execute(
-            "UPDATE jobs SET status = 'cancelled', error = ? WHERE key = ? AND status != 'completed'",
-            params![CANCELLED, key],
-        )?;
+        let update = "UPDATE jobs SET status = 'cancelled', error = 'The job was cancelled.', stopped_by_worker = 0
+            WHERE key = ? AND status != 'completed'";
+        self.0.execute(update, [key])?;
         Ok(())
     }
 
@@ -140,17 +140,13 @@ impl Store {
         Ok(())
     }
 
-    /// The job keeps its status. This ends its error, after why it stopped.
-    pub fn note_export_error(&mut self, job: i64, error: &str) -> Result<()> {
-        let update = "UPDATE jobs SET error = concat_ws(' ', error, ?, ?) WHERE key = ?";
-        self.0.execute(update, params![NOT_EXPORTED, error, job])?;
-        Ok(())
-    }
-
-    pub fn forget_export_error(&mut self, id: &str) -> Result<()> {
-        let update = "UPDATE jobs SET error = nullif(rtrim(substr(error, 1, instr(error, ?1) - 1)), '')
-            WHERE id = ?2 AND instr(error, ?1) > 0";
-        self.0.execute(update, params![NOT_EXPORTED, id])?;
+    /// The job keeps its status.
+    pub fn set_export_error(&mut self, id: &str, error: Option<&str>) -> Result<()> {
+        let error = error.map(|error| format!("The export failed. {error}"));
+        self.0.execute(
+            "UPDATE jobs SET export_error = ?1 WHERE id = ?2 AND export_error IS NOT ?1",
+            params![error, id],
+        )?;
         Ok(())
     }
 
@@ -169,13 +165,14 @@ impl Store {
             round.ended.iter().try_for_each(|(row, attempt)| record(db, job, round.lease, *row as i64, attempt, now))?;
             let finish = "UPDATE jobs SET status = 'completed' WHERE key = ? AND status = 'running' AND completed + failed = total";
             db.prepare_cached(finish)?.execute([key])?;
-            let status = db.prepare_cached("SELECT status, error FROM jobs WHERE key = ?")?.query_row([key], |row| Ok((row.get::<_, String>(0)?, row.get::<_, Option<String>>(1)?)))?;
-            match (&*status.0, status.1.as_deref()) {
-                ("running", _) => Ok((Course::Running, claim(db, key, &round, now)?)),
-                (_, Some(CANCELLED)) => Ok((Course::Cancelled, Vec::new())),
-                _ => Ok((Course::Ending, Vec::new())),
-            }
-        })
+            let mut select = db.prepare_cached("SELECT status, stopped_by_worker FROM jobs WHERE key = ?")?;
+let (status, stopped_by_worker): (String, bool) = select.query_row([key], |row| row.try_into())?;
+match status.as_str() {
+"running" => Ok((Course::Running, claim(db, key, &round, now)?)),
+"cancelled" if !stopped_by_worker => Ok((Course::Cancelled, Vec::new())),
+_ => Ok((Course::Ending, Vec::new())),
+}
+})
     }
 
     /// Leaves those that someone has resumed, and is running.
@@ -215,7 +212,8 @@ impl Store {
             Ok(FailedItem { item_id: row.get(0)?, source_id: row.get(1)?, last_error: row.get(2)? })
         })?;
         Ok(self.0.query_row(
-            "SELECT status, error, total, completed, failed, created_ms FROM jobs WHERE key = ?",
+            "SELECT status, nullif(concat_ws(' ', error, export_error), ''), total, completed, failed, created_ms
+                FROM jobs WHERE key = ?",
             [key],
             |row| {
                 let (total_items, completed_items, failed_items) = (count(row, 2)?, count(row, 3)?, count(row, 4)?);
@@ -252,12 +250,18 @@ impl Store {
             select.query([job.key, offset.min(i64::MAX as u64) as i64, limit.min(i64::MAX as u64) as i64])?;
         while let Some(row) = rows.next()? {
             let result = row.get::<_, Option<String>>(7)?.map(|json| parse(&json)).transpose()?;
+            let values: Vec<String> = parse(&row.get::<_, String>(3)?)?;
             let completed_at = row.get::<_, Option<i64>>(8)?.map(rfc3339);
             visit(Item {
                 item_id: row.get(0)?,
                 row_index: count(row, 1)?,
                 source_id: row.get(2)?,
-                row: job.headers.iter().cloned().zip(parse::<Vec<String>>(&row.get::<_, String>(3)?)?).collect(),
+                row: job
+                    .headers
+                    .iter()
+                    .cloned()
+                    .zip(values.into_iter().chain(std::iter::repeat(String::new())))
+                    .collect(),
                 status: row.get(4)?,
                 attempt_count: count(row, 5)?,
                 last_error: row.get(6)?,
@@ -303,7 +307,8 @@ fn record(db: &Transaction, job: &Definition, lease: &str, row: i64, attempt: &A
     db.prepare_cached(count)?.execute(params![job.key, status])?;
     if matches!(attempt, Attempt::Completed { stop: true, .. } | Attempt::Failed { stop: true, .. }) && status.is_some()
     {
-        let stop = "UPDATE jobs SET status = 'cancelled', error = 'The worker of item ' || (SELECT id FROM items WHERE job = ?1 AND row = ?2) || ' stopped the job.'
+        let stop = "UPDATE jobs SET status = 'cancelled', stopped_by_worker = 1,
+            error = 'The worker of item ' || (SELECT id FROM items WHERE job = ?1 AND row = ?2) || ' stopped the job.'
                     WHERE key = ?1 AND status = 'running'";
         db.execute(stop, [job.key, row])?;
     }
@@ -342,6 +347,10 @@ fn all<T>(
 
 fn count(row: &Row, column: usize) -> rusqlite::Result<u64> {
     row.get::<_, i64>(column).map(i64::unsigned_abs)
+}
+
+fn to_json(job: &Definition) -> Result<String> {
+    serde_json::to_string(job).map_err(|error| Code::InvalidArguments.error(error.to_string()))
 }
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {

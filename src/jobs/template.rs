@@ -1,4 +1,6 @@
-//! An instruction with `{column}` placeholders, and finding the column that a person means.
+//! An instruction with `{column}` placeholders.
+
+use super::columns::Columns;
 
 #[derive(Debug, PartialEq)]
 enum Part {
@@ -8,34 +10,12 @@ enum Part {
 
 pub struct Template(Vec<Part>);
 
-/// The column of this name, or else the only one that differs just in letter case or spaces.
-pub fn find_column(headers: &[String], name: &str) -> Result<Option<usize>, String> {
-    if let Some(exact) = headers.iter().position(|header| header == name.trim()) {
-        return Ok(Some(exact));
-    }
-    let loose = |text: &str| text.to_lowercase().replace(char::is_whitespace, "");
-    match (0..headers.len()).filter(|at| loose(&headers[*at]) == loose(name)).collect::<Vec<_>>()[..] {
-        [] => Ok(None),
-        [only] => Ok(Some(only)),
-        [first, second, ..] => Err(format!(
-            "{name:?} could be the column {:?} or {:?}. Spell it exactly.",
-            headers[first], headers[second]
-        )),
-    }
-}
-
-pub fn unknown_column(what: &str, headers: &[String]) -> String {
-    format!(
-        "{what} matches no column. The columns are: {}.",
-        headers.iter().take(100).cloned().collect::<Vec<_>>().join(", ")
-    )
-}
-
 impl Template {
-    pub fn new(instruction: &str, headers: &[String]) -> Result<Self, String> {
-        let column = |name: &str| match find_column(headers, name)? {
-            None if looks_like_a_name(name) => Err(unknown_column(&format!("The placeholder {{{name}}}"), headers)
-                + " For literal braces, write {{ and }}."),
+    pub fn new(instruction: &str, columns: &Columns) -> Result<Self, String> {
+        let column = |name: &str| match columns.find(name)? {
+            None if looks_like_a_name(name) => {
+                Err(columns.unknown(&format!("The placeholder {{{name}}}")) + " For literal braces, write {{ and }}.")
+            }
             found => Ok(found),
         };
         split(instruction, column).map(Self)
@@ -45,16 +25,22 @@ impl Template {
     pub fn names(instruction: &str) -> Vec<String> {
         let mut names = Vec::new();
         let _ = split(instruction, |name| Ok(looks_like_a_name(name).then(|| names.push(name.to_owned())).map(|()| 0)));
+        names.sort_unstable();
+        names.dedup();
         names
     }
 
-    /// A value is put in once, and never looked at again.
-    pub fn fill(&self, values: &[String]) -> String {
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().filter_map(|part| if let Part::Column(at) = part { Some(*at) } else { None })
+    }
+
+    /// A value is put in once, and never looked at again. `None` if the text would be longer than `max_bytes`.
+    pub fn fill(&self, values: &[String], max_bytes: usize) -> Option<String> {
         let texts = self.0.iter().map(|part| match part {
             Part::Text(text) => text.as_str(),
             Part::Column(at) => values.get(*at).map_or("", String::as_str),
         });
-        texts.collect()
+        (texts.clone().map(str::len).sum::<usize>() <= max_bytes).then(|| texts.collect())
     }
 }
 
@@ -101,8 +87,8 @@ mod tests {
         #[test]
         fn escaped_text_and_values_come_out_as_they_went_in(texts in prop::collection::vec("[a{}\" é]{0,6}", 1..4), value in "[a{}]{0,6}") {
             let escaped: Vec<_> = texts.iter().map(|text| text.replace('{', "{{").replace('}', "}}")).collect();
-            let template = Template::new(&escaped.join("{ A }"), &["a".into()]).unwrap();
-            prop_assert_eq!(template.fill(std::slice::from_ref(&value)), texts.join(&value));
+            let template = Template::new(&escaped.join("{ A }"), &Columns::new(&["a".into()])).unwrap();
+            prop_assert_eq!(template.fill(std::slice::from_ref(&value), 100), Some(texts.join(&value)));
         }
     }
 }

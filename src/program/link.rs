@@ -14,6 +14,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::Handle;
 
+use crate::budget::{Budget, Charge, InFlight};
 use crate::frame::{self, HEADER_BYTES};
 
 /// Messages smaller than this share a buffer; larger bodies are not copied.
@@ -42,6 +43,9 @@ struct Outbox {
     written: usize,
     /// What is left to write. While it is not 0, a batch or a task has undertaken to write it.
     backlog: usize,
+    /// The conversation that pays for a backlog, if there is one.
+    charge: Option<Charge>,
+    in_flight: Option<InFlight>,
 }
 
 impl Outbox {
@@ -56,9 +60,26 @@ impl Outbox {
         } else {
             self.chunks.extend([chunk, body]);
         }
+        self.charge_backlog();
     }
 
-    fn write_to(&mut self, mut socket: &UnixStream) -> io::Result<()> {
+    /// A small backlog is free, which spares the usual message the bookkeeping.
+    fn charge_backlog(&mut self) {
+        if let Some(charge) =
+            self.charge.as_mut().filter(|_| self.backlog >= SMALL_CHUNK_BYTES || self.in_flight.is_some())
+        {
+            charge.overdraw(self.backlog);
+            self.in_flight = (self.backlog > 0).then(|| charge.budget().in_flight(self.backlog));
+        }
+    }
+
+    fn write_to(&mut self, socket: &UnixStream) -> io::Result<()> {
+        let written = self.write_chunks(socket);
+        self.charge_backlog();
+        written
+    }
+
+    fn write_chunks(&mut self, mut socket: &UnixStream) -> io::Result<()> {
         while let Some(chunk) = self.chunks.front() {
             let count = socket.write(&chunk[self.written..])?;
             self.written += count;
@@ -96,6 +117,11 @@ pub struct Sender(Arc<Link>);
 impl Sender {
     pub fn runtime(&self) -> Handle {
         self.0.runtime.clone()
+    }
+
+    /// What the peer has not read yet counts against `budget` from now on.
+    pub fn charge_to(&self, budget: &Arc<Budget>) {
+        self.0.outbox.lock().charge = Some(budget.empty_charge());
     }
 
     /// Returns how many earlier bytes are still waiting.

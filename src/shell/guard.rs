@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::SimpleCommand;
 use super::wrappers::{Inner, unwrap};
+use crate::folding::fold;
 
 const POWER: [&str; 4] = ["shutdown", "reboot", "halt", "poweroff"];
 const HARMLESS_DEVICES: [&str; 7] = ["null", "zero", "stdout", "stderr", "tty", "fd/", "shm/"];
@@ -11,7 +12,7 @@ const HARMLESS_DEVICES: [&str; 7] = ["null", "zero", "stdout", "stderr", "tty", 
 /// Why the line must not run, if it must not.
 pub fn danger(line: &str, home: Option<&str>) -> Option<String> {
     // Most lines name none of these programs, and need no parsing.
-    let letters = line.to_lowercase().replace(['\'', '"', '\\', '\n'], "");
+    let letters = fold(line).replace(['\'', '"', '\\', '\n'], "");
     ["rm", "dd", "mkfs"].iter().chain(&POWER).find(|name| letters.contains(*name))?;
     let (line, mut suspects) = (super::parse(line), Vec::new());
     // Where a wrapper hides its command, any of its arguments may start it, or be it.
@@ -41,12 +42,12 @@ fn hides_its_command(command: &SimpleCommand) -> bool {
 }
 
 fn harm(command: &SimpleCommand, home: Option<&str>) -> Option<&'static str> {
-    // macOS finds programs in any letter case.
-    let name = command.name().to_lowercase();
-    let arguments: Vec<_> = command.words[1..].iter().map(|word| word.text.to_lowercase()).collect();
+    let name = command.name();
+    let arguments: Vec<_> = command.words[1..].iter().map(|word| fold(&word.text)).collect();
     let any = |test: fn(&str) -> bool| arguments.iter().any(|argument| test(argument));
+    let home = home.map(fold);
     let names_home =
-        command.words[1..].iter().any(|word| home.map(Path::new) == Some(Path::new(word.text.trim_end_matches('*'))));
+        arguments.iter().any(|path| home.as_deref().map(Path::new) == Some(Path::new(path.trim_end_matches('*'))));
     let verb = arguments.iter().find(|argument| !argument.starts_with('-'));
     match name.as_str() {
         "rm" if any(is_recursive_flag) && (any(is_root_or_home) || names_home) => {

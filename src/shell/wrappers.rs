@@ -52,14 +52,15 @@ const WRAPPERS: &[Wrapper] = &[
 pub fn unwrap(command: &SimpleCommand) -> Vec<Inner> {
     let arguments = &command.words[1..];
     let first = arguments.first().map(|word| word.text.as_str());
-    let inner = match command.name() {
+    let name = command.name();
+    let inner = match name.as_str() {
         "find" => return find_actions(arguments),
         "eval" => Some(joined(arguments.strip_prefix(&[literal("--")]).unwrap_or(arguments))),
         "trap" => arguments.iter().find(|word| !word.text.starts_with('-')).filter(|_| arguments.len() > 1).map(script),
         "source" | "." => arguments.first().is_none_or(is_generated).then_some(Inner::Unknown),
         // These change what a later name means, or run a shell of their own.
         "alias" | "hash" | "enable" | "su" | "script" | "parallel" => {
-            (first.is_some() || command.name() == "su").then_some(Inner::Unknown)
+            (first.is_some() || name == "su").then_some(Inner::Unknown)
         }
         "command" if matches!(first, Some("-v" | "-V")) => None,
         name if SHELLS.contains(&name) => shell(arguments),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::call::Call;
 use super::conversation::Member;
-use super::native::Native;
+use super::native::{Answer, Native};
 use crate::agents::{Config, DEFAULT_ROLE, Info, Profile, ROOT, SpawnRequest, Status, Waited, is_below};
 use crate::error::{Code, Result};
 
@@ -128,7 +128,8 @@ async fn close_agent(call: Call, CloseAgent { target }: CloseAgent) -> Result<Va
 #[serde(deny_unknown_fields)]
 struct ListAgents {}
 
-async fn list_agents(call: Call, ListAgents {}: ListAgents) -> Result<Value> {
+async fn list_agents(call: Call, ListAgents {}: ListAgents) -> Result<Answer> {
     let agents = call.conversation.member.tree.list();
-    call.listing("agents", agents.iter().map(|info| describe(info, call.cell_id.is_some())).collect(), false).await
+    call.listing("agents", agents.iter().map(|info| describe(info, call.cell_id.is_some())).collect(), false, None)
+        .await
 }

@@ -3,18 +3,27 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::conversation::Conversation;
+use super::native::Answer;
+use super::permit::{self, ToolUse};
 use super::{ReplyLimit, Toolbox};
+use crate::budget::InFlight;
 use crate::callback;
 use crate::error::{Code, Error, Result};
+use crate::search::SearchLimit;
+use crate::size::MIB;
 use crate::workspace::Access;
 
 const MODEL_RESULTS: usize = 100;
 const MAX_RESULTS: usize = 1_000_000;
+const MAX_RESULT_BYTES: usize = 48 * MIB;
+/// What a search reserves. Under the default budget two then run at once, each on several threads.
+const SEARCH_BYTES: usize = 28 * MIB;
 
 pub struct Call {
     pub toolbox: Arc<Toolbox>,
@@ -24,6 +33,10 @@ pub struct Call {
     /// A cell gets whole values, and a model gets text within its budget.
     pub cell_id: Option<String>,
     pub cancel: CancellationToken,
+    /// Cancelled when the user aborts the conversation.
+    pub aborted: CancellationToken,
+    /// Its reply's place in the conversation's queue. The caller shares it, and holds it until it has passed the reply on.
+    pub in_flight: Arc<Mutex<Option<InFlight>>>,
     pub reply_limit: ReplyLimit,
 }
 
@@ -33,8 +46,26 @@ impl Call {
         Access { environment_id, call_id: self.id.clone(), sandbox: None, host_env }
     }
 
-    pub fn limit(&self, wanted: Option<usize>) -> usize {
-        wanted.unwrap_or(if self.cell_id.is_some() { MAX_RESULTS } else { MODEL_RESULTS }).min(MAX_RESULTS)
+    /// Waits until there is room for a reply of about this size, in place of any that it has waited for before.
+    pub async fn queue_for(&self, bytes: usize) {
+        self.in_flight.lock().take();
+        let in_flight = self.conversation.budget.queue_for(bytes).await;
+        *self.in_flight.lock() = Some(in_flight);
+    }
+
+    pub fn search_limit(&self, wanted: Option<usize>) -> SearchLimit {
+        let (results, bytes) =
+            if self.cell_id.is_some() { (MAX_RESULTS, MAX_RESULT_BYTES) } else { (MODEL_RESULTS, MIB) };
+        SearchLimit { results: wanted.unwrap_or(results).min(MAX_RESULTS), bytes }
+    }
+
+    /// Runs a search when it is its turn.
+    pub fn search<T>(&self, search: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+        let search = Box::pin(search);
+        self.file_work(async {
+            self.queue_for(SEARCH_BYTES).await;
+            search.await
+        })
     }
 
     /// A list of results, which for a model ends where its budget does.
@@ -43,7 +74,8 @@ impl Call {
         key: &'static str,
         mut items: Vec<T>,
         mut truncated: bool,
-    ) -> Result<Value> {
+        note: Option<String>,
+    ) -> Result<Answer> {
         if self.cell_id.is_none() {
             let mut bytes = 0;
             let is_over = |item: &T| {
@@ -55,26 +87,42 @@ impl Call {
                 items.truncate(count.max(1));
             }
         }
-        Ok(crate::blocking::spawn_blocking(move || json!({ key: items, "truncated": truncated })).await?)
+        let is_long = items.len() > MODEL_RESULTS;
+        let write = move || {
+            let mut json = format!("{{\"{key}\":").into_bytes();
+            serde_json::to_writer(&mut json, &items).expect("results are plain data");
+            let note = note.map(|note| format!(",\"note\":{}", json!(note))).unwrap_or_default();
+            json.extend(format!(",\"truncated\":{truncated}{note}}}").bytes());
+            Answer::Json(String::from_utf8(json).expect("JSON is UTF-8"))
+        };
+        Ok(self.conversation.budget.blocking_if(is_long, write).await?)
     }
 
-    /// Asks a host that has rules about whole tools. The user may take any time.
     pub async fn permit(&self, tool: &str, child: Option<Value>) -> Result<()> {
         let Some(permit) = &self.toolbox.setup.permit else { return Ok(()) };
-        let mut request = json!({ "tool": tool, "owner": *self.conversation.owner, "callId": self.id, "child": child });
-        request.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        let answer = async { Ok(callback::ask(&**permit, &request, Duration::MAX).await) };
-        let cause = match self.unless_stopped(answer).await? {
-            Ok(Value::Bool(true)) => return Ok(()),
-            Ok(_) => "the user did not approve it".into(),
-            Err(cause) => cause,
-        };
-        Err(Code::PermissionDenied.error(format!("{tool} was refused: {cause}")))
+        let question = ToolUse { tool, owner: &self.conversation.owner, call_id: self.id.as_deref(), child }.to_json();
+        let answer =
+            self.unless_stopped(async { Ok(callback::call(&**permit, question, Duration::MAX).await) }).await?;
+        permit::verdict(tool, answer).map_err(|refusal| Code::PermissionDenied.error(refusal))
+    }
+
+    /// For work on files, which an abort of the conversation stops too.
+    pub fn file_work<T>(&self, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+        let work = self.unless_stopped(work);
+        async { self.aborted.run_until_cancelled(work).await.ok_or_else(Error::aborted)? }
     }
 
     /// For work that can be dropped at any moment.
-    pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let work = self.conversation.closing.run_until_cancelled(work);
-        self.cancel.run_until_cancelled(work).await.flatten().ok_or_else(Error::aborted)?
+    pub fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+        // Each wrapper would double the size of an unboxed future, and 10,000 calls can be waiting.
+        let work = Box::pin(work);
+        async {
+            tokio::select! {
+            biased;
+            () = self.cancel.cancelled() => Err(Error::aborted()),
+            () = self.conversation.closing.cancelled() => Err(Error::aborted()),
+            outcome = work => outcome,
+            }
+        }
     }
 }

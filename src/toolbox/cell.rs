@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::native::schema_of;
 use super::{Definition, Reply, parse_input};
 use crate::callback::Callback;
-use crate::cell::{Catalog, CellRequest, Item, LooseEnds, Observation, Response, Session, Status, Until};
+use crate::cell::{Catalog, CellRequest, Item, LooseEnds, Observation, Reader, Response, Session, Status, Until};
 use crate::error::{Code, Result};
 
 /// A reply names this many of the calls that a script left open.
@@ -94,22 +94,15 @@ impl Caller {
 
     /// Runs a script to its end for a program, which has no budget and no use for yields.
     pub async fn run(self, source: String) -> Result<Response> {
-        let unlimited = || self.observation(Some(u64::MAX), Some(u32::MAX.into()));
-        let mut response =
-            self.session.execute(CellRequest { is_for_a_program: true, ..self.request(source) }, unlimited())?.await;
-        while matches!(response.status, Status::Yielded) {
-            let mut items = response.items;
-            response = self.session.wait(response.cell_id, unlimited())?.await;
-            items.append(&mut response.items);
-            response.items = items;
-        }
-        Ok(response)
+        let request = CellRequest { reader: Reader::Program, ..self.request(source) };
+        let observation = Observation { until: Until::End, ..self.observation(None, Some(u32::MAX.into())) };
+        Ok(self.session.execute(request, observation)?.await)
     }
 
     fn request(&self, source: String) -> CellRequest {
         let (tool_call_id, tools, env) = (self.call_id.clone(), self.tools.clone(), self.env.clone());
         let (owner, on_notify) = (self.owner.clone(), self.on_notify.clone());
-        CellRequest { source, is_for_a_program: false, owner, tool_call_id, tools, env, on_notify, on_closed: None }
+        CellRequest { source, reader: Reader::Model, owner, tool_call_id, tools, env, on_notify, on_closed: None }
     }
 
     async fn wait(self, mut input: Value) -> Result<Response> {

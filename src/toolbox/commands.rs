@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::call::Call;
-use super::native::Native;
+use super::native::{Answer, Native};
 use crate::error::{Code, Result};
-use crate::exec::{self, BashRequest, BashResult, ExecRequest, Invocation, Poll, Stdin, Streams, Typed};
+use crate::exec::{self, BashRequest, BashResult, ExecRequest, Invocation, Poll, Readout, Stdin, Streams, Typed};
 use crate::workspace::EnvironmentSpec;
 
 /// Each call costs a model a turn, so it may not ask for an answer before there can be one.
@@ -73,18 +73,12 @@ impl Call {
         }
     }
 
-    fn poll(
-        &self,
-        (yield_ms, longest): (Option<u64>, u64),
-        wait_for: Option<String>,
-        max_tokens: Option<u64>,
-    ) -> Result<Poll> {
+    fn poll(&self, (yield_ms, longest): (Option<u64>, u64), wait_for: Option<String>, max_tokens: Option<u64>) -> Poll {
         let unbudgeted = self.cell_id.is_some();
         let yield_ms = yield_ms.map(|ms| if unbudgeted { ms } else { ms.clamp(MIN_YIELD_MS, longest) });
-        let wait_for = wait_for.as_deref().map(exec::wait_pattern).transpose()?;
         let fitting = max_tokens.unwrap_or(exec::DEFAULT_TOKENS as u64).min(self.reply_limit.output_tokens());
         let max_tokens = if unbudgeted { max_tokens } else { Some(fitting) };
-        Ok(Poll { yield_time: yield_ms.map(Duration::from_millis), wait_for, max_tokens, unbudgeted, screen: false })
+        Poll { yield_time: yield_ms.map(Duration::from_millis), wait_for, max_tokens, unbudgeted, screen: false }
     }
 
     fn answer_about(&self, id: &str, result: BashResult) -> Result<Value> {
@@ -127,7 +121,7 @@ struct ExecCommand {
 }
 
 async fn exec_command(call: Call, input: ExecCommand) -> Result<Value> {
-    let poll = call.poll((input.yield_time_ms, MAX_YIELD_MS), input.wait_for, input.max_output_tokens)?;
+    let poll = call.poll((input.yield_time_ms, MAX_YIELD_MS), input.wait_for, input.max_output_tokens);
     let request = ExecRequest {
         cmd: input.cmd.clone(),
         streams: Streams::new(input.interactive == Some(true), input.tty == Some(true)),
@@ -138,7 +132,15 @@ async fn exec_command(call: Call, input: ExecCommand) -> Result<Value> {
     if let Some(id) = &readout.session_id {
         call.conversation.tell_of_polled(id, input.cmd);
     }
-    Ok(json!(readout))
+    Ok(readout_value(readout))
+}
+
+/// Moves the output instead of copying it, because it can be long.
+fn readout_value(mut readout: Readout) -> Value {
+    let output = std::mem::take(&mut readout.output);
+    let mut value = json!(readout);
+    value["output"] = output.into();
+    value
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -160,13 +162,13 @@ struct WriteStdin {
 async fn write_stdin(call: Call, input: WriteStdin) -> Result<Value> {
     let typed = Typed { chars: input.chars.unwrap_or_default(), eof: input.eof == Some(true) };
     let longest = if typed.chars.is_empty() && !typed.eof { MAX_POLL_MS } else { MAX_YIELD_MS };
-    let poll = call.poll((input.yield_time_ms, longest), input.wait_for, input.max_output_tokens)?;
+    let poll = call.poll((input.yield_time_ms, longest), input.wait_for, input.max_output_tokens);
     let poll = Poll { screen: input.screen == Some(true), ..poll };
     let readout = call.conversation.exec.write_stdin(&input.session_id, typed, poll, &call.cancel).await?;
     if readout.session_id.is_none() {
         call.conversation.has_heard(&input.session_id);
     }
-    Ok(json!(readout))
+    Ok(readout_value(readout))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -231,7 +233,12 @@ async fn read_artifact(call: Call, ReadArtifact { path, offset, length }: ReadAr
         (length.unwrap_or(u64::MAX).min(call.reply_limit.page_bytes() as u64), call.reply_limit.page_lines())
     };
     let page = call.conversation.exec.artifacts.read(&path, offset.unwrap_or(0), length, lines);
-    let page = call.unless_stopped(page).await?;
+    let page = call
+        .file_work(async {
+            call.queue_for(2 * length.min(exec::MAX_PAGE_BYTES) as usize).await;
+            page.await
+        })
+        .await?;
     Ok(match call.cell_id {
         Some(_) => json!(page),
         None => format!("{}\n[Bytes {} to {} of {}]", page.text, page.offset, page.next_offset, page.size_bytes).into(),
@@ -247,8 +254,7 @@ struct SearchArtifact {
     limit: Option<usize>,
 }
 
-async fn search_artifact(call: Call, SearchArtifact { path, pattern, limit }: SearchArtifact) -> Result<Value> {
-    let found = call.conversation.exec.artifacts.search(&path, &pattern, call.limit(limit));
-    let found = call.unless_stopped(found).await?;
-    call.listing("matches", found.matches, found.truncated).await
+async fn search_artifact(call: Call, SearchArtifact { path, pattern, limit }: SearchArtifact) -> Result<Answer> {
+    let found = call.search(call.conversation.exec.artifacts.search(&path, pattern, call.search_limit(limit))).await?;
+    call.listing("matches", found.matches, found.truncated, None).await
 }

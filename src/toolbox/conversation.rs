@@ -6,12 +6,14 @@ use std::sync::{Arc, OnceLock, Weak};
 use futures_util::FutureExt;
 use futures_util::future::{OptionFuture, join, join_all, join3};
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::cell::Caller;
 use super::progress::Progress;
 use super::{ReplyLimit, Toolbox};
 use crate::agents::{Agents, ROOT};
+use crate::budget::Budget;
 use crate::callback::Callback;
 use crate::cell::{Catalog, CellInfo, Item, Response, Session, SessionConfig, Status};
 use crate::error::Result;
@@ -19,9 +21,13 @@ use crate::exec::Sessions;
 use crate::jobs::Run;
 use crate::workspace::Workspace;
 
+pub const MAX_RUNNING_JOBS: usize = 16;
+
 pub struct Conversation {
     pub owner: Arc<str>,
     pub member: Member,
+    /// A child has its root's.
+    pub budget: Arc<Budget>,
     pub workspace: Arc<Workspace>,
     pub exec: Arc<Sessions>,
     /// As it was at the latest call, for the commands that cells start afterwards.
@@ -32,6 +38,9 @@ pub struct Conversation {
     pub progress: Mutex<HashMap<String, Weak<Progress>>>,
     /// Its latest run of each.
     pub jobs: Mutex<HashMap<String, Run>>,
+    pub job_places: Arc<Semaphore>,
+    /// Cancelled and replaced at each abort.
+    next_abort: Mutex<CancellationToken>,
     pub closing: CancellationToken,
     /// Made at the first script, because that starts a worker.
     cells: OnceLock<Arc<Session>>,
@@ -57,11 +66,15 @@ pub struct Origin {
 
 impl Conversation {
     pub fn new(toolbox: &Toolbox, owner: &str, member: Member, closing: CancellationToken) -> Arc<Self> {
-        let workspace = Arc::new(toolbox.setup.workspace.for_owner(owner, member.read_only));
+        let budget = member.tree.budget();
+        let workspace = Arc::new(toolbox.setup.workspace.for_owner(owner, member.read_only, budget.clone()));
         Arc::new(Self {
             owner: owner.into(),
             member,
-            exec: Sessions::new(toolbox.setup.exec.clone(), workspace.clone(), owner, &closing),
+            exec: Sessions::new(toolbox.setup.exec.clone(), workspace.clone(), owner, budget.clone(), &closing),
+            budget,
+            job_places: Arc::new(Semaphore::new(MAX_RUNNING_JOBS)),
+            next_abort: Mutex::default(),
             workspace,
             host_env: Mutex::default(),
             awaited: toolbox.callbacks.waker.is_some().then(Mutex::default),
@@ -71,6 +84,14 @@ impl Conversation {
             cells: OnceLock::new(),
             cell_config: toolbox.setup.cells.clone(),
         })
+    }
+
+    pub fn next_abort(&self) -> CancellationToken {
+        self.next_abort.lock().clone()
+    }
+
+    pub fn abort_file_calls(&self) {
+        std::mem::take(&mut *self.next_abort.lock()).cancel();
     }
 
     pub fn is_root(&self) -> bool {
@@ -90,8 +111,10 @@ impl Conversation {
         let on_notify = self.progress_of(origin.call_id.as_deref()).map(|progress| progress as _);
         let Origin { call_id, host_env, locale_env: env, abort, interrupt, .. } = origin;
         *self.host_env.lock() = host_env;
-        let session =
-            self.cells.get_or_init(|| Session::new(self.cell_config.clone(), env.clone(), &self.closing)).clone();
+        let session = self
+            .cells
+            .get_or_init(|| Session::new(self.cell_config.clone(), self.budget.clone(), env.clone(), &self.closing))
+            .clone();
         let owner = Some(self.owner.clone());
         let caller = Caller { session: session.clone(), tools, env, owner, call_id, on_notify, abort, interrupt };
         let mut response = observe(caller).await?;
@@ -122,7 +145,7 @@ impl Conversation {
             |cell: &CellInfo| !cell.finished && (call_id.is_none() || cell.tool_call_id.as_deref() == call_id);
         let terminate = |cell: CellInfo| {
             // The script first, or it could see its command fail, and go on.
-            let (scope, script) = (self.exec.scope(&cell.cell_id), self.cells.get()?.terminate(cell.cell_id, None));
+            let (scope, script) = (self.exec.scope(&cell.cell_id), self.cells.get()?.stop(&cell.cell_id));
             Some(join(script, self.exec.close_scope(scope)))
         };
         join_all(self.cells().into_iter().filter(is_chosen).filter_map(terminate).collect::<Vec<_>>()).map(drop)

@@ -1,6 +1,7 @@
 //! The tools that read, search and patch files, and ask for more rights. A field's comment is what the model is told.
 
 use std::io::{self, BufRead, Read};
+use std::string::FromUtf8Error;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,17 +9,19 @@ use serde_json::{Value, json};
 
 use super::ReplyLimit;
 use super::call::Call;
-use super::native::Native;
-use crate::blocking::spawn_blocking;
+use super::native::{Answer, Native};
 use crate::error::{Code, Result};
-use crate::workspace::{self, Permissions};
+use crate::workspace::{self, Approved, Permissions};
+
+/// A script's read is first tried within this size, which many can have at once.
+const SMALL_READ_BYTES: usize = 256 << 10;
 
 pub fn tools() -> Vec<Native> {
     vec![
         Native::new("read_file", "Returns a file's text.", read_file),
         Native::new(
             "glob",
-            "Finds files that git does not ignore: {paths, truncated}. \"*.rs\" matches at any depth.",
+            "Finds files that git does not ignore, or that are named exactly: {paths, truncated}. \"*.rs\" matches at any depth.",
             glob,
         ),
         Native::new("grep", "Searches files with a regex: {matches: [{path, line, text}], truncated}.", grep),
@@ -57,23 +60,79 @@ struct ReadFile {
 
 async fn read_file(call: Call, ReadFile { path, offset, limit, environment_id }: ReadFile) -> Result<Value> {
     call.check_is_no_artifact(&path, "read_artifact")?;
-    let (workspace, access) = (&call.conversation.workspace, call.access(environment_id));
-    let (first, count, reply_limit) = (offset.unwrap_or(1).max(1), limit.unwrap_or(usize::MAX), call.reply_limit);
-    let text = if call.cell_id.is_some() {
-        let bytes = call.unless_stopped(workspace.read_file(&path, &access)).await?;
-        let select = move |text: String| text.split_inclusive('\n').skip(first - 1).take(count).collect();
-        spawn_blocking(move || String::from_utf8(bytes).map(select)).await?
-    } else {
-        let read = workspace.scan_file(&path, &access, move |file| page(file, first, count, reply_limit));
-        String::from_utf8(call.unless_stopped(read).await?)
+    let lines = Lines { first: offset.unwrap_or(1).max(1), count: limit.unwrap_or(usize::MAX) };
+    let reply_limit = call.reply_limit;
+    let read = async {
+        let file = call.conversation.workspace.approve_file(&path, false, &call.access(environment_id)).await?;
+        match call.cell_id {
+            Some(_) => read_whole(&call, &file, lines).await,
+            None => file.scan(move |file, _| page(file, lines, reply_limit).map(String::from_utf8)).await,
+        }
     };
-    text.map(Value::from).map_err(|_| {
+    call.file_work(read).await?.map(Value::from).map_err(|_| {
         Code::InvalidArguments.error(format!("{path} is not UTF-8 text. Use a command such as iconv or base64."))
     })
 }
 
+#[derive(Clone, Copy)]
+struct Lines {
+    /// From 1.
+    first: usize,
+    count: usize,
+}
+
+enum Selection {
+    Text(Result<String, FromUtf8Error>),
+    TooLong { file_bytes: usize },
+}
+
+/// For a script, which gets all the lines that it asks for if its conversation can hold them.
+async fn read_whole(call: &Call, file: &Approved, lines: Lines) -> Result<Result<String, FromUtf8Error>> {
+    let budget = &call.conversation.budget;
+    let mut expected_bytes = SMALL_READ_BYTES;
+    for is_last_try in [false, true] {
+        call.queue_for(expected_bytes).await;
+        let max_bytes = if is_last_try { budget.free_bytes() } else { SMALL_READ_BYTES };
+        match file.scan(move |file, size| select(file, size as usize, lines, max_bytes)).await? {
+            Selection::Text(text) => return Ok(text),
+            Selection::TooLong { file_bytes } => expected_bytes = file_bytes,
+        }
+    }
+    let problem =
+        format!("Those lines are too long for one reply; read fewer with offset and limit. {}", budget.refusal());
+    Err(Code::OverBudget.error(problem))
+}
+
+fn select(file: &mut dyn BufRead, file_bytes: usize, lines: Lines, max_bytes: usize) -> io::Result<Selection> {
+    let is_all = lines.first == 1 && lines.count == usize::MAX;
+    if is_all && file_bytes > max_bytes {
+        return Ok(Selection::TooLong { file_bytes });
+    }
+    for _ in 1..lines.first {
+        if file.skip_until(b'\n')? == 0 {
+            break;
+        }
+    }
+    let mut bytes = Vec::with_capacity(if is_all { file_bytes + 1 } else { 0 });
+    let mut rest = file.take(max_bytes as u64 + 1);
+    if lines.count == usize::MAX {
+        rest.read_to_end(&mut bytes)?;
+    } else {
+        for _ in 0..lines.count {
+            if rest.read_until(b'\n', &mut bytes)? == 0 {
+                break;
+            }
+        }
+    }
+    Ok(if bytes.len() > max_bytes {
+        Selection::TooLong { file_bytes }
+    } else {
+        Selection::Text(String::from_utf8(bytes))
+    })
+}
+
 /// Reads no further than it has to, so the file may have any size.
-fn page(file: &mut dyn BufRead, first: usize, count: usize, limit: ReplyLimit) -> io::Result<Vec<u8>> {
+fn page(file: &mut dyn BufRead, Lines { first, count }: Lines, limit: ReplyLimit) -> io::Result<Vec<u8>> {
     for skipped in 1..first {
         let lines = skipped - usize::from(file.skip_until(b'\n')? == 0);
         if file.fill_buf()?.is_empty() {
@@ -110,11 +169,11 @@ struct Glob {
     environment_id: Option<String>,
 }
 
-async fn glob(call: Call, Glob { pattern, path, limit, environment_id }: Glob) -> Result<Value> {
+async fn glob(call: Call, Glob { pattern, path, limit, environment_id }: Glob) -> Result<Answer> {
     let access = call.access(environment_id);
-    let found = call.conversation.workspace.glob(&pattern, path.as_deref(), call.limit(limit), &access);
-    let found = call.unless_stopped(found).await?;
-    call.listing("paths", found.paths, found.truncated).await
+    let found = call.conversation.workspace.glob(&pattern, path.as_deref(), call.search_limit(limit), &access);
+    let found = call.search(found).await?;
+    call.listing("paths", found.paths, found.truncated, None).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -129,22 +188,19 @@ struct Grep {
     environment_id: Option<String>,
 }
 
-async fn grep(call: Call, Grep { pattern, path, include, ignore_case, limit, environment_id }: Grep) -> Result<Value> {
+async fn grep(call: Call, Grep { pattern, path, include, ignore_case, limit, environment_id }: Grep) -> Result<Answer> {
     call.check_is_no_artifact(path.as_deref().unwrap_or_default(), "search_artifact")?;
     let grep = workspace::Grep {
         pattern,
         path,
         include,
         ignore_case: ignore_case == Some(true),
-        max_matches: call.limit(limit),
+        limit: call.search_limit(limit),
     };
-    let found = call.unless_stopped(call.conversation.workspace.grep(grep, &call.access(environment_id))).await?;
-    let mut listing = call.listing("matches", found.matches, found.truncated).await?;
-    if found.hidden_files > 0 {
-        let count = found.hidden_files;
-        listing["note"] = json!(format!("The user's rules on reading kept {count} files out of the search."));
-    }
-    Ok(listing)
+    let found = call.search(call.conversation.workspace.grep(grep, &call.access(environment_id))).await?;
+    let count = found.hidden_files;
+    let note = (count > 0).then(|| format!("The user's rules on reading kept {count} files out of the search."));
+    call.listing("matches", found.matches, found.truncated, note).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -154,9 +210,7 @@ struct ApplyPatch {
 }
 
 async fn apply_patch(call: Call, ApplyPatch { patch }: ApplyPatch) -> Result<Value> {
-    call.unless_stopped(call.conversation.workspace.apply_patch(&patch, None, &call.access(None)))
-        .await
-        .map(Value::from)
+    call.file_work(call.conversation.workspace.apply_patch(patch, None, &call.access(None))).await.map(Value::from)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -3,21 +3,26 @@
 use std::sync::{Arc, Weak};
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::call::Call;
-use super::native::Native;
+use super::native::{Answer, Native};
 use super::{ReplyLimit, Toolbox};
-use crate::blocking::blocking_if;
+use crate::budget::INLINE_BYTES;
 use crate::callback::{self, Callback, Cancel, Done, Returned};
 use crate::cell::Tool;
 use crate::error::{Code, Error, Result};
+use crate::json;
 
-/// Converting more than this would hold up every other task for over a millisecond.
-const LONG_BYTES: usize = 256 << 10;
-const LONG_ITEMS: usize = 1000;
+/// Parsed, this many take about 25 MB.
+const MAX_INPUT_VALUES: usize = 250_000;
+
+/// About the size of the largest tool's future.
+const TASK_BYTES: usize = 10 << 10;
 
 pub fn for_cells(natives: &[Native], toolbox: &Weak<Toolbox>) -> impl Iterator<Item = Tool> {
     natives.iter().enumerate().map(|(index, Native { definition, .. })| Tool {
@@ -33,39 +38,72 @@ struct InCell {
     index: usize,
 }
 
-#[derive(Deserialize)]
+/// What a cell tells each tool about the call.
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Context {
-    owner: String,
-    cell_id: String,
-    tool_call_id: Option<String>,
+pub struct Context {
+    pub owner: String,
+    pub cell_id: String,
+    pub tool_call_id: Option<String>,
 }
 
 impl Callback for InCell {
     fn call(&self, input: String, context: String, done: Done) -> Cancel {
         let (index, toolbox, stop) = (self.index, self.toolbox.upgrade(), CancellationToken::new());
         let cancel = stop.clone();
+        let in_flight = Arc::new(Mutex::new(None));
+        let reply_place = in_flight.clone();
         let answer = async move {
-            let not_json =
-                |error: serde_json::Error| Code::InvalidArguments.error(format!("The input is not valid: {error}"));
             let Context { owner, cell_id, tool_call_id: id } = serde_json::from_str(&context).map_err(not_json)?;
             let toolbox = toolbox.ok_or_else(Error::aborted)?;
             let conversation = toolbox.owners.lock().get(&owner).ok_or_else(Error::aborted)?;
-            let input =
-                blocking_if(input.len() > LONG_BYTES, move || callback::parse(&input)).await?.map_err(not_json)?;
-            let reply_limit = ReplyLimit::new(None, None);
-            let call = Call { toolbox: toolbox.clone(), conversation, id, cell_id: Some(cell_id), cancel, reply_limit };
+            let budget = conversation.budget.clone();
+            // The call's own charge covers its text, and this covers what that is parsed into.
+            let is_long = input.len() > INLINE_BYTES;
+            let mut charge = budget.empty_charge();
+            let parse = move || {
+                let values = json::count_values(&input);
+                if values > MAX_INPUT_VALUES {
+                    return Err(Code::InvalidArguments.error("The input has over 250,000 values, which is the limit."));
+                }
+                charge.resize(TASK_BYTES + values * json::PARSED_VALUE_BYTES)?;
+                Ok((callback::parse(&input).map_err(not_json)?, charge))
+            };
+            let (input, _charge) = budget.blocking_if(is_long, parse).await??;
+            let call = Call {
+                toolbox: toolbox.clone(),
+
+                // An abort ends the script first, so that it cannot see its call fail and go on.
+                aborted: CancellationToken::new(),
+                conversation,
+                id,
+                cell_id: Some(cell_id),
+                cancel,
+                reply_limit: ReplyLimit::new(None, None),
+                in_flight,
+            };
             Ok(match toolbox.natives[index].run(call, input).await? {
-                Value::String(text) => Returned::Text(text),
-                value => Returned::Json(blocking_if(has_long_list(&value), move || value.to_string()).await?),
+                Answer::Value(Value::String(text)) => Returned::Text(text),
+                Answer::Json(json) => Returned::Json(json),
+                Answer::Value(value) => {
+                    let is_long = json::value_bytes(&value) > INLINE_BYTES;
+                    Returned::Json(budget.blocking_if(is_long, move || value.to_string()).await?)
+                }
             })
         };
-        tokio::spawn(answer.map(|outcome: Result<_>| done(outcome.map_err(|error| error.message))));
+        tokio::spawn(answer.map(|outcome: Result<_>| {
+            done(outcome.map_err(|error| error.message));
+            drop(reply_place);
+        }));
         Box::new(move || stop.cancel())
+    }
+
+    fn caught_up(&self) -> BoxFuture<'static, ()> {
+        let permit = self.toolbox.upgrade().and_then(|toolbox| toolbox.setup.permit.clone());
+        permit.map_or_else(|| async {}.boxed(), |permit| permit.caught_up())
     }
 }
 
-fn has_long_list(value: &Value) -> bool {
-    let mut fields = value.as_object().into_iter().flat_map(|fields| fields.values());
-    fields.any(|field| field.as_array().is_some_and(|list| list.len() > LONG_ITEMS))
+fn not_json(error: serde_json::Error) -> Error {
+    Code::InvalidArguments.error(format!("The input is not valid: {error}"))
 }

@@ -8,11 +8,12 @@ use futures_util::FutureExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
 use super::call::Call;
-use super::conversation::Conversation;
+use super::conversation::{Conversation, MAX_RUNNING_JOBS};
 use super::native::Native;
 use crate::agents::SpawnRequest;
 use crate::error::{Code, Result};
@@ -85,6 +86,14 @@ impl Call {
         if self.conversation.is_root() { Ok(()) } else { Err(Code::PermissionDenied.error(refusal)) }
     }
 
+    fn take_job_place(&self) -> Result<OwnedSemaphorePermit> {
+        self.conversation.job_places.clone().try_acquire_owned().map_err(|_| {
+            Code::AgentLimit.error(format!(
+                "The limit of {MAX_RUNNING_JOBS} running CSV jobs is reached. Wait for one, or cancel one."
+            ))
+        })
+    }
+
     async fn file(&self, path: &str, write: bool) -> Result<Arc<Approved>> {
         self.unless_stopped(self.conversation.workspace.approve_file(path, write, &self.access(None)))
             .await
@@ -105,11 +114,12 @@ impl Call {
             worker: Worker::Agents { root_stopped: tree.root_stopped(), tree, inherited: Some(inherited.into()) },
             on_progress: on_progress.filter(|_| !background),
             output: Some(output),
+            budget: self.conversation.budget.clone(),
             cancel: if background { CancellationToken::new() } else { self.cancel.clone() },
         })
     }
 
-    async fn follow(&self, (job, run): (Job, Run), background: bool) -> Result<Value> {
+    async fn follow(&self, (job, run): (Job, Run), place: OwnedSemaphorePermit, background: bool) -> Result<Value> {
         let conversation = &self.conversation;
         conversation.jobs.lock().insert(job.job_id.clone(), run.clone());
         conversation.has_heard(&job.job_id);
@@ -117,7 +127,7 @@ impl Call {
             return run.await.map(|job| describe(&job));
         }
         let alive = (self.toolbox.callbacks.keep_alive)();
-        tokio::spawn(run.clone().map(|_| drop(alive)));
+        tokio::spawn(run.clone().map(|_| drop((alive, place))));
         let (aborted, id) = (conversation.member.tree.root_stopped(), job.job_id.clone());
         conversation.tell_when_over(&job.job_id, async move {
             let outcome = run.await.map_or_else(|error| error.message, |job| describe(&job).to_string());
@@ -148,6 +158,8 @@ struct SpawnOnCsv {
     csv_path: String,
     /// The task for one row. {column} becomes its value.
     instruction: String,
+    /// If not UTF-8, such as windows-1252.
+    encoding: Option<String>,
     id_column: Option<String>,
     output_csv_path: Option<String>,
     /// A JSON Schema for each result.
@@ -162,6 +174,7 @@ struct SpawnOnCsv {
 
 async fn spawn_on_csv(call: Call, input: SpawnOnCsv) -> Result<Value> {
     call.check_is_root()?;
+    let place = call.take_job_place()?;
     let (id, background, csv) =
         (jobs::new_id(), input.background == Some(true), call.file(&input.csv_path, false).await?);
     let default_output = || jobs::default_output(&csv.paths[0], &id).to_string_lossy().into_owned();
@@ -173,6 +186,7 @@ async fn spawn_on_csv(call: Call, input: SpawnOnCsv) -> Result<Value> {
         input: Some(csv),
         output_csv_path: Some(output.paths[0].clone()),
         instruction: input.instruction,
+        encoding: input.encoding,
         id_column: input.id_column,
         output_schema: input.output_schema.map(Value::from),
         max_concurrency: input.max_concurrency,
@@ -180,7 +194,7 @@ async fn spawn_on_csv(call: Call, input: SpawnOnCsv) -> Result<Value> {
         max_attempts: input.max_attempts,
     };
     let crew = call.crew("spawn_agents_on_csv", output, background).await?;
-    call.follow(call.toolbox.jobs().await?.start(request, crew).await?, background).await
+    call.follow(call.toolbox.jobs().await?.start(request, crew).await?, place, background).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -193,12 +207,12 @@ struct Resume {
 
 async fn resume(call: Call, Resume { job_id, background }: Resume) -> Result<Value> {
     call.check_is_root()?;
+    let place = call.take_job_place()?;
     let (job, background) = (find(&call, &job_id).await?, background == Some(true));
     call.file(&job.csv_path.to_string_lossy(), false).await?;
     let output = call.file(&job.output_csv_path.to_string_lossy(), true).await?;
-    jobs::check_target(&output.paths[0], &job.csv_path, &call.toolbox.database())?;
     let crew = call.crew("resume_agent_job", output, background).await?;
-    call.follow(call.toolbox.jobs().await?.resume(&job_id, crew).await?, background).await
+    call.follow(call.toolbox.jobs().await?.resume(&job_id, crew).await?, place, background).await
 }
 
 /// All workspaces share one database, and each sees only its own jobs.

@@ -10,9 +10,28 @@ use serde_json::{Value, json};
 
 use super::call::Call;
 use super::{Definition, parse_input};
-use crate::error::Result;
+use crate::error::{Code, Result};
+use crate::json;
+use crate::size::{self, MIB};
 
-type Run = dyn Fn(Call, Value) -> BoxFuture<'static, Result<Value>> + Send + Sync;
+/// Far above any real argument. Arguments are copied and quoted in errors, on the thread that all conversations share.
+const MAX_ARGUMENT_BYTES: usize = 2 * MIB;
+/// The arguments that carry data, with their own limits.
+const LONG_ARGUMENTS: [(&str, usize); 3] = [("patch", usize::MAX), ("stdin", usize::MAX), ("result", 8 * MIB)];
+
+pub enum Answer {
+    Value(Value),
+    /// A long list, which would take many times as much memory as a `Value`.
+    Json(String),
+}
+
+impl From<Value> for Answer {
+    fn from(value: Value) -> Self {
+        Self::Value(value)
+    }
+}
+
+type Run = dyn Fn(Call, Value) -> BoxFuture<'static, Result<Answer>> + Send + Sync;
 
 pub struct Native {
     pub definition: Definition,
@@ -20,24 +39,28 @@ pub struct Native {
 }
 
 impl Native {
-    pub fn new<I, F>(name: &'static str, description: &str, run: fn(Call, I) -> F) -> Self
+    pub fn new<I, A, F>(name: &'static str, description: &str, run: fn(Call, I) -> F) -> Self
     where
         I: JsonSchema + DeserializeOwned + Send + 'static,
-        F: Future<Output = Result<Value>> + Send + 'static,
+        A: Into<Answer>,
+        F: Future<Output = Result<A>> + Send + 'static,
     {
         Self {
             definition: Definition { name, description: description.into(), input_schema: schema_of::<I>() },
-            run: Box::new(move |call, input| async move { run(call, parse_input(name, input)?).await }.boxed()),
+            run: Box::new(move |call, input| {
+                async move { run(call, parse_input(name, input)?).await.map(A::into) }.boxed()
+            }),
         }
     }
 
-    pub async fn run(&self, call: Call, mut input: Value) -> Result<Value> {
+    pub async fn run(&self, call: Call, mut input: Value) -> Result<Answer> {
         // Models fill in optional arguments that they have no use for.
         let is_required = |name: &String| {
             self.definition.input_schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == name))
         };
         if let Some(fields) = input.as_object_mut() {
             fields.retain(|name, value| value != "" || is_required(name));
+            fields.iter().try_for_each(|(name, value)| check_size(name, value))?;
         }
         // A direct call has just come through the host.
         if call.cell_id.is_some() {
@@ -45,6 +68,15 @@ impl Native {
         }
         (self.run)(call, input).await
     }
+}
+
+fn check_size(name: &str, value: &Value) -> Result<()> {
+    let max_bytes = LONG_ARGUMENTS.iter().find(|(long, _)| *long == name).map_or(MAX_ARGUMENT_BYTES, |(_, max)| *max);
+    if name.len() + json::value_bytes(value) <= max_bytes {
+        return Ok(());
+    }
+    let name = &name[..name.floor_char_boundary(100)];
+    Err(Code::InvalidArguments.error(format!("{name} is over the limit of {}.", size::in_words(max_bytes))))
 }
 
 pub fn schema_of<I: JsonSchema>() -> Value {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::conversation::Conversation;
-use crate::cell::without_middle;
 use crate::exec::Snapshot;
+use crate::head_tail::without_middle;
 
 const COMMAND_TOKENS: usize = 50;
 const OUTPUT_TOKENS: usize = 1000;

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use super::Toolbox;
 use super::conversation::{Conversation, Member};
 use crate::agents::{Agents, OnThread, Profile, ROOT};
+use crate::budget::Budget;
 use crate::cell::CellInfo;
 use crate::error::{Code, Result};
 
@@ -84,7 +85,13 @@ impl Toolbox {
         let open = || {
             let (profile, closing) =
                 (Profile { thread_id: Some(owner.into()), ..Profile::default() }, self.closing.child_token());
-            let tree = Agents::new(self.setup.agents.clone(), self.callbacks.clone(), profile, &closing);
+            let tree = Agents::new(
+                self.setup.agents.clone(),
+                self.callbacks.clone(),
+                profile,
+                Budget::new(self.setup.cells.held_bytes),
+                &closing,
+            );
             Conversation::new(self, owner, Member { tree, agent: ROOT.into(), read_only: false }, closing)
         };
         Ok(owners.open.entry(owner.into()).or_insert_with(open).clone())
@@ -99,11 +106,12 @@ impl Toolbox {
         if conversation.is_root() { conversation.member.tree.resume(changes) } else { Ok(()) }
     }
 
-    /// Stops an owner's cells, agents and jobs. Its other commands run on, and nothing wakes it until its next turn.
+    /// Stops an owner's cells, file calls, agents and jobs. Its other commands run on, and nothing wakes it until its next turn.
     pub fn abort(&self, owner: &str) -> Result<impl Future<Output = ()> + use<>> {
         let found = self.owners.lock().get(owner);
         let agents = found.as_ref().map(|head| head.member.tree.abort(&head.member.agent)).transpose()?;
         let family = found.map(|head| self.owners.lock().family(&head)).unwrap_or_default();
+        family.iter().for_each(|conversation| conversation.abort_file_calls());
         let cells: Vec<_> = family.iter().map(|conversation| conversation.terminate_cells(None)).collect();
         Ok(async { drop(tokio::join!(join_all(cells), join_all(agents))) })
     }

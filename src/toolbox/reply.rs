@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use crate::cell::{DEFAULT_TOKENS, Item, without_middle};
+use super::native::Answer;
+use crate::cell::{DEFAULT_TOKENS, Item};
 use crate::error::Error;
+use crate::head_tail::{Ends, without_middle};
 use crate::tokens::BYTES_PER_TOKEN;
 
 /// Well within the budget of one reply.
@@ -43,13 +45,15 @@ impl ReplyLimit {
     }
 
     fn cut(self, text: &str) -> String {
-        let (bytes, lines) = ((self.bytes - NOTE_BYTES) / 2, self.page_lines() / 2);
-        let head = text.split_inclusive('\n').take(lines - 1).map(str::len).sum::<usize>();
-        let tail = text.split_inclusive('\n').rev().take(lines - 1).map(str::len).sum::<usize>();
-        let head = text.floor_char_boundary(head.min(bytes));
-        let tail = text.ceil_char_boundary(text.len() - tail.min(bytes)).max(head);
-        let note = format!("[… {} bytes omitted, to fit this host's limit. Ask for less at a time. …]", tail - head);
-        [&text[..head], &note, &text[tail..]].join("\n")
+        let bytes = (self.bytes - NOTE_BYTES) / 2;
+        let breaks = self.page_lines() / 2 - 1;
+        let ends = Ends::whole(text)
+            .keep(bytes, bytes, char::len_utf8)
+            .keep(breaks, breaks, |character| usize::from(character == '\n'));
+        ends.around(&format!(
+            "\n[… {} bytes omitted, to fit this host's limit. Ask for less at a time. …]\n",
+            ends.omitted_bytes
+        ))
     }
 }
 
@@ -72,16 +76,19 @@ impl Reply {
     }
 }
 
-impl From<Value> for Reply {
-    fn from(value: Value) -> Self {
-        let text = if let Value::String(text) = value { text } else { value.to_string() };
+impl From<Answer> for Reply {
+    fn from(answer: Answer) -> Self {
+        let text = match answer {
+            Answer::Value(Value::String(text)) | Answer::Json(text) => text,
+            Answer::Value(value) => value.to_string(),
+        };
         Self { items: vec![Item::Text(without_middle(text, DEFAULT_TOKENS))], is_error: false }
     }
 }
 
 impl From<Error> for Reply {
     fn from(error: Error) -> Self {
-        Self { is_error: true, ..Value::from(error.message).into() }
+        Self { is_error: true, ..Answer::Value(error.message.into()).into() }
     }
 }
 

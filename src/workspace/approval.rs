@@ -46,6 +46,8 @@ pub struct Request<'a> {
     pub cwd: String,
     pub paths: Vec<String>,
     pub spellings: Vec<Spelling>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub folds_names: bool,
     pub reads: Option<Vec<String>>,
     pub writes: Option<Vec<String>>,
     pub has_more_paths: Option<bool>,

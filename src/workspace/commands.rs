@@ -11,9 +11,10 @@ use super::named::{Role, named_paths, resolve_all};
 use super::resolve::{resolve, shown};
 use super::sandbox::{Grants, Sandbox};
 use super::scope::on_site;
+use super::spelling::any_folds_names;
 use super::{Access, Workspace, patch};
 use crate::error::{Code, Result};
-use crate::exec::{Confinement, Launch, LaunchRequest, Launcher, Prepared, Program, host_variable};
+use crate::exec::{Confinement, Launch, LaunchRequest, Launcher, Prepared, PrivateFolder, Program, host_variable};
 use crate::shell;
 
 #[async_trait]
@@ -24,7 +25,10 @@ impl Launcher for Workspace {
         let site = environment.connect(request.host_env).await?;
         let cwd = match request.workdir.map(str::to_owned) {
             Some(workdir) => {
-                on_site(environment, &site, move |site| working_folder(site, &workdir, request.allow_outside)).await?
+                on_site(environment, &site, &self.budget, move |site| {
+                    working_folder(site, &workdir, request.allow_outside)
+                })
+                .await?
             }
             None => site.cwd().to_owned(),
         };
@@ -32,7 +36,7 @@ impl Launcher for Workspace {
 
         let argv = match request.program {
             Program::Argv(argv) => argv.to_vec(),
-            Program::Line { text, shell } => match patch::intercept(text)? {
+            Program::Line { text, shell } => match shell::off_thread(text, &self.budget, patch::intercept).await?? {
                 None => shell.argv(environment.shell(&*site), text),
                 Some((folder, patch)) => {
                     let (environment_id, call_id) =
@@ -41,7 +45,8 @@ impl Launcher for Workspace {
                     let folder = cwd.join(folder).to_string_lossy().into_owned();
                     let apply = async {
                         let folder =
-                            on_site(environment, &site, move |site| working_folder(site, &folder, true)).await?;
+                            on_site(environment, &site, &self.budget, move |site| working_folder(site, &folder, true))
+                                .await?;
                         self.apply_patch(patch, Some(&folder), &access).await
                     };
                     let (output, exit_code) = match apply.await {
@@ -91,11 +96,21 @@ impl Workspace {
         let beyond_sandbox = unconfined.is_some() && !is_covered;
 
         if beyond_sandbox || self.asks_always() {
-            let line = shell::off_thread(request.line, shell::parse).await?;
+            let line = shell::off_thread(request.line, &self.budget, shell::parse).await?;
             let named = named_paths(&line, cwd, host_variable(request.host_env, "HOME"));
+            let probe_cwd = || on_site(environment, site, &self.budget, |site| Ok(any_folds_names(site, [site.cwd()])));
+            let mut folds_names = *environment.folds_names.get_or_try_init(probe_cwd).await?;
             let (named, has_more_paths) = match named.is_empty() {
                 true => (named, false),
-                false => on_site(environment, site, |site| Ok(resolve_all(site, named))).await?,
+                false => {
+                    let resolve = |site: &dyn Site| {
+                        let (named, has_more_paths) = resolve_all(site, named);
+                        Ok((any_folds_names(site, named.iter().map(|named| &*named.path)), named, has_more_paths))
+                    };
+                    let (folds, named, has_more_paths) = on_site(environment, site, &self.budget, resolve).await?;
+                    folds_names |= folds;
+                    (named, has_more_paths)
+                }
             };
             let paths = |wanted: Option<Role>| {
                 let chosen = named.iter().filter(|named| wanted.is_none_or(|wanted| wanted == named.role));
@@ -113,6 +128,7 @@ impl Workspace {
                 spellings: named.iter().filter_map(|named| Spelling::of(&named.written, &named.path)).collect(),
                 reads: Some(paths(Some(Role::Read))),
                 writes: Some(paths(Some(Role::Written))),
+                folds_names,
                 has_more_paths: Some(has_more_paths),
                 open_input: Some(request.open_input),
                 command: Some(request.line),
@@ -132,13 +148,13 @@ impl Workspace {
             return Ok(None);
         }
 
-        let mut rights = environment.rights(site, None).await?;
+        let mut rights = environment.rights(site, &self.budget, None).await?;
         rights.extend(grants.permissions);
         if self.read_only {
             rights = rights.without_writing();
         }
         if self.scratch.get().is_none() {
-            let _ = self.scratch.set(tempfile::Builder::new().prefix("agent-tack-").tempdir()?);
+            let _ = self.scratch.set(Arc::new(PrivateFolder::new()?));
         }
         Ok(self.scratch.get().map(|scratch| rights.confinement(scratch.path())))
     }

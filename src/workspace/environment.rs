@@ -8,15 +8,17 @@ use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::files;
 use super::local::Local;
 use super::sandbox::{Rights, Sandbox};
 use super::scope::on_site;
 use super::ssh::{Connection, SshTarget};
+use crate::budget::Budget;
 use crate::error::{Code, Result};
 use crate::exec::Launch;
 
-/// File calls at once. Each holds a thread, so a dead host must not get them all.
-const MAX_FILE_CALLS: usize = 8;
+/// File calls at once on a remote host. Each holds a thread, so a dead host must not get them all.
+const MAX_REMOTE_CALLS: usize = 32;
 
 #[derive(Clone)]
 pub struct EnvironmentSpec {
@@ -55,6 +57,52 @@ pub struct Metadata {
     pub mode: u32,
     pub owner: (u32, u32),
     pub modified_ms: f64,
+    /// SFTP tells neither of these, and they are 0 there.
+    pub inode: u64,
+    pub links: u64,
+}
+
+impl Metadata {
+    /// Whether this is, as far as metadata tells, the same file with the same content.
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        self.inode == other.inode && self.size == other.size && self.modified_ms == other.modified_ms
+    }
+}
+
+/// A file that is about to get new content.
+#[derive(Clone, Copy)]
+pub struct Original<'a> {
+    pub path: &'a Path,
+    /// Where its other hard links may change with it.
+    pub writable: &'a [PathBuf],
+}
+
+/// How well a new file can stand in for another.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Likeness {
+    Exact,
+    /// The original has other hard links, or an owner or an attribute that cannot be given. It has to be overwritten.
+    Partial,
+    /// The original has a hard link outside the writable roots. The new file has to do, and that link keeps the old content.
+    Detached,
+}
+
+/// A file that other writers are kept away from, as far as its system allows, until this is dropped.
+pub trait Hold {
+    fn metadata(&self) -> io::Result<Metadata>;
+    fn open(&self) -> io::Result<Box<dyn Read + '_>>;
+    /// Only if it was held for writing.
+    fn overwrite(&self, content: &mut dyn Read) -> io::Result<()>;
+
+    /// Also holds the file that is about to take this one's name.
+    fn extend_to(&mut self, _replacement: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Whether a program is waiting to write this file, and would not see its replacement.
+    fn is_wanted(&self) -> bool {
+        false
+    }
 }
 
 pub struct Entry {
@@ -73,28 +121,46 @@ pub trait Site: Send + Sync {
     /// How many threads a search should use.
     fn parallelism(&self) -> usize;
 
+    /// A variable of the user's environment there. `host_env` is that of this machine.
+    fn variable(&self, host_env: &[u8], name: &str) -> Option<String>;
+
     fn metadata(&self, path: &Path) -> io::Result<Metadata>;
     fn read_link(&self, path: &Path) -> io::Result<PathBuf>;
     fn list(&self, path: &Path) -> io::Result<Vec<Entry>>;
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + '_>>;
     /// Makes a file that does not exist yet, with the mode, and if possible the owner, of `like`.
     fn create(&self, path: &Path, content: &mut dyn Read, like: Option<&Metadata>) -> io::Result<()>;
+    /// Makes a file that does not exist yet, with the mode, owner and extended attributes of `original`.
+    fn create_stand_in(&self, path: &Path, content: &mut dyn Read, original: Original) -> io::Result<Likeness>;
+    /// Gives an existing file new content. This is not atomic.
+    fn overwrite(&self, path: &Path, content: &mut dyn Read) -> io::Result<()>;
+    /// `WouldBlock` if another program is writing the file.
+    fn hold(&self, path: &Path, for_writing: bool) -> io::Result<Box<dyn Hold + '_>>;
     fn create_dir(&self, path: &Path, mode: u32) -> io::Result<()>;
     fn symlink(&self, target: &Path, link: &Path) -> io::Result<()>;
     fn hard_link(&self, path: &Path, link: &Path) -> io::Result<()>;
     /// Replaces `to`, atomically.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// `AlreadyExists` if `to` does.
+    fn rename_to_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+        files::link_and_remove(self, from, to)
+    }
+    /// Replaces `to`, atomically, and returns where the file that was there is now.
+    fn swap(&self, from: &Path, to: &Path) -> io::Result<PathBuf> {
+        files::back_up_and_rename(self, from, to)
+    }
     fn remove(&self, path: &Path, is_directory: bool) -> io::Result<()>;
 }
 
 pub struct Environment {
     pub spec: EnvironmentSpec,
-    pub file_calls: Arc<Semaphore>,
-    /// Held while files change, so that two edits of one file cannot lose each other.
-    pub editing: parking_lot::Mutex<()>,
+    /// `None` for this machine.
+    pub remote_calls: Option<Arc<Semaphore>>,
     place: Place,
     /// Resolved once, so that a link made later cannot move a root.
     rights: tokio::sync::OnceCell<Rights>,
+    /// Whether its folder takes several spellings for one name.
+    pub folds_names: tokio::sync::OnceCell<bool>,
     pub closed: CancellationToken,
 }
 
@@ -111,13 +177,13 @@ impl Environment {
                 Code::InvalidArguments.error(format!("The workspace folder {:?} cannot be used: {error}", spec.cwd))
             })?)),
         };
-        let file_calls = Arc::new(Semaphore::new(MAX_FILE_CALLS));
+        let remote_calls = spec.ssh.as_ref().map(|_| Arc::new(Semaphore::new(MAX_REMOTE_CALLS)));
         Ok(Arc::new(Self {
             spec,
-            file_calls,
-            editing: Default::default(),
+            remote_calls,
             place,
             rights: Default::default(),
+            folds_names: Default::default(),
             closed: CancellationToken::new(),
         }))
     }
@@ -141,7 +207,8 @@ impl Environment {
                 Some(Ok(connection)) if connection.is_alive() => Ok(connection.clone() as _),
                 // Those who queued behind an attempt share its failure, so that none waits out many.
                 Some(Err(error)) if waited => Err(error.clone()),
-                _ => Ok(slot.insert(Connection::open(target, &self.spec.cwd, host_env).await).clone()? as _),
+                // Boxed, because its future is large and would be part of every call that waits in a queue.
+                _ => Ok(slot.insert(Box::pin(Connection::open(target, &self.spec.cwd, host_env)).await).clone()? as _),
             }
         };
         let closed = || Code::Closed.error("This workspace has been closed.");
@@ -149,8 +216,8 @@ impl Environment {
     }
 
     /// What `sandbox` allows here, or else the environment's own.
-    pub async fn rights(&self, site: &Arc<dyn Site>, sandbox: Option<&Sandbox>) -> Result<Rights> {
-        let resolve = |sandbox: Sandbox| on_site(self, site, move |site| Ok(sandbox.resolve(site)?));
+    pub async fn rights(&self, site: &Arc<dyn Site>, budget: &Budget, sandbox: Option<&Sandbox>) -> Result<Rights> {
+        let resolve = |sandbox: Sandbox| on_site(self, site, budget, move |site| Ok(sandbox.resolve(site)?));
         match sandbox {
             Some(sandbox) => resolve(sandbox.clone()).await,
             None => self.rights.get_or_try_init(|| resolve(self.spec.sandbox.clone())).await.cloned(),

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-use super::environment::{Entry, Kind, Metadata, Site};
-use super::resolve::existing;
+use super::environment::{Entry, Kind, Likeness, Metadata, Original, Site};
+use super::local::Local;
+use super::resolve::{existing, resolve};
 use super::scope::{Approved, Need, at};
 use super::{Access, Workspace};
+use crate::blocking::Cancellable;
 use crate::error::{Code, Result};
 
 const MAX_READ_BYTES: u64 = 512 << 20;
@@ -18,26 +20,17 @@ impl Workspace {
         self.on_path(access, "read", Need::read(path), |site, path| read(site, path).map(|(bytes, _)| bytes)).await
     }
 
-    /// For a part of a file of any size. `work` may block.
-    pub async fn scan_file<T: Send + 'static>(
-        &self,
-        path: &str,
-        access: &Access,
-        work: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.on_path(access, "read", Need::read(path), |site, path| {
-            regular(site.metadata(path)?)?;
-            work(&mut BufReader::with_capacity(256 << 10, site.open(path)?))
-        })
-        .await
-    }
-
-    /// Makes missing parents, and replaces an existing file atomically, keeping its mode.
+    /// Makes missing parents, and replaces an existing file, keeping its mode, attributes and hard links.
     pub async fn write_file(&self, path: &str, bytes: Vec<u8>, access: &Access) -> Result<()> {
         if path.ends_with('/') {
             return Err(Code::InvalidArguments.error(format!("{path} names a directory, not a file.")));
         }
-        self.on_path(access, "write", Need::write(path), move |site, path| write(site, path, &mut &*bytes)).await
+        let file = self.approve_file(path, true, access).await?;
+        let (name, writable) = (path.to_owned(), file.writable.clone());
+        file.run(move |site, paths, _| {
+            write(site, Original { path: &paths[0], writable: &writable }, &mut &*bytes).map_err(at(name))
+        })
+        .await
     }
 
     /// Asks now for a file that a long task will stream later.
@@ -114,22 +107,77 @@ impl Workspace {
     }
 }
 
-/// For what [`Workspace::approve_file`] returned. These block, and follow no link that was made in the meantime.
+/// For what [`Workspace::approve_file`] returned. `open` and `replace` block. None follows no link that was made in the meantime.
 impl Approved {
+    /// For a part of a file of any size. `work` gets the file and its size, and may block.
+    pub async fn scan<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut dyn BufRead, u64) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let name = self.written.clone();
+        self.run(move |site, paths, cancel| {
+            let scan = || {
+                let size = regular(site.metadata(&paths[0])?)?.size;
+                let buffer_bytes = size.clamp(4 << 10, 256 << 10) as usize;
+                work(&mut BufReader::with_capacity(buffer_bytes, Cancellable::new(site.open(&paths[0])?, cancel)), size)
+            };
+            scan().map_err(at(name))
+        })
+        .await
+    }
+
     pub fn open(&self) -> io::Result<Box<dyn Read + '_>> {
         regular(self.site.metadata(&self.paths[0])?)?;
         self.site.open(&self.paths[0])
     }
 
     pub fn replace(&self, content: &mut dyn Read) -> io::Result<()> {
-        write(&*self.site, &self.paths[0], content)
+        write(&*self.site, Original { path: &self.paths[0], writable: &self.writable }, content)
     }
 }
 
-fn write(site: &dyn Site, path: &Path, content: &mut dyn Read) -> io::Result<()> {
-    let old = existing(site, path)?.map(regular).transpose()?;
-    create_parents(site, path, &mut Vec::new())?;
-    replace(site, path, content, old.as_ref())
+/// Like [`Workspace::write_file`], for a path on this machine that needs no approval. Blocks.
+pub fn write_local_file(path: &Path, content: &mut dyn Read) -> io::Result<()> {
+    let site = Local::new("/")?;
+    write(&site, Original { path: &resolve(&site, path, true)?, writable: &["/".into()] }, content)
+}
+
+fn write(site: &dyn Site, original: Original, content: &mut dyn Read) -> io::Result<()> {
+    let path = original.path;
+    if existing(site, path)?.map(regular).transpose()?.is_none() {
+        create_parents(site, path, &mut Vec::new())?;
+        return replace(site, path, content, None);
+    }
+    let temporary = temporary_name(path);
+    let written = site.create_stand_in(&temporary, content, original).and_then(|likeness| match likeness {
+        Likeness::Exact | Likeness::Detached => site.rename(&temporary, path),
+        Likeness::Partial => {
+            site.overwrite(path, &mut site.open(&temporary)?).and_then(|()| site.remove(&temporary, false))
+        }
+    });
+    written.inspect_err(|_| drop(site.remove(&temporary, false)))
+}
+
+/// [`Site::rename_to_new`], where the system has no call for it.
+pub fn link_and_remove(site: &(impl Site + ?Sized), from: &Path, to: &Path) -> io::Result<()> {
+    match site.hard_link(from, to) {
+        Ok(()) => site.remove(from, false),
+        Err(_) if site.metadata(to).is_ok() => Err(io::ErrorKind::AlreadyExists.into()),
+        // Not every file system has hard links.
+        Err(_) => site.rename(from, to),
+    }
+}
+
+/// [`Site::swap`], where the system has no call for it.
+pub fn back_up_and_rename(site: &(impl Site + ?Sized), from: &Path, to: &Path) -> io::Result<PathBuf> {
+    let backup = temporary_name(to);
+    // A second name costs no space, and stays the file that other programs have open.
+    if site.hard_link(to, &backup).is_ok() {
+        return site.rename(from, to).map(|()| backup.clone()).inspect_err(|_| drop(site.remove(&backup, false)));
+    }
+    // Without hard links, the name is missing for a moment.
+    site.rename(to, &backup)?;
+    site.rename(from, to).map(|()| backup.clone()).inspect_err(|_| drop(site.rename(&backup, to)))
 }
 
 pub fn regular(metadata: Metadata) -> io::Result<Metadata> {

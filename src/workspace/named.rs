@@ -73,7 +73,7 @@ fn expand(site: &dyn Site, pattern: &Path) -> Option<Vec<PathBuf>> {
 
 /// The operands of file commands, and the targets of redirections.
 pub fn named_paths(line: &shell::Line, cwd: &Path, home: Option<&str>) -> Vec<Named> {
-    let commands = line.commands.iter().filter(|command| FILE_COMMANDS.contains(&command.name()));
+    let commands = line.commands.iter().filter(|command| FILE_COMMANDS.contains(&command.name().as_str()));
     let operands = commands.flat_map(|command| {
         let role = if command.name() == "cat" { Role::Read } else { Role::Other };
         let words = command.words[1..].iter().filter(|word| !word.text.starts_with('-'));

@@ -2,138 +2,144 @@
 
 mod commit;
 mod edit;
+mod indentation;
 mod matching;
 mod parse;
+mod placement;
+mod plan;
 mod preview;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
-use indexmap::IndexMap;
+use tokio_util::sync::CancellationToken;
 
-use super::environment::{Kind, Site};
-use super::resolve::existing;
-use super::scope::{Need, Purpose, at};
-use super::{Access, Workspace, files};
-use crate::error::{Code, Result};
+use super::environment::Site;
+use super::resolve::shown;
+use super::scope::{Need, Purpose};
+use super::{Access, Workspace};
+use crate::budget::Budget;
+use crate::error::{Code, Error, Result};
 use crate::shell;
-use commit::Change;
-use parse::{Action, FilePatch};
+use commit::Failure;
+use parse::Action;
+use plan::{Paths, Plan};
 
 const MAX_PATCH_BYTES: usize = 64 << 20;
+/// What a line of a patch takes once it is parsed and indexed.
+const LINE_BYTES: usize = 128;
+/// A patch that loses a race with another writer is applied again, to the new content, after a growing pause.
+const MAX_ATTEMPTS: u32 = 24;
+const MAX_PAUSE_MS: u64 = 128;
+
+/// What has to be known of a patch before any file may be read.
+struct Outline {
+    environment_id: Option<String>,
+    needs: Vec<Need>,
+    diff: String,
+}
 
 impl Workspace {
     /// Paths start at `base`, or else at the environment's folder. Returns the list of what changed.
-    pub async fn apply_patch(&self, text: &str, base: Option<&Path>, access: &Access) -> Result<String> {
+    pub async fn apply_patch(&self, text: String, base: Option<&Path>, access: &Access) -> Result<String> {
         if text.len() > MAX_PATCH_BYTES {
             return Err(Code::InvalidPatch.error("The patch is over the limit of 64 MiB."));
         }
-        let owned = text.to_owned();
-        let parse = move || parse::parse(&owned).map(|patch| (preview::unified(&patch.files), patch));
-        let (diff, patch) = crate::blocking::spawn_blocking(parse).await??;
+        let text = Arc::new(text);
+        let outline = {
+            let (text, budget) = (text.clone(), self.budget.clone());
+            let base = base.map(Path::to_owned).unwrap_or_default();
+            move || outline(&text, &base, &budget)
+        };
+        let Outline { environment_id, needs, diff } = self.budget.blocking(outline).await??;
+
         let mut access = access.clone();
-        if let Some(named) = patch.environment_id {
+        if let Some(named) = environment_id {
             if let Some(other) = access.environment_id.as_ref().filter(|other| **other != named) {
                 return Err(Code::InvalidPatch
                     .error(format!("The patch names the environment {named:?}, but the call is for {other:?}.")));
             }
             access.environment_id = Some(named);
         }
-        let need = |path: &str| Need::write(&base.unwrap_or("".as_ref()).join(path).to_string_lossy());
-        // Each file has three paths: where its text is read, the name that may go away, and where the text ends up.
-        let needs = patch.files.iter().flat_map(|file| match &file.action {
-            Action::Update { move_to: None, .. } => [need(&file.path), need(&file.path), need(&file.path)],
-            Action::Update { move_to: Some(target), .. } => {
-                [need(&file.path), need(&file.path).link_itself(), need(target).link_itself()]
+        let purpose = Purpose { patch: Some(&text), diff: Some(&diff), ..Purpose::from("patch") };
+        let approved = self.approve_paths(&access, purpose, needs).await?;
+
+        let mut attempts = 0;
+        loop {
+            let attempt =
+                Attempt { text: text.clone(), writable: approved.writable.clone(), budget: self.budget.clone() };
+            let contested = match approved.run(move |site, paths, cancel| Ok(attempt.run(site, paths, cancel))).await? {
+                Ok(summary) => return Ok(summary),
+                Err(Failure::Other(error)) => return Err(error),
+                Err(Failure::Conflict(path)) => path,
+            };
+            attempts += 1;
+            if attempts == MAX_ATTEMPTS {
+                return Err(Code::PatchFailed.error(format!(
+"{}: another program keeps changing it, or has it open. Nothing was changed. Try again once that has ended.",
+shown(&*approved.site, &contested)
+)));
             }
-            Action::Add(_) | Action::Delete => [(); 3].map(|()| need(&file.path).link_itself()),
-        });
-        let purpose = Purpose { patch: Some(text), diff: Some(&diff), ..Purpose::from("patch") };
-        self.with_paths(&access, purpose, needs.collect(), move |site, paths| {
-            let mut plan = Plan { site, changes: IndexMap::new() };
-            patch
-                .files
-                .iter()
-                .zip(paths.chunks(3))
-                .try_for_each(|(file, paths)| plan.add(file, &paths[0], &paths[1], &paths[2]))?;
-            commit::commit(site, plan.changes)?;
-            Ok(summary(&patch.files))
-        })
-        .await
-    }
-}
-
-/// What each path will hold. A later part of the patch sees what the earlier ones did.
-struct Plan<'a> {
-    site: &'a dyn Site,
-    changes: IndexMap<PathBuf, Change>,
-}
-
-impl Plan<'_> {
-    fn add(&mut self, file: &FilePatch, source: &Path, name: &Path, target: &Path) -> Result<()> {
-        let refuse = |path: &str, problem: &str| {
-            Err(Code::PatchFailed.error(format!("{path}: {problem}. Nothing was changed.")))
-        };
-        match (&file.action, self.kind(source).map_err(at(&file.path))?) {
-            (Action::Add(_), Some(_)) => return refuse(&file.path, "it exists already; use Update File"),
-            (Action::Add(text), None) => self.change(target)?.content = Some((text.clone().into_bytes(), None)),
-            (_, None) => return refuse(&file.path, "there is no such file"),
-            (_, Some(Kind::Directory)) => return refuse(&file.path, "it is a directory"),
-            (Action::Delete, Some(_)) => self.change(name)?.content = None,
-            (Action::Update { move_to, chunks }, Some(_)) => {
-                if name != target && self.kind(target)?.is_some() {
-                    return refuse(
-                        move_to.as_deref().unwrap_or_default(),
-                        "it exists already, and a move does not overwrite",
-                    );
-                }
-                let (old, like) = match self.changes.get(source).and_then(|change| change.content.clone()) {
-                    Some(planned) => planned,
-                    None => files::read(self.site, source)
-                        .map(|(bytes, metadata)| (bytes, Some(metadata)))
-                        .map_err(at(&file.path))?,
-                };
-                let new = match edit::apply(&old, chunks) {
-                    Ok(new) => new,
-                    Err(miss) => {
-                        return Err(Code::PatchFailed.error(format!("{}: {miss}\nNothing was changed.", file.path)));
-                    }
-                };
-                self.change(name)?.content = None;
-                self.change(target)?.content = Some((new, like));
-            }
-        }
-        Ok(())
-    }
-
-    fn kind(&self, path: &Path) -> std::io::Result<Option<Kind>> {
-        match self.changes.get(path) {
-            Some(change) => Ok(change.content.as_ref().map(|_| Kind::File)),
-            None => Ok(existing(self.site, path)?.map(|metadata| metadata.kind)),
+            // Random, so that two writers do not keep meeting.
+            let (random, _) = uuid::Uuid::new_v4().as_u64_pair();
+            tokio::time::sleep(Duration::from_millis(random % MAX_PAUSE_MS.min(1 << attempts))).await;
         }
     }
+}
 
-    fn change(&mut self, path: &Path) -> Result<&mut Change> {
-        let before = match self.changes.get(path) {
-            Some(change) => change.before,
-            None => existing(self.site, path).map_err(at(path))?,
+/// Blocks.
+fn outline(text: &str, base: &Path, budget: &Arc<Budget>) -> Result<Outline> {
+    let _charge = budget.charge(parsed_bytes(text))?;
+    let patch = parse::parse(text)?;
+    let need = |path: &str| Need::write(&base.join(path).to_string_lossy());
+    // Three for each file, in the order of the fields of `Paths`.
+    let needs = patch.files.iter().flat_map(|file| match file.action {
+        Action::Update { move_to: None, .. } => [need(file.path), need(file.path), need(file.path)],
+        Action::Update { move_to: Some(target), .. } => {
+            [need(file.path), need(file.path).link_itself(), need(target).link_itself()]
+        }
+        Action::Add(_) | Action::Delete => [(); 3].map(|()| need(file.path).link_itself()),
+    });
+    Ok(Outline {
+        environment_id: patch.environment_id.map(str::to_owned),
+        needs: needs.collect(),
+        diff: preview::unified(&patch.files),
+    })
+}
+
+struct Attempt {
+    text: Arc<String>,
+    writable: Arc<[PathBuf]>,
+    budget: Arc<Budget>,
+}
+
+impl Attempt {
+    /// Blocks. The patch is parsed again, because that takes less than keeping a copy of each line would.
+    fn run(&self, site: &dyn Site, paths: &[PathBuf], cancel: &CancellationToken) -> Result<String, Failure> {
+        let _charge = self.budget.charge(parsed_bytes(&self.text)).map_err(Error::from)?;
+        let patch = parse::parse(&self.text)?;
+        let mut plan = Plan::new(site, self.budget.empty_charge());
+        for (file, [source, name, target]) in patch.files.iter().zip(paths.as_chunks().0) {
+            plan.add(file, Paths { source, name, target })?;
+            if cancel.is_cancelled() {
+                return Err(Error::aborted().into());
+            }
+        }
+        let detached = commit::commit(site, &plan.changes, &self.writable)?;
+        let note = |path: &Path| {
+            format!("[{} had a hard link outside the sandbox, which keeps the old content.]\n", shown(site, path))
         };
-        Ok(self.changes.entry(path.into()).or_insert(Change { before, content: None }))
+        Ok(plan.summary() + &detached.into_iter().map(note).collect::<String>())
     }
 }
 
-fn summary(files: &[FilePatch]) -> String {
-    let line = |file: &FilePatch| match &file.action {
-        Action::Add(_) => (0, format!("A {}\n", file.path)),
-        Action::Update { move_to, .. } => (1, format!("M {}\n", move_to.as_ref().unwrap_or(&file.path))),
-        Action::Delete => (2, format!("D {}\n", file.path)),
-    };
-    let mut lines: Vec<_> = files.iter().map(line).collect::<indexmap::IndexSet<_>>().into_iter().collect();
-    lines.sort_by_key(|(group, _)| *group);
-    lines.into_iter().map(|(_, line)| line).collect()
+fn parsed_bytes(text: &str) -> usize {
+    text.len() + LINE_BYTES * memchr::memchr_iter(b'\n', text.as_bytes()).count()
 }
 
 /// The folder and the patch of `[cd DIR &&] apply_patch <<EOF`, if that is all that the command is.
-pub fn intercept(command: &str) -> Result<Option<(String, &str)>> {
+pub fn intercept(command: &str) -> Result<Option<(String, String)>> {
     let command = command.trim();
     if command.starts_with(parse::BEGIN) {
         return Err(Code::InvalidArguments.error("This is a patch, not a command. Pass it to apply_patch."));
@@ -144,11 +150,13 @@ pub fn intercept(command: &str) -> Result<Option<(String, &str)>> {
             ["apply_patch", "applypatch"].iter().find_map(|name| head.trim_end().strip_suffix(name))?.trim_end();
         let patch = parse::heredoc_body(heredoc)?;
         if before.is_empty() {
-            return Some((String::new(), patch));
+            return Some((String::new(), patch.into()));
         }
         let line = shell::parse(before.strip_suffix("&&")?);
         match (&line.commands[..], line.opaque || !line.redirections.is_empty() || !before.starts_with("cd ")) {
-            ([cd], false) if cd.words.len() == 2 && cd.words[1].literal => Some((cd.words[1].text.clone(), patch)),
+            ([cd], false) if cd.words.len() == 2 && cd.words[1].literal => {
+                Some((cd.words[1].text.clone(), patch.into()))
+            }
             _ => None,
         }
     };

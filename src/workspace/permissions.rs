@@ -11,6 +11,8 @@ use super::sandbox::{Grants, Rights};
 use super::{Access, Workspace};
 use crate::error::{Code, Result};
 
+const MAX_PATHS: usize = 256;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Permissions {
@@ -51,17 +53,24 @@ impl Workspace {
                 Code::InvalidArguments.error("The request is empty. Name paths to read or write, or the network.")
             );
         }
+        if read.len() + write.len() > MAX_PATHS {
+            return Err(
+                Code::InvalidArguments.error("The request names over 256 paths. Name the folders that they are in.")
+            );
+        }
         self.check_not_read_only()?;
         let index = self.select(access.environment_id.as_deref())?;
         let site = self.environments[index].connect(&access.host_env).await?;
         let cwd = site.cwd().to_owned();
-        wanted = crate::blocking::spawn_blocking(move || {
-            for path in wanted.file_system.read.iter_mut().chain(&mut wanted.file_system.write) {
-                *path = resolve(&*site, path, true)?;
-            }
-            std::io::Result::Ok(wanted)
-        })
-        .await??;
+        wanted = self
+            .budget
+            .blocking(move || {
+                for path in wanted.file_system.read.iter_mut().chain(&mut wanted.file_system.write) {
+                    *path = resolve(&*site, path, true)?;
+                }
+                std::io::Result::Ok(wanted)
+            })
+            .await??;
 
         let request = Request {
             kind: "permissions",

@@ -1,4 +1,5 @@
-//! Follows a path as the system would, to the one without links or `..` that it really names.
+//! Follows a path as the system would, to the one without links or `..` that it really names, with each name
+//! spelled as its folder lists it.
 
 use std::ffi::OsString;
 use std::io;
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 
 use super::environment::{Kind, Metadata, Site};
+use super::spelling::true_name;
 
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
@@ -33,11 +35,18 @@ pub fn resolve(site: &dyn Site, path: &Path, follow_last: bool) -> io::Result<Pa
             Some("..") => return Err(Errno::ENOENT.into()),
             _ => {
                 resolved.push(name);
-                if !exists || (remaining.is_empty() && !follow_last) {
+                if !exists {
                     continue;
                 }
-                match existing(site, &resolved)?.map(|metadata| metadata.kind) {
+                let kind = existing(site, &resolved)?.map(|metadata| metadata.kind);
+                if kind.is_some()
+                    && let Some(listed) = true_name(site, &resolved)?
+                {
+                    resolved = listed;
+                }
+                match kind {
                     None => exists = false,
+                    Some(_) if remaining.is_empty() && !follow_last => {}
                     Some(Kind::Symlink) if links == MAX_LINKS => return Err(Errno::ELOOP.into()),
                     Some(Kind::Symlink) => {
                         links += 1;

@@ -4,14 +4,17 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio_util::sync::{CancellationToken, DropGuard};
+use futures_util::future::OptionFuture;
+use tokio_util::sync::CancellationToken;
 
 use super::approval::{Request, Spelling};
 use super::environment::{Environment, Site};
 use super::resolve::resolve;
 use super::sandbox::{Grants, Rights};
+use super::spelling::any_folds_names;
 use super::{Access, Workspace};
-use crate::blocking::spawn_blocking;
+use crate::blocking::{spawn_blocking, while_awaited};
+use crate::budget::Budget;
 use crate::error::{Code, Error, Result};
 
 /// A path that a call will use.
@@ -55,28 +58,38 @@ impl From<&'static str> for Purpose<'_> {
 pub struct Approved {
     environment: Arc<Environment>,
     pub(super) site: Arc<dyn Site>,
+    budget: Arc<Budget>,
     /// One for each need.
-    pub paths: Vec<PathBuf>,
-    writes: bool,
+    pub paths: Arc<[PathBuf]>,
+    /// The sandbox's roots for writing.
+    pub(super) writable: Arc<[PathBuf]>,
+    /// The first, as the caller wrote it.
+    pub(super) written: String,
+    /// The conversation's turn to write, if it does.
+    editing: Option<Arc<tokio::sync::Mutex<()>>>,
     /// What the host said, if it was asked.
     pub(super) answer: serde_json::Value,
+    /// As the host was told, if it was asked.
+    pub(super) folds_names: bool,
 }
 
 impl Approved {
-    /// Runs `work` on a thread that may block.
+    /// Runs `work` on a thread that may block. Its token is cancelled when nobody waits for it any more.
     pub(super) async fn run<T: Send + 'static>(
-        self,
-        work: impl FnOnce(&dyn Site, &[PathBuf]) -> Result<T> + Send + 'static,
+        &self,
+        work: impl FnOnce(&dyn Site, &[PathBuf], &CancellationToken) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let Self { environment, site, paths, writes, .. } = self;
-        let (editor, (wanted, _until_dropped)) = (environment.clone(), while_awaited());
-        on_site(&environment, &site, move |site| {
-            let _editing = writes.then(|| editor.editing.lock());
+        let turn = OptionFuture::from(self.editing.clone().map(|editing| editing.lock_owned())).await;
+        let (cancel, _until_dropped) = while_awaited();
+        let closed = self.environment.closed.clone();
+        let paths = self.paths.clone();
+        on_site(&self.environment, &self.site, &self.budget, move |site| {
+            let _turn = turn;
             // The user, or an earlier edit, may have kept this waiting.
-            if wanted.is_cancelled() || editor.closed.is_cancelled() {
+            if cancel.is_cancelled() || closed.is_cancelled() {
                 return Err(Code::Closed.error("This workspace has been closed."));
             }
-            work(site, &paths)
+            work(site, &paths, &cancel)
         })
         .await
     }
@@ -90,7 +103,7 @@ impl Workspace {
         needs: Vec<Need>,
         work: impl FnOnce(&dyn Site, &[PathBuf]) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.approve_paths(access, purpose, needs).await?.run(work).await
+        self.approve_paths(access, purpose, needs).await?.run(|site, paths, _| work(site, paths)).await
     }
 
     pub(super) async fn approve_paths(
@@ -106,16 +119,16 @@ impl Workspace {
             self.check_not_read_only()?;
         }
         let site = environment.connect(&access.host_env).await?;
-        let mut rights = environment.rights(&site, access.sandbox.as_ref()).await?;
+        let mut rights = environment.rights(&site, &self.budget, access.sandbox.as_ref()).await?;
         let Grants { permissions, files, .. } =
             if access.sandbox.is_none() { self.grants(index) } else { Grants::default() };
         rights.extend(permissions);
-        let (needs, paths) = on_site(environment, &site, move |site| {
+        let (needs, paths) = on_site(environment, &site, &self.budget, move |site| {
             let resolve_need = |need: &Need| match need.path.as_str() {
                 "" => Err(Code::InvalidArguments.error("The path is empty.")),
                 path => resolve(site, path.as_ref(), need.follow).map_err(at(path)),
             };
-            needs.iter().map(resolve_need).collect::<Result<Vec<_>>>().map(|paths| (needs, paths))
+            needs.iter().map(resolve_need).collect::<Result<Arc<[_]>>>().map(|paths| (needs, paths))
         })
         .await?;
 
@@ -123,7 +136,7 @@ impl Workspace {
             |path: &Path, write| files.iter().any(|(approved, for_writing)| approved == path && *for_writing >= write);
         let outside: Vec<_> = needs
             .iter()
-            .zip(&paths)
+            .zip(paths.iter())
             .filter(|(need, path)| !rights.allows(path, need.write) && !is_approved(path, need.write))
             .collect();
         let refusal = outside.first().map(|(need, _)| refusal(need, &rights));
@@ -131,7 +144,13 @@ impl Workspace {
             return Err(Code::PermissionDenied.error(refusal));
         }
         let mut answer = serde_json::Value::Null;
+        let mut folds_names = false;
         if refusal.is_some() || self.asks_always() {
+            let asked = paths.clone();
+            folds_names = on_site(environment, &site, &self.budget, move |site| {
+                Ok(any_folds_names(site, asked.iter().map(PathBuf::as_path)))
+            })
+            .await?;
             let files = outside.iter().map(|(need, path)| (path.to_path_buf(), need.write)).collect();
             let request = Request {
                 kind: purpose.kind,
@@ -148,9 +167,10 @@ impl Workspace {
                     .collect(),
                 spellings: needs
                     .iter()
-                    .zip(&paths)
+                    .zip(paths.iter())
                     .filter_map(|(need, path)| Spelling::of(&site.cwd().join(&need.path), path))
                     .collect(),
+                folds_names,
                 patch: purpose.patch,
                 diff: purpose.diff,
                 pattern: purpose.pattern,
@@ -159,23 +179,38 @@ impl Workspace {
             let refusal = refusal.unwrap_or_else(|| format!("The {} was refused", purpose.kind));
             answer = self.require(index, request, &refusal, Grants { files, ..Grants::default() }).await?;
         }
-        Ok(Approved { environment: environment.clone(), site, paths, writes, answer })
+        Ok(Approved {
+            environment: environment.clone(),
+            site,
+            budget: self.budget.clone(),
+            paths,
+            written: needs.into_iter().next().map(|need| need.path).unwrap_or_default(),
+            writable: rights.writable.into(),
+            editing: writes.then(|| self.editing.clone()),
+            answer,
+            folds_names,
+        })
     }
 }
 
 pub(super) async fn on_site<T: Send + 'static>(
     environment: &Environment,
     site: &Arc<dyn Site>,
+    budget: &Budget,
     work: impl FnOnce(&dyn Site) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (place, site) = (environment.file_calls.clone().acquire_owned().await, site.clone());
-    spawn_blocking(move || (work(&*site), place).0).await?
-}
-
-/// A token that is cancelled when the call is abandoned, so that its threads stop.
-pub fn while_awaited() -> (CancellationToken, DropGuard) {
-    let token = CancellationToken::new();
-    (token.clone(), token.drop_guard())
+    let site = site.clone();
+    let Some(remote_calls) = environment.remote_calls.clone() else {
+        return budget.blocking(move || work(&*site)).await?;
+    };
+    // The conversation's own limit comes first, so that its queue is not everybody's.
+    let thread = budget.thread().await;
+    let place = remote_calls.acquire_owned().await;
+    spawn_blocking(move || {
+        let _held = (thread, place);
+        work(&*site)
+    })
+    .await?
 }
 
 fn refusal(need: &Need, rights: &Rights) -> String {

@@ -1,22 +1,24 @@
 //! `glob` and `grep`.
 
+use std::io;
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
-use grep_searcher::{BinaryDetection, SearcherBuilder};
+use grep_searcher::BinaryDetection;
 use parking_lot::Mutex;
 
+use super::environment::Site;
 use super::hidden::Hidden;
 use super::resolve::shown;
-use super::scope::{Need, Purpose, at, while_awaited};
-use super::walk::{passing_over, walk};
+use super::scope::{Need, Purpose, at};
+use super::walk::{Walk, passing_over};
 use super::{Access, Workspace};
-use crate::error::{Code, Result};
-use crate::search::{self, Found};
+use crate::error::{Code, Error, Result};
+use crate::search::{Found, RESULT_BYTES, Search, SearchLimit};
 
-/// A file with a longer line is searched only up to it.
-const MAX_LINE_BYTES: usize = 64 << 20;
+const MAX_GLOB_BYTES: usize = 4096;
+const MAX_BRACES: usize = 32;
 
 pub struct Grep {
     pub pattern: String,
@@ -24,7 +26,7 @@ pub struct Grep {
     /// Only files that match this glob.
     pub include: Option<String>,
     pub ignore_case: bool,
-    pub max_matches: usize,
+    pub limit: SearchLimit,
 }
 
 #[derive(Default)]
@@ -35,82 +37,106 @@ pub struct Globbed {
 }
 
 impl Workspace {
-    pub async fn glob(&self, pattern: &str, path: Option<&str>, max_paths: usize, access: &Access) -> Result<Globbed> {
-        let filter = Filter::new(pattern)?;
-        let (wanted, _until_dropped) = while_awaited();
+    pub async fn glob(
+        &self,
+        pattern: &str,
+        path: Option<&str>,
+        limit: SearchLimit,
+        access: &Access,
+    ) -> Result<Globbed> {
         let purpose = Purpose { pattern: Some(pattern), ..Purpose::from("glob") };
-        self.with_paths(access, purpose, vec![Need::read(path.unwrap_or("."))], move |site, roots| {
-            let found = Mutex::new(Vec::new());
+        let approved = self.approve_paths(access, purpose, vec![Need::read(path.unwrap_or("."))]).await?;
+        let pattern = pattern.to_owned();
+        let host_env = access.host_env.clone();
+        let work = move |site: &dyn Site, roots: &[PathBuf], cancel: &_| {
+            let root = &roots[0];
+            let filter = Filter::new(&pattern)?;
+            let found = Mutex::new((Globbed::default(), 0));
             let visit = |path: PathBuf| {
-                let mut is_full = false;
-                if filter.matches(&roots[0], &path) {
-                    let mut found = found.lock();
-                    found.push(shown(site, &path));
-                    is_full = found.len() > max_paths;
+                if !filter.matches(root, &path) {
+                    return go_on(true);
                 }
-                go_on(!is_full && !wanted.is_cancelled())
+                let (found, bytes) = &mut *found.lock();
+                let name = shown(site, &path);
+                *bytes += RESULT_BYTES + name.len();
+                found.paths.push(name);
+                found.truncated = found.paths.len() > limit.results || *bytes > limit.bytes;
+                go_on(!found.truncated)
             };
-            walk(site, &roots[0], || visit).map_err(at(&roots[0]))?;
-            let mut paths = found.into_inner();
-            paths.sort_unstable();
-            Ok(Globbed { truncated: paths.len() > max_paths, paths: paths.into_iter().take(max_paths).collect() })
-        })
-        .await
+            Walk { site, root, named: filter.named(root), host_env: &host_env, cancel }
+                .run(|| visit)
+                .map_err(at(root))?;
+            let (mut found, _) = found.into_inner();
+            found.paths.sort_unstable();
+            found.paths.truncate(limit.results);
+            Ok(found)
+        };
+        approved.run(work).await
     }
 
     pub async fn grep(&self, grep: Grep, access: &Access) -> Result<Found> {
-        let Grep { pattern, path, include, ignore_case, max_matches } = grep;
-        let (wanted, _until_dropped) = while_awaited();
-        let (purpose, regex) = (Purpose { pattern: Some(&pattern), ..Purpose::from("grep") }, pattern.clone());
+        let Grep { pattern, path, include, ignore_case, limit } = grep;
+        let purpose = Purpose { pattern: Some(&pattern), ..Purpose::from("grep") };
         let approved = self.approve_paths(access, purpose, vec![Need::read(path.as_deref().unwrap_or("."))]).await?;
         let written = approved.site.cwd().join(path.unwrap_or_default());
-        let hidden = Hidden::of(&approved.answer, &approved.paths[0], &written)?;
-        approved
-            .run(move |site, roots| {
-                let (matcher, filter) =
-                    (search::matcher(&regex, ignore_case)?, include.as_deref().map(Filter::new).transpose()?);
-                let all = Mutex::new(Found::default());
-                let new_visitor = || {
-                    let mut searcher = SearcherBuilder::new()
-                        .binary_detection(BinaryDetection::quit(0))
-                        .heap_limit(Some(MAX_LINE_BYTES))
-                        .build();
-                    let (matcher, filter, hidden, all, wanted) = (matcher.clone(), &filter, &hidden, &all, &wanted);
-                    move |path: PathBuf| {
-                        let mut found = Found::default();
-                        let is_wanted = filter.as_ref().is_none_or(|filter| filter.matches(&roots[0], &path));
-                        let is_hidden = is_wanted && hidden.covers(&path);
-                        if is_wanted && !is_hidden {
-                            let name = shown(site, &path);
-                            // A file that cannot be read is passed over, like one that is binary.
-                            passing_over(site.open(&path).and_then(|file| {
-                                searcher.search_reader(&matcher, file, found.sink(Some(&name), &matcher, max_matches))
-                            }))?;
-                        }
-                        let mut all = all.lock();
-                        all.hidden_files += usize::from(is_hidden);
-                        all.matches.append(&mut found.matches);
-                        all.truncated |= found.truncated || all.matches.len() > max_matches;
-                        go_on(!all.truncated && !wanted.is_cancelled())
+        let hidden = Hidden::of(&approved.answer, &approved.paths[0], &written, approved.folds_names)?;
+        let budget = self.budget.clone();
+        let host_env = access.host_env.clone();
+        let work = move |site: &dyn Site, roots: &[PathBuf], cancel: &tokio_util::sync::CancellationToken| {
+            let root = &roots[0];
+            let search = Search::new(pattern, ignore_case, budget, cancel.clone())?;
+            let filter = include.as_deref().map(Filter::new).transpose()?;
+            let all = Mutex::new(Found::default());
+            let failure = Mutex::new(None::<Error>);
+            let new_visitor = || {
+                let mut searcher = search.searcher(BinaryDetection::quit(0));
+                let (filter, hidden, all, failure) = (&filter, &hidden, &all, &failure);
+                move |path: PathBuf| {
+                    if filter.as_ref().is_some_and(|filter| !filter.matches(root, &path)) {
+                        return go_on(true);
                     }
-                };
-                walk(site, &roots[0], new_visitor).map_err(at(&roots[0]))?;
-                let mut all = all.into_inner();
-                all.matches.sort_by(|left, right| left.path.cmp(&right.path));
-                all.matches.truncate(max_matches);
-                Ok(all)
-            })
-            .await
+                    if hidden.covers(&path) {
+                        all.lock().hidden_files += 1;
+                        return go_on(true);
+                    }
+                    // A file that cannot be read is passed over, like one that is binary.
+                    let Some(file) = passing_over(site.open(&path).map(Some))? else { return go_on(true) };
+                    let mut found = Found::default();
+                    let room = all.lock().room(limit);
+                    match searcher.search(file, Some(&shown(site, &path)), room, &mut found) {
+                        Ok(read) => passing_over(read)?,
+                        Err(error) => {
+                            failure.lock().get_or_insert(error);
+                            return go_on(false);
+                        }
+                    }
+                    let mut all = all.lock();
+                    all.append(found, limit);
+                    go_on(!all.truncated)
+                }
+            };
+            let named = filter.as_ref().and_then(|filter| filter.named(root));
+            Walk { site, root, named, host_env: &host_env, cancel }.run(new_visitor).map_err(at(root))?;
+            let mut all = failure.into_inner().map_or(Ok(all.into_inner()), Err)?;
+            all.matches.sort_by(|left, right| left.path.cmp(&right.path));
+            all.matches.truncate(limit.results);
+            Ok(all)
+        };
+        approved.run(work).await
     }
 }
 
-fn go_on(condition: bool) -> std::io::Result<ControlFlow<()>> {
+fn go_on(condition: bool) -> io::Result<ControlFlow<()>> {
     Ok(if condition { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
 }
 
 /// As in `.gitignore`, a pattern without a slash matches a name at any depth.
 struct Filter {
     matcher: GlobMatcher,
+    /// Its leading names that have no wildcard.
+    literal_start: PathBuf,
+    /// The whole pattern as a path, because a name such as `[id].ts` has brackets of its own.
+    as_written: PathBuf,
     by_name: bool,
     is_absolute: bool,
     /// The pattern starts with `!`.
@@ -122,26 +148,36 @@ impl Filter {
         let invalid =
             |problem: &dyn std::fmt::Display| Code::InvalidArguments.error(format!("The glob is not valid: {problem}"));
         // The library compiles a glob recursively, and panics on one that is too large.
-        if pattern.len() > 4096 || pattern.matches('{').count() > 32 {
+        if pattern.len() > MAX_GLOB_BYTES || pattern.matches('{').count() > MAX_BRACES {
             return Err(invalid(&"it is too long"));
         }
         let (excludes, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
-        let glob = GlobBuilder::new(pattern.trim_start_matches("./").trim_start_matches('/'))
-            .literal_separator(true)
-            .build()
-            .map_err(|error| invalid(&error))?;
+        let relative = pattern.trim_start_matches("./").trim_start_matches('/');
+        let glob = GlobBuilder::new(relative).literal_separator(true).build().map_err(|error| invalid(&error))?;
+        let is_literal = |name: &Component| matches!(name, Component::Normal(name) if !name.to_string_lossy().contains(['*', '?', '{', '\\']));
         Ok(Self {
             matcher: glob.compile_matcher(),
+            literal_start: Path::new(relative).components().take_while(is_literal).collect(),
+            as_written: relative.into(),
             by_name: !pattern.contains('/'),
             is_absolute: pattern.starts_with('/'),
             excludes,
         })
     }
 
+    /// The file or folder that the pattern names exactly, which is searched even if git ignores it.
+    fn named(&self, root: &Path) -> Option<PathBuf> {
+        let from_the_top =
+            Some(Path::new("/").join(&self.literal_start)).filter(|path| self.is_absolute && path.starts_with(root));
+        let names_one = !self.excludes && !self.literal_start.as_os_str().is_empty();
+        names_one.then(|| from_the_top.unwrap_or_else(|| root.join(&self.literal_start)))
+    }
+
     fn matches(&self, root: &Path, path: &Path) -> bool {
+        let is_match = |path: &Path| self.matcher.is_match(path) || path.as_os_str() == self.as_written.as_os_str();
         // A pattern that starts with a slash may mean the root of the search, or of the file system.
-        let below = |folder: &Path| path.strip_prefix(folder).is_ok_and(|rest| self.matcher.is_match(rest));
-        let by_name = || path.file_name().is_some_and(|name| self.matcher.is_match(name));
+        let below = |folder: &Path| path.strip_prefix(folder).is_ok_and(is_match);
+        let by_name = || path.file_name().is_some_and(|name| is_match(name.as_ref()));
         self.excludes != if self.by_name { by_name() } else { below(root) || (self.is_absolute && below("/".as_ref())) }
     }
 }

@@ -3,6 +3,7 @@
 //! One `ssh` under a keeper is both the SFTP session and the control master that every command shares.
 
 mod command;
+mod hold;
 mod sftp;
 
 use std::fs::File;
@@ -20,7 +21,7 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::error::{Code, Result};
-use crate::exec::{Start, Streams, Tree};
+use crate::exec::{PrivateFolder, Start, Streams, Tree};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
 /// These come first, because ssh takes the first value that it sees. No one is there to answer a prompt.
@@ -41,13 +42,14 @@ struct Client {
     target: SshTarget,
     host_env: Arc<[u8]>,
     /// Holds the control socket and the master's log.
-    folder: tempfile::TempDir,
+    folder: PrivateFolder,
 }
 
 pub struct Connection {
     client: Client,
     sftp: RawSftpSession,
     cwd: PathBuf,
+    home: String,
     shell: String,
     runtime: Handle,
     /// Cancelled to end the master, and `ended` once it is gone.
@@ -61,7 +63,7 @@ impl Connection {
         let unreachable = |cause: &dyn std::fmt::Display| {
             Code::Unreachable.error(format!("Cannot reach {} over SSH: {cause}", target.host))
         };
-        let folder = tempfile::Builder::new().prefix("agent-tack-").tempdir()?;
+        let folder = PrivateFolder::new()?;
         let client = Client { target: target.clone(), host_env: host_env.clone(), folder };
         let log = client.folder.path().join("log").display().to_string();
         let argv = client.argv(&["-M", "-T", "-E", &log, "-s"], "sftp");
@@ -81,8 +83,17 @@ impl Connection {
             end.cancel();
         });
         let (_stop_on_drop, runtime) = (stop.clone().drop_guard(), Handle::current());
-        let mut connection =
-            Self { client, sftp, cwd: PathBuf::new(), shell: String::new(), runtime, stop, ended, _stop_on_drop };
+        let mut connection = Self {
+            client,
+            sftp,
+            cwd: PathBuf::new(),
+            home: String::new(),
+            shell: String::new(),
+            runtime,
+            stop,
+            ended,
+            _stop_on_drop,
+        };
         match timeout(CONNECT_PATIENCE, connection.look_around(cwd)).await {
             Ok(Ok(())) => Ok(Arc::new(connection)),
             Ok(Err(error)) => Err(unreachable(
@@ -112,11 +123,16 @@ impl Connection {
                 Err(io::Error::from(io::ErrorKind::NotADirectory))
             }
         };
-        let (found, bash) = tokio::join!(find_cwd, self.client.run("command -v bash"));
+        let (found, said) =
+            tokio::join!(find_cwd, self.client.run(r#"printf '\n%s\n%s' "$HOME" "$(command -v bash)""#));
+        let said = said?;
+        // The login shell may have printed something first.
+        let mut answers = said.rsplit('\n');
         self.cwd = found
             .map_err(|error| io::Error::new(error.kind(), format!("its folder {cwd:?} cannot be used: {error}")))?
             .into();
-        self.shell = if bash?.trim_end().ends_with("bash") { "bash" } else { "sh" }.into();
+        self.shell = if answers.next().is_some_and(|path| path.ends_with("bash")) { "bash" } else { "sh" }.into();
+        self.home = answers.next().unwrap_or_default().into();
         Ok(())
     }
 

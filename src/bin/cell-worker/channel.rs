@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use crate::wire::{FromWorker, ToWorker};
+use crate::wire::ToWorker;
 use crate::{frame, os};
 
 /// Small enough that the host starts on a burst of calls while the script is still making them.
@@ -43,17 +44,22 @@ impl Outbox {
 pub struct Frame(Vec<u8>);
 
 impl Frame {
+    /// The message, and the bytes that trail it.
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> (T, &'a [u8]) {
+        postcard::take_from_bytes(&self.0).unwrap_or_else(|_| os::exit(1))
+    }
+
     pub fn message(&self) -> ToWorker<'_> {
-        postcard::from_bytes(&self.0).unwrap_or_else(|_| os::exit(1))
+        self.decode().0
     }
 
     /// The UTF-8 text that trails the message.
     pub fn body(&self) -> &[u8] {
-        postcard::take_from_bytes::<ToWorker>(&self.0).map_or(&[], |(_, body)| body)
+        self.decode::<ToWorker>().1
     }
 }
 
-pub fn send(message: &FromWorker) {
+pub fn send(message: &impl Serialize) {
     // Encoded outside the lock, so that running out of memory here can still flush what came before.
     let mut bytes = Vec::with_capacity(128);
     frame::append(&mut bytes, message, 0);
@@ -69,7 +75,7 @@ pub fn send(message: &FromWorker) {
     outbox.len = end;
 }
 
-pub fn send_now(message: &FromWorker) {
+pub fn send_now(message: &impl Serialize) {
     send(message);
     flush();
 }

@@ -6,8 +6,15 @@ use crate::events::Event;
 use crate::wire::{Breach, ReplyKind, ToWorker};
 use crate::{channel, confine, os, script};
 
-/// Evaluates to a function that takes [`script::native`], installs the helpers and returns `[deliver, fail]`.
-pub const PRELUDE: &str = include_str!("prelude.js");
+/// Evaluates to a function that takes [`script::native`], installs the helpers and returns the engine's hooks:
+/// `[deliver, fail, isLoneFunction, callDefaultExport]`.
+pub fn prelude() -> String {
+    let [prelude, plain_json] = [include_str!("prelude.js"), include_str!("../../plain_json.js")]
+        .map(|file| file.trim_end_matches([';', '\n']));
+    // Parentheses have V8 compile a function as it reads it, instead of reading it twice.
+    format!("((native) => ({prelude})(native, {plain_json}))")
+}
+
 /// The host hides stack frames from files whose names start like this.
 pub const PRELUDE_NAME: &str = "agent-tack:prelude";
 
@@ -28,6 +35,12 @@ pub trait Engine {
 pub trait Realm {
     /// Starts `source` as a module.
     fn run(&mut self, source: &str);
+
+    /// Asks the prelude whether `code` is one function and nothing else.
+    fn is_lone_function(&mut self, code: &str) -> bool;
+
+    /// Has the prelude call the module's default export, if that is a function. [`Self::drain`] then waits for that call.
+    fn call_default_export(&mut self);
 
     /// Calls the prelude's `deliver`. `body` is UTF-8.
     fn deliver(&mut self, kind: u32, id: u32, body: &[u8]);
@@ -65,7 +78,22 @@ pub fn serve<E: Engine>(heap_bytes: usize, host_pid: i32) -> ! {
 }
 
 fn run_cell(realm: &mut dyn Realm) {
-    start_next_script(realm);
+    let may_export = start_next_script(realm);
+    run_until_settled(realm);
+    // A script that only defines a function means it to run. One that has had any effect may have called it already.
+    if may_export && script::did_nothing() {
+        realm.call_default_export();
+        run_until_settled(realm);
+    }
+    if script::settle() {
+        realm.report_unhandled();
+    }
+    // Describing an error runs script code, whose jobs must not wait for the next cell.
+    realm.drain();
+    script::finish(realm.heap_bytes() < REUSABLE_HEAP_BYTES);
+}
+
+fn run_until_settled(realm: &mut dyn Realm) {
     while !realm.drain() {
         match script::next_event() {
             Event::Timer(id) => realm.deliver(TIMER, id, b""),
@@ -79,20 +107,36 @@ fn run_cell(realm: &mut dyn Realm) {
             }
         }
     }
-    if script::settle() {
-        realm.report_unhandled();
-    }
-    // Describing an error runs script code, whose jobs must not wait for the next cell.
-    realm.drain();
-    script::finish(realm.heap_bytes() < REUSABLE_HEAP_BYTES);
 }
 
-fn start_next_script(realm: &mut dyn Realm) {
+/// Returns whether the script may have a default export.
+fn start_next_script(realm: &mut dyn Realm) -> bool {
     loop {
         // Anything else was meant for the previous cell.
         if let ToWorker::Run(run) = channel::receive().message() {
             script::begin(&run);
-            return realm.run(run.source);
+            let code = after_comments(run.source);
+            if ["async", "function", "("].iter().any(|start| code.starts_with(start)) && realm.is_lone_function(code) {
+                let comments = &run.source[..run.source.len() - code.len()];
+                realm.run(&format!("{comments}export default {code}"));
+                return true;
+            }
+            realm.run(run.source);
+            return run.source.contains("export");
         }
+    }
+}
+
+fn after_comments(mut source: &str) -> &str {
+    loop {
+        source = source.trim_start();
+        let end = if source.starts_with("//") {
+            "\n"
+        } else if source.starts_with("/*") {
+            "*/"
+        } else {
+            return source;
+        };
+        source = source[2..].split_once(end).map_or("", |(_, rest)| rest);
     }
 }

@@ -72,8 +72,8 @@ impl Events {
         channel::send_now(&FromWorker::Ask(question));
         loop {
             let frame = if channel::spin() { channel::receive_ready() } else { channel::receive() };
-            if let ToWorker::Answer(answer) = frame.message() {
-                return answer.map(str::to_owned);
+            if let ToWorker::Answer { exists } = frame.message() {
+                return exists.then(|| String::from_utf8_lossy(frame.body()).into_owned());
             }
             self.accept(frame);
         }
@@ -97,7 +97,7 @@ impl Events {
                 self.release();
             }
             ToWorker::Resume => self.pace = Pace::Free,
-            ToWorker::Run(_) | ToWorker::Answer(_) => {}
+            ToWorker::Run(_) | ToWorker::Answer { .. } => {}
         }
     }
 

@@ -5,7 +5,10 @@
 //! so no engine has to unwind and no script can catch it.
 
 mod channel;
+mod checker;
 mod confine;
+#[path = "../../head_tail/ends.rs"]
+mod ends;
 mod engine;
 mod events;
 #[path = "../../frame.rs"]
@@ -15,6 +18,8 @@ mod os;
 mod quickjs;
 mod rejections;
 mod script;
+#[path = "../../tokens.rs"]
+mod tokens;
 #[cfg(feature = "v8")]
 mod v8;
 #[path = "../../cell/wire.rs"]
@@ -30,6 +35,7 @@ fn main() -> ExitCode {
     match (engine.as_deref(), heap_bytes, host_pid) {
         #[cfg(feature = "v8")]
         (Some("v8"), Some(heap_bytes), Some(host_pid)) => engine::serve::<v8::V8>(heap_bytes, host_pid),
+        (Some(checker::MODE), Some(heap_bytes), Some(host_pid)) => checker::serve(heap_bytes, host_pid),
         (Some("quickjs"), Some(heap_bytes), Some(host_pid)) => engine::serve::<quickjs::QuickJs>(heap_bytes, host_pid),
         _ => {
             eprintln!("cell-worker is started by agent-tack, as: cell-worker ENGINE HEAP_BYTES HOST_PID");

@@ -3,8 +3,9 @@
  * with built-ins captured here, so a script that replaces them changes nothing. `native` must never leak.
  *
  * @param {(operation: number, ...values: (string | number)[]) => string | undefined} native
+ * @param {() => { toPlain: (key: string, value: unknown) => unknown, mayHaveLostData: (json: string) => boolean }} loadPlainJson
  */
-(native) => {
+(native, loadPlainJson) => {
   "use strict";
 
   // The operations of `native`, numbered as in script.rs.
@@ -66,10 +67,31 @@
     return original.toJSON === objectPrototype.toJSON || original.toJSON === arrayPrototype.toJSON ? original : value;
   }
 
-  /** @type {(value: unknown) => string | undefined} */
+  /** @type {ReturnType<typeof loadPlainJson> | undefined} */
+  let plainJson;
+
+  /** For a tool's input and a stored value. @type {(value: unknown) => string | undefined} */
   function toJson(value) {
+    const json = write(value);
+    const { mayHaveLostData, toPlain } = (plainJson ??= loadPlainJson());
+    return json !== undefined && mayHaveLostData(json) ? write(value, toPlain) : json;
+  }
+
+  /** A replacer for what is printed, where JSON's `null` would hide a mistake. @type {(key: string, value: unknown) => unknown} */
+  function toPrintable(key, value) {
+    if (typeof value === "number" && !Number.isFinite(value)) return String(value);
+    if (value instanceof Promise) return "[a Promise that was not awaited]";
+    return (plainJson ??= loadPlainJson()).toPlain(key, value);
+  }
+
+  /** @type {(value: unknown, replacer?: (key: string, value: unknown) => unknown) => string | undefined} */
+  function write(value, replacer) {
     try {
-      return "toJSON" in arrayPrototype ? stringify(value, ignorePlantedToJson) : stringify(value);
+      if (!("toJSON" in arrayPrototype)) return stringify(value, replacer);
+      return stringify(value, function (key, given) {
+        const original = apply(ignorePlantedToJson, this, [key, given]);
+        return replacer ? replacer(key, original) : original;
+      });
     } catch (thrown) {
       const reason = plain(thrown);
       if (reason === "circular reference") throw "Converting circular structure to JSON";
@@ -84,7 +106,23 @@
   function toText(value) {
     // As JSON, an error would be `{}`.
     if (isError(value) && !("toJSON" in value)) return wellFormed(summary(value));
-    return (isObject(value) ? toJson(value) : undefined) ?? wellFormed(String(value));
+    return (isObject(value) ? write(value, toPrintable) : undefined) ?? wellFormed(String(value));
+  }
+
+  /** Several values share a line, as in `console.log`. @type {(values: unknown[]) => string} */
+  function toLine(values) {
+    let line = toText(values[0]);
+    if (values.length === 3 && isItemOf(values[2], values[1], values[0])) return line;
+    for (let index = 1; index < values.length; index++) line += ` ${toText(values[index])}`;
+    return line;
+  }
+
+  /** Whether these are the arguments that `list.forEach(text)` passes. @type {(collection: unknown, key: unknown, item: unknown) => boolean} */
+  function isItemOf(collection, key, item) {
+    if (Array.isArray(collection))
+      return typeof key === "number" && key in collection && Object.is(collection[key], item);
+    if (collection instanceof Map) return collection.has(key) && Object.is(collection.get(key), item);
+    return collection instanceof Set && collection.has(item) && Object.is(key, item);
   }
 
   // Output
@@ -155,9 +193,9 @@
     if (hint !== undefined) native(TEXT, wellFormed(hint));
   }
 
-  /** @type {(value: unknown) => void} */
-  function emitNotification(value) {
-    const message = toText(value);
+  /** @type {(...values: unknown[]) => void} */
+  function emitNotification(...values) {
+    const message = toLine(values);
     if (apply(trim, message, []) === "") throw "notify expects text that is not blank";
     native(NOTIFY, message);
   }
@@ -190,9 +228,12 @@
   const calls = create(null);
   let lastCall = 0;
 
-  /** @type {(index: number, name: string, takesText: boolean) => (input?: unknown) => Promise<unknown>} */
-  const makeTool = (index, name, takesText) => (input) =>
+  /** @type {(index: number, name: string, takesText: boolean) => (input?: unknown, more?: unknown) => Promise<unknown>} */
+  const makeTool = (index, name, takesText) => (input, more) =>
     new Promise((resolve, reject) => {
+      // A number there is the index that `list.map(tools.name)` passes.
+      if (more !== undefined && typeof more !== "number")
+        throw `tools.${name} takes one argument. Put all its input in the first.`;
       const json = toJson(input === undefined && !takesText ? create(null) : input);
       if (json?.[0] !== (takesText ? '"' : "{")) {
         throw `tools.${name} expects ${takesText ? "a string" : "an object"} as its input`;
@@ -329,6 +370,31 @@
     }
   }
 
+  /** It runs before the script does, on code that starts with no comment. @type {(code: string) => boolean} */
+  function isLoneFunction(code) {
+    const compiles = (/** @type {string} */ expression) => {
+      try {
+        return Boolean(Function(`(${expression}\n)`));
+      } catch {
+        return false;
+      }
+    };
+    const isArrow = (/** @type {string} */ text) => /^(async\s*)?(\([^()]*\)|[\w$]+)\s*=>/.test(text);
+    // As a method, a declaration cannot be the start of a longer expression.
+    const isDeclaration = (/** @type {string} */ text) =>
+      /^(async\s+)?function\b/.test(text) && compiles(`{${text.replace(/function\s*[\w$]*/, "method")}\n}`);
+    const statement = code.trimEnd().replace(/;$/, "");
+    if (isArrow(statement) || isDeclaration(statement)) return true;
+    const inner = /^\(([^]*)\)$/.exec(statement)?.[1].trim() ?? "";
+    return (isArrow(inner) && compiles(`[${inner}\n]`)) || isDeclaration(inner);
+  }
+
+  /** @type {(exports: { default?: unknown }) => Promise<void>} */
+  async function callDefaultExport({ default: main }) {
+    const value = typeof main === "function" ? await main() : undefined;
+    if (value !== undefined) native(TEXT, toText(value));
+  }
+
   /** @type {(kind: number, id: number, body: string) => void} */
   function deliver(kind, id, body) {
     if (kind === TIMER) return runTimer(id);
@@ -365,17 +431,19 @@
 
   // Globals
 
-  /** @type {(helper: (first: unknown, second: unknown) => unknown) => (first: unknown, second: unknown) => unknown} */
-  const throwingStrings = (helper) => (first, second) => {
-    try {
-      return helper(first, second);
-    } catch (thrown) {
-      throw plain(thrown);
-    }
-  };
+  /** @type {(helper: (...values: unknown[]) => unknown) => (...values: unknown[]) => unknown} */
+  const throwingStrings =
+    (helper) =>
+    (...values) => {
+      try {
+        return apply(helper, undefined, values);
+      } catch (thrown) {
+        throw plain(thrown);
+      }
+    };
 
   const global = /** @type {Record<string, unknown>} */ (globalThis);
-  global.text = throwingStrings((value) => void native(TEXT, toText(value)));
+  global.text = throwingStrings((...values) => void native(TEXT, toLine(values)));
   global.image = throwingStrings(emitImage);
   global.audio = throwingStrings(emitAudio);
   global.generatedImage = throwingStrings(emitGeneratedImage);
@@ -409,5 +477,5 @@
   // QuickJS would hand this hook the helpers' own functions.
   Reflect.deleteProperty(Error, "prepareStackTrace");
 
-  return [deliver, fail];
+  return [deliver, fail, isLoneFunction, callDefaultExport];
 };

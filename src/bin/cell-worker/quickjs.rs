@@ -7,11 +7,11 @@ use std::cell::RefCell;
 
 use rquickjs::function::Rest;
 use rquickjs::loader::{BuiltinLoader, ImportAttributes, Resolver};
-use rquickjs::module::WriteOptions;
+use rquickjs::module::{Evaluated, WriteOptions};
 use rquickjs::promise::PromiseState;
 use rquickjs::{Array, Context, Ctx, Exception, Function, Module, Persistent, Promise, Result, Value};
 
-use crate::engine::{Engine, PRELUDE, PRELUDE_NAME, Realm, import_error};
+use crate::engine::{Engine, PRELUDE_NAME, Realm, import_error, prelude};
 use crate::rejections::Rejections;
 use crate::script::{self, Arguments};
 use crate::wire::SCRIPT_NAME;
@@ -41,7 +41,11 @@ impl Engine for QuickJs {
                 Module::declare(ctx.clone(), name, format!("export default {code}"))?
                     .write(WriteOptions { strip_source: true, ..WriteOptions::default() })
             };
-            Ok(Self { heap_bytes, prelude: bytecode(PRELUDE_NAME, PRELUDE)?, intl: bytecode("agent-tack:intl", INTL)? })
+            Ok(Self {
+                heap_bytes,
+                prelude: bytecode(PRELUDE_NAME, &prelude())?,
+                intl: bytecode("agent-tack:intl", INTL)?,
+            })
         };
         new_context(heap_bytes).and_then(|context| context.with(compile)).expect("the prelude compiles")
     }
@@ -64,7 +68,15 @@ impl QuickJs {
         let native = Function::new(ctx.clone(), native)?;
         load(&self.intl)?.call::<_, ()>((native.clone(), Function::new(ctx.clone(), collation::comparer)?))?;
         let hooks: Array = load(&self.prelude)?.call((native,))?;
-        Ok(QuickJsRealm { deliver: hooks.get(0)?, fail: hooks.get(1)?, module: None, ctx })
+        Ok(QuickJsRealm {
+            deliver: hooks.get(0)?,
+            fail: hooks.get(1)?,
+            is_lone_function: hooks.get(2)?,
+            call_default_export: hooks.get(3)?,
+            exports: None,
+            module: None,
+            ctx,
+        })
     }
 }
 
@@ -88,6 +100,9 @@ struct QuickJsRealm<'js> {
     ctx: Ctx<'js>,
     deliver: Function<'js>,
     fail: Function<'js>,
+    is_lone_function: Function<'js>,
+    call_default_export: Function<'js>,
+    exports: Option<Module<'js, Evaluated>>,
     /// The module's promise, until it has settled.
     module: Option<Promise<'js>>,
 }
@@ -107,10 +122,22 @@ impl Drop for QuickJsRealm<'_> {
 impl Realm for QuickJsRealm<'_> {
     fn run(&mut self, source: &str) {
         match Module::declare(self.ctx.clone(), SCRIPT_NAME, source).and_then(Module::eval) {
-            Ok((_, promise)) => self.module = Some(promise),
+            Ok((exports, promise)) => {
+                self.exports = Some(exports);
+                self.module = Some(promise);
+            }
             Err(rquickjs::Error::Exception) => self.fail_with_pending_exception(),
             Err(other) => drop(self.fail.call::<_, ()>((other.to_string(),))),
         }
+    }
+
+    fn is_lone_function(&mut self, code: &str) -> bool {
+        self.is_lone_function.call((code,)).unwrap_or(false)
+    }
+
+    fn call_default_export(&mut self) {
+        let exports = self.exports.take().and_then(|module| module.namespace().ok());
+        self.module = exports.and_then(|exports| self.call_default_export.call((exports,)).ok());
     }
 
     fn deliver(&mut self, kind: u32, id: u32, body: &[u8]) {

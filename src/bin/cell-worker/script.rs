@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::ends::without_middle;
 use crate::events::{Event, Events};
-use crate::wire::{Breach, FromWorker, Question, Run, ScriptLimits, Thrown};
+use crate::tokens::BYTES_PER_TOKEN;
+use crate::wire::{Breach, FromWorker, MAX_FIELD_BYTES, PART_BYTES, Question, Run, ScriptLimits, Thrown};
 use crate::{channel, json_check, os};
 
 thread_local! {
@@ -23,6 +25,8 @@ struct Script {
     missing_tool: Option<String>,
     thrown: Option<Thrown>,
     succeeded: bool,
+    /// It has printed, stored or called something.
+    has_acted: bool,
 }
 
 /// The operations of [`native`], numbered as in `prelude.js`.
@@ -72,34 +76,69 @@ pub fn native(operation: u32, arguments: Arguments) -> Option<String> {
     let [number, second_number] = arguments.numbers;
     let [text, second_text] = arguments.strings;
     SCRIPT.with_borrow_mut(|script| {
+        script.has_acted |= operation <= op::STORE;
         match operation {
-            op::TEXT => channel::send(&FromWorker::Text(&text)),
-            op::IMAGE => channel::send(&FromWorker::Image { url: &text, detail: &second_text }),
-            op::AUDIO => channel::send(&FromWorker::Audio(&text)),
-            op::NOTIFY => channel::send_now(&FromWorker::Notify(&text)),
+            op::TEXT => send_text(&text),
+            op::IMAGE => channel::send(&FromWorker::Image { url: send_leading_parts(&text), detail: &second_text }),
+            op::AUDIO => channel::send(&FromWorker::Audio(send_leading_parts(&text))),
+            op::NOTIFY => channel::send_now(&FromWorker::Notify(&field(text))),
             op::YIELD => channel::send_now(&FromWorker::Yield),
             op::CALL => return script.call(number, &text).err().map(|refusal| refusal.to_string()),
+            op::STORE if text.len() > MAX_FIELD_BYTES => return Some("A key of store is at most 1 MiB.".into()),
             op::STORE => match json_check::check(&second_text) {
-                Ok(()) => channel::send(&FromWorker::Store { key: &text, json: &second_text }),
+                Ok(()) => channel::send(&FromWorker::Store { key: &text, json: send_leading_parts(&second_text) }),
                 Err(refusal) => return Some(refusal.to_string()),
             },
+            op::LOAD if text.len() > MAX_FIELD_BYTES => {}
             op::LOAD => return script.events.ask(Question::Load(&text)),
             op::TOOL_NAMES => return Some(script.tools.clone()),
             op::ALL_TOOLS => return script.events.ask(Question::AllTools),
-            op::MISSING_TOOL => script.missing_tool = Some(text),
+            op::MISSING_TOOL => script.missing_tool = Some(field(text)),
             op::SET_TIMER => script.set_timer(number, second_number),
             op::CLEAR_TIMER => script.events.clear_timer(number),
-            op::THROW_VALUE => script.thrown = Some(Thrown::Value(text)),
+            op::THROW_VALUE => script.thrown = Some(Thrown::Value(field(text))),
             op::THROW_ERROR => {
                 let missing_tool = script.missing_tool.take();
-                script.thrown = Some(Thrown::Error { summary: text, stack: second_text, missing_tool });
+                script.thrown = Some(Thrown::Error { summary: field(text), stack: field(second_text), missing_tool });
             }
             op::EXIT => script.finish(false),
-            op::INTL => return script.events.ask(Question::Intl(&text)),
+            op::INTL => return script.events.ask(Question::Intl(&field(text))),
             _ => {}
         }
         None
     })
+}
+
+fn parts(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let part;
+        (part, text) = text.split_at(text.floor_char_boundary(PART_BYTES));
+        Some(part).filter(|part| !part.is_empty())
+    })
+}
+
+fn send_text(text: &str) {
+    let mut parts = parts(text);
+    channel::send(&FromWorker::Text(parts.next().unwrap_or_default()));
+    parts.for_each(|part| channel::send(&FromWorker::MoreText(part)));
+}
+
+/// Returns the last part, for the message itself.
+fn send_leading_parts(body: &str) -> &str {
+    let send_earlier = |earlier, later| {
+        channel::send(&FromWorker::Part(earlier));
+        later
+    };
+    parts(body).reduce(send_earlier).unwrap_or_default()
+}
+
+fn field(text: String) -> String {
+    without_middle(text, MAX_FIELD_BYTES / BYTES_PER_TOKEN)
+}
+
+/// Whether the module has run without an error, and without any effect.
+pub fn did_nothing() -> bool {
+    SCRIPT.with_borrow(|script| !script.has_acted && script.thrown.is_none())
 }
 
 pub fn begin(run: &Run) {
@@ -145,7 +184,7 @@ impl Script {
         }
         self.last_call += 1;
         self.open_calls.insert(self.last_call, tool);
-        channel::send(&FromWorker::Call { call: self.last_call, tool, input });
+        channel::send(&FromWorker::Call { call: self.last_call, tool, input: send_leading_parts(input) });
         Ok(())
     }
 

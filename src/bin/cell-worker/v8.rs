@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use v8::script_compiler::{self, CompileOptions, NoCacheReason, Source};
 use v8::{Function, Global, Local, PinScope, Promise, PromiseState, Value};
 
-use crate::engine::{Engine, PRELUDE, PRELUDE_NAME, Realm, import_error};
+use crate::engine::{Engine, PRELUDE_NAME, Realm, import_error, prelude};
 use crate::rejections::Rejections;
 use crate::script::{self, Arguments};
 use crate::wire::{Breach, SCRIPT_NAME};
@@ -55,8 +55,7 @@ impl Engine for V8 {
             v8::Script::compile(scope, string(scope, "new Date().getHours()"), None).and_then(|date| date.run(scope));
             let prelude = script_compiler::compile_unbound_script(
                 scope,
-                // Parentheses have V8 compile the function as it reads it, instead of reading it twice.
-                &mut source(scope, PRELUDE_NAME, &format!("({})", PRELUDE.trim_end_matches([';', '\n'])), false),
+                &mut source(scope, PRELUDE_NAME, &prelude(), false),
                 CompileOptions::NoCompileOptions,
                 NoCacheReason::NoReason,
             );
@@ -71,8 +70,9 @@ impl Engine for V8 {
         let first = self.first_context.take().map(|context| Local::new(scope, context));
         let context = first.unwrap_or_else(|| v8::Context::new(scope, Default::default()));
         let scope = &mut v8::ContextScope::new(scope, context);
-        let (deliver, fail) = install_prelude(scope, &self.prelude).expect("the prelude runs");
-        cell(&mut V8Realm { scope, deliver, fail, module: None });
+        let [deliver, fail, is_lone_function, call_default_export] =
+            install_prelude(scope, &self.prelude).expect("the prelude runs");
+        cell(&mut V8Realm { scope, deliver, fail, is_lone_function, call_default_export, exports: None, module: None });
         REJECTIONS.with_borrow_mut(Rejections::take_first);
     }
 }
@@ -81,6 +81,9 @@ struct V8Realm<'a, 's, 'i> {
     scope: &'a mut PinScope<'s, 'i>,
     deliver: Local<'s, Function>,
     fail: Local<'s, Function>,
+    is_lone_function: Local<'s, Function>,
+    call_default_export: Local<'s, Function>,
+    exports: Option<Global<v8::Module>>,
     /// The module's promise, until it has settled.
     module: Option<Global<Promise>>,
 }
@@ -91,6 +94,7 @@ impl Realm for V8Realm<'_, '_, '_> {
         let mut code = source(scope, SCRIPT_NAME, code, true);
         let promise = script_compiler::compile_module(scope, &mut code).and_then(|module| {
             module.instantiate_module(scope, refuse_static_import)?;
+            self.exports = Some(Global::new(scope, module));
             Local::<Promise>::try_from(module.evaluate(scope)?).ok()
         });
         self.module = promise.map(|promise| Global::new(scope, promise));
@@ -103,6 +107,20 @@ impl Realm for V8Realm<'_, '_, '_> {
             let position = string(scope, position.unwrap_or_default());
             self.fail.call(scope, v8::undefined(scope).into(), &[error, position.into()]);
         }
+    }
+
+    fn is_lone_function(&mut self, code: &str) -> bool {
+        v8::scope!(let scope, self.scope);
+        let answer = self.is_lone_function.call(scope, v8::undefined(scope).into(), &[string(scope, code).into()]);
+        answer.is_some_and(|answer| answer.is_true())
+    }
+
+    fn call_default_export(&mut self) {
+        let Some(module) = self.exports.take() else { return };
+        v8::scope!(let scope, self.scope);
+        let exports = Local::new(scope, module).get_module_namespace();
+        let call = self.call_default_export.call(scope, v8::undefined(scope).into(), &[exports]);
+        self.module = call.and_then(|call| call.try_cast::<Promise>().ok()).map(|promise| Global::new(scope, promise));
     }
 
     fn deliver(&mut self, kind: u32, id: u32, body: &[u8]) {
@@ -140,11 +158,12 @@ impl Realm for V8Realm<'_, '_, '_> {
 fn install_prelude<'s>(
     scope: &mut PinScope<'s, '_>,
     prelude: &Global<v8::UnboundScript>,
-) -> Option<(Local<'s, Function>, Local<'s, Function>)> {
+) -> Option<[Local<'s, Function>; 4]> {
     let install = Local::new(scope, prelude).bind_to_current_context(scope).run(scope)?.try_cast::<Function>().ok()?;
     let native = Function::new(scope, native)?;
     let hooks = install.call(scope, v8::undefined(scope).into(), &[native.into()])?.try_cast::<v8::Array>().ok()?;
-    Some((hooks.get_index(scope, 0)?.try_cast().ok()?, hooks.get_index(scope, 1)?.try_cast().ok()?))
+    let hook = |index| hooks.get_index(scope, index)?.try_cast().ok();
+    Some([hook(0)?, hook(1)?, hook(2)?, hook(3)?])
 }
 
 fn native(scope: &mut PinScope, given: v8::FunctionCallbackArguments, mut result: v8::ReturnValue) {

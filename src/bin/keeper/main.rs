@@ -9,18 +9,23 @@ mod frame;
 mod host;
 mod launch;
 mod os;
+#[path = "../../remove_tree.rs"]
+mod remove_tree;
 #[cfg_attr(target_os = "linux", path = "tree_linux.rs")]
 #[cfg_attr(target_os = "macos", path = "tree_macos.rs")]
 mod tree;
 #[path = "../../exec/wire.rs"]
 mod wire;
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -45,6 +50,7 @@ struct Keeper {
     /// A detached command's output, which the keeper drains once the host is gone.
     detached_output: Option<File>,
     terminal: Option<OwnedFd>,
+    folders_to_remove: HashSet<PathBuf>,
 }
 
 fn main() -> io::Result<()> {
@@ -66,6 +72,7 @@ fn main() -> io::Result<()> {
         killing: false,
         detached_output: None,
         terminal: None,
+        folders_to_remove: HashSet::new(),
     };
 
     while keeper.occupied || (keeper.host.is_some() && !told_to_leave.load(Relaxed)) {
@@ -81,6 +88,7 @@ fn main() -> io::Result<()> {
             keeper.tend();
         }
     }
+    keeper.remove_folders();
     Ok(())
 }
 
@@ -134,6 +142,8 @@ impl Keeper {
             ToKeeper::Interrupt => drop(self.leader.map(|leader| killpg(leader, Signal::SIGINT))),
             ToKeeper::Terminate => self.tree.signal(Signal::SIGTERM),
             ToKeeper::Kill => self.killing = true,
+            ToKeeper::RemoveAtExit(folder) => drop(self.folders_to_remove.insert(folder)),
+            ToKeeper::Forget(folder) => drop(self.folders_to_remove.remove(&folder)),
             ToKeeper::Count => {
                 let count = self.tree.count();
                 self.tell(&FromKeeper::Census(count), &[]);
@@ -168,6 +178,17 @@ impl Keeper {
         }
         if empty {
             (self.detached_output, self.terminal) = (None, None);
+        }
+    }
+
+    /// Other keepers are still killing the commands that write there, so a removal can fail at first.
+    fn remove_folders(&mut self) {
+        for _ in 0..50 {
+            self.folders_to_remove.retain(|folder| remove_tree::remove_tree(folder).is_err());
+            if self.folders_to_remove.is_empty() {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(20));
         }
     }
 

@@ -13,6 +13,8 @@ pub struct Tree;
 
 impl Tree {
     pub fn new() -> nix::Result<Self> {
+        // A keeper that a command has stopped could not see its host's socket close.
+        nix::sys::prctl::set_pdeathsig(Signal::SIGCONT)?;
         nix::sys::prctl::set_child_subreaper(true).map(|()| Self)
     }
 

@@ -1,110 +1,267 @@
-//! Writes a patch's changes. New contents are written beside their files first and then renamed into place, so a crash
-//! leaves each file whole, and an error can be undone.
+//! Writes a patch's changes, unless another program has changed a file since it was read.
+//!
+//! New contents are written beside their files first and then renamed into place, so a crash leaves each file whole, and
+//! an error can be undone. A file that no other can stand in for, such as one with a second hard link, is overwritten.
 
-use std::io;
+use std::collections::HashMap;
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use crate::error::{Code, Result};
-use crate::workspace::environment::{Kind, Metadata, Site};
+use crate::error::{Code, Error};
+use crate::workspace::environment::{Hold, Likeness, Metadata, Original, Site};
 use crate::workspace::files::{create_parents, temporary_name};
+use crate::workspace::spelling::true_name;
+
+pub type Changes = IndexMap<PathBuf, Change>;
 
 pub struct Change {
     /// What is at the path now.
     pub before: Option<Metadata>,
-    /// The new bytes and the file whose mode they get, or `None` to delete.
-    pub content: Option<(Vec<u8>, Option<Metadata>)>,
+    /// The bytes that were read there, if the patch builds on them.
+    pub read: Option<Vec<u8>>,
+    /// `None` to delete.
+    pub content: Option<Content>,
+    /// The name that it gets, if that differs only in ways that its file system ignores.
+    pub respelled: Option<PathBuf>,
 }
 
-enum Undo {
-    Remove(PathBuf),
-    RemoveFolder(PathBuf),
-    Rename { from: PathBuf, to: PathBuf },
+pub struct Content {
+    pub bytes: Vec<u8>,
+    /// The file that it continues, and whose mode, attributes and links it keeps. That one has been read.
+    pub origin: Option<PathBuf>,
 }
 
-pub fn commit(site: &dyn Site, changes: IndexMap<PathBuf, Change>) -> Result<()> {
-    let mut transaction = Transaction { site, undo: Vec::new(), backups: Vec::new() };
-    let Err((path, error)) = transaction.run(&changes) else {
-        transaction.backups.iter().for_each(|backup| drop(site.remove(backup, false)));
-        return Ok(());
+pub enum Failure {
+    /// Another program has changed this file, or is changing it. Nothing was changed, so the patch can be tried again.
+    Conflict(PathBuf),
+    Other(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+/// Returns the paths that have been parted from their hard links outside the `writable` roots.
+pub fn commit<'a>(site: &'a dyn Site, changes: &'a Changes, writable: &'a [PathBuf]) -> Result<Vec<&'a Path>, Failure> {
+    let mut transaction = Transaction {
+        site,
+        changes,
+        writable,
+        detached: Vec::new(),
+        held: HashMap::new(),
+        undo: Vec::new(),
+        leftovers: Vec::new(),
+    };
+    let Err(Stop { path, error }) = transaction.run() else {
+        transaction.leftovers.iter().for_each(|leftover| drop(site.remove(leftover, false)));
+        return Ok(transaction.detached);
     };
     let outcome = match transaction.roll_back() {
+        Ok(()) if error.kind() == ErrorKind::WouldBlock => return Err(Failure::Conflict(path.into())),
         Ok(()) => "Nothing was changed.".into(),
         Err(error) => {
             format!("The patch could not be undone ({error}), so some files may have changed. Each is whole.")
         }
     };
-    Err(Code::PatchFailed.error(format!("{}: {error}. {outcome}", path.display())))
+    Err(Code::PatchFailed.error(format!("{}: {error}. {outcome}", path.display())).into())
+}
+
+/// Why a transaction stopped. `WouldBlock` is a conflict with another writer.
+struct Stop<'a> {
+    path: &'a Path,
+    error: io::Error,
+}
+
+fn at<'a>(path: &'a Path) -> impl Fn(io::Error) -> Stop<'a> {
+    move |error| Stop { path, error }
+}
+
+/// A file that has gone, or has come, since the patch looked was another program's doing.
+fn as_conflict(error: io::Error) -> io::Error {
+    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) { conflict() } else { error }
+}
+
+fn conflict() -> io::Error {
+    io::Error::new(ErrorKind::WouldBlock, "another program is changing it")
 }
 
 struct Transaction<'a> {
     site: &'a dyn Site,
-    undo: Vec<Undo>,
-    backups: Vec<PathBuf>,
+    changes: &'a Changes,
+    writable: &'a [PathBuf],
+    detached: Vec<&'a Path>,
+    /// The files that were read.
+    held: HashMap<&'a Path, Held<'a>>,
+    undo: Vec<Undo<'a>>,
+    /// The old files, to be removed once all has gone well.
+    leftovers: Vec<PathBuf>,
 }
 
-impl Transaction<'_> {
-    fn run<'c>(&mut self, changes: &'c IndexMap<PathBuf, Change>) -> Result<(), (&'c Path, io::Error)> {
-        let mut staged = Vec::new();
+struct Held<'a> {
+    hold: Box<dyn Hold + 'a>,
+    /// As it was when its content was checked. `None` if it is overwritten.
+    metadata: Option<Metadata>,
+}
+
+#[derive(Default)]
+struct Staged<'a> {
+    /// Each path, and the file that is to take its place.
+    renames: Vec<(&'a Path, PathBuf)>,
+    overwrites: IndexMap<&'a Path, &'a [u8]>,
+}
+
+enum Undo<'a> {
+    Remove(PathBuf),
+    RemoveFolder(PathBuf),
+    Rename { from: PathBuf, to: PathBuf },
+    Overwrite(&'a Path),
+}
+
+impl<'a> Transaction<'a> {
+    fn run(&mut self) -> Result<(), Stop<'a>> {
+        let changes = self.changes;
+        let mut staged = Staged::default();
         for (path, change) in changes {
-            if let Some((bytes, like)) = &change.content {
-                staged.push((path, change, self.stage(path, bytes, like.as_ref()).map_err(|error| (&**path, error))?));
-            }
+            change.content.iter().try_for_each(|content| self.stage(path, content, &mut staged)).map_err(at(path))?;
         }
-        for (path, change, temporary) in staged {
-            self.put_in_place(path, change.before.as_ref(), &temporary).map_err(|error| (&**path, error))?;
+        // The slow work is done, so other writers are kept out for only a moment.
+        for (path, change) in changes {
+            let overwrite = staged.overwrites.contains_key(&**path);
+            change
+                .read
+                .iter()
+                .try_for_each(|read| self.hold(path, read, overwrite))
+                .map_err(as_conflict)
+                .map_err(at(path))?;
+        }
+        for (path, bytes) in staged.overwrites {
+            self.undo.push(Undo::Overwrite(path));
+            self.overwrite(path, bytes).map_err(at(path))?;
+        }
+        for (path, temporary) in staged.renames {
+            self.put_in_place(path, temporary).map_err(as_conflict).map_err(at(path))?;
         }
         // Last, so that a crash in the middle of a move leaves two copies and not none.
         for (path, _) in changes.iter().filter(|(_, change)| change.content.is_none() && change.before.is_some()) {
             let backup = temporary_name(path);
-            self.site.rename(path, &backup).map_err(|error| (&**path, error))?;
-            self.keep_backup(backup, path);
+            self.site
+                .rename(path, &backup)
+                .and_then(|()| self.set_aside(path, backup))
+                .map_err(as_conflict)
+                .map_err(at(path))?;
+        }
+        for (path, change) in changes.iter().filter(|(_, change)| change.content.is_some()) {
+            change.respelled.iter().try_for_each(|name| self.respell(path, name)).map_err(at(path))?;
         }
         Ok(())
     }
 
-    fn stage(&mut self, path: &Path, bytes: &[u8], like: Option<&Metadata>) -> io::Result<PathBuf> {
-        let (mut made, temporary) = (Vec::new(), temporary_name(path));
+    fn stage(&mut self, path: &'a Path, content: &'a Content, staged: &mut Staged<'a>) -> io::Result<()> {
+        let mut made = Vec::new();
         let parents = create_parents(self.site, path, &mut made);
         self.undo.extend(made.into_iter().map(Undo::RemoveFolder));
         parents?;
-        self.undo.push(Undo::Remove(temporary.clone()));
-        self.site.create(&temporary, &mut &*bytes, like).map(|()| temporary)
-    }
 
-    fn put_in_place(&mut self, path: &Path, before: Option<&Metadata>, temporary: &Path) -> io::Result<()> {
-        let Some(before) = before else {
-            return self.site.rename(temporary, path).map(|()| self.undo.push(Undo::Remove(path.into())));
+        let temporary = self.new_temporary(path);
+        let Some(origin) = &content.origin else {
+            self.site.create(&temporary, &mut &*content.bytes, None)?;
+            staged.renames.push((path, temporary));
+            return Ok(());
         };
-        let backup = temporary_name(path);
-        self.undo.push(Undo::Remove(backup.clone()));
-        // A second name costs no space. Not every file system has them.
-        self.site.hard_link(path, &backup).or_else(|_| match before.kind {
-            Kind::Symlink => self.site.symlink(&self.site.read_link(path)?, &backup),
-            _ => self.site.create(&backup, &mut self.site.open(path)?, Some(before)),
-        })?;
-        self.site.rename(temporary, path)?;
-        self.undo.pop();
-        self.keep_backup(backup, path);
+        let original = Original { path: origin, writable: self.writable };
+        let likeness = self.site.create_stand_in(&temporary, &mut &*content.bytes, original).map_err(as_conflict)?;
+        self.detached.extend((likeness == Likeness::Detached).then_some(path));
+        if likeness != Likeness::Partial {
+            staged.renames.push((path, temporary));
+            return Ok(());
+        }
+        // The stand-in stays until the end, so that a crash in mid-write leaves the whole new content beside the file.
+        self.leftovers.push(temporary);
+        staged.overwrites.insert(origin, &content.bytes);
+        if origin != path {
+            let link = self.new_temporary(path);
+            self.site.hard_link(origin, &link)?;
+            staged.renames.push((path, link));
+        }
         Ok(())
     }
 
-    fn keep_backup(&mut self, backup: PathBuf, path: &Path) {
+    fn new_temporary(&mut self, beside: &Path) -> PathBuf {
+        let temporary = temporary_name(beside);
+        self.undo.push(Undo::Remove(temporary.clone()));
+        temporary
+    }
+
+    /// Keeps other writers off the file, and checks that it still has the bytes that were `read`.
+    fn hold(&mut self, path: &'a Path, read: &[u8], overwrite: bool) -> io::Result<()> {
+        let hold = self.site.hold(path, overwrite)?;
+        let metadata = hold.metadata()?;
+        let mut now = Vec::with_capacity(read.len() + 1);
+        hold.open()?.take(read.len() as u64 + 1).read_to_end(&mut now)?;
+        let same_mode = self.changes[path].before.is_some_and(|before| before.mode == metadata.mode);
+        if now != read || !same_mode || self.site.metadata(path)?.inode != metadata.inode {
+            return Err(conflict());
+        }
+        self.held.insert(path, Held { hold, metadata: (!overwrite).then_some(metadata) });
+        Ok(())
+    }
+
+    fn overwrite(&self, path: &Path, mut bytes: &[u8]) -> io::Result<()> {
+        self.held.get(path).ok_or(ErrorKind::NotFound)?.hold.overwrite(&mut bytes)
+    }
+
+    fn put_in_place(&mut self, path: &'a Path, temporary: PathBuf) -> io::Result<()> {
+        if self.changes[path].before.is_none() {
+            self.site.rename_to_new(&temporary, path)?;
+            self.undo.push(Undo::Remove(path.into()));
+            return Ok(());
+        }
+        self.held.get_mut(path).map_or(Ok(()), |held| held.hold.extend_to(&temporary))?;
+        let backup = self.site.swap(&temporary, path)?;
+        // If it has the temporary file's name now, it must outlive an undo that fails.
+        self.undo.retain(|step| !matches!(step, Undo::Remove(other) if *other == backup));
+        self.set_aside(path, backup)
+    }
+
+    /// The file that was at `path` is now at `backup`. It must be the one that was checked, with nobody about to write it.
+    fn set_aside(&mut self, path: &Path, backup: PathBuf) -> io::Result<()> {
         self.undo.push(Undo::Rename { from: backup.clone(), to: path.into() });
-        self.backups.push(backup);
+        if let Some(Held { hold, metadata: Some(checked) }) = self.held.get(path)
+            && (!self.site.metadata(&backup)?.is_same_version(checked) || hold.is_wanted())
+        {
+            return Err(conflict());
+        }
+        self.leftovers.push(backup);
+        Ok(())
+    }
+
+    fn respell(&mut self, path: &Path, name: &Path) -> io::Result<()> {
+        self.site.rename(path, name)?;
+        // Linux takes that for a rename of a file to itself, and does nothing.
+        if true_name(self.site, name)?.is_some() {
+            let temporary = temporary_name(path);
+            self.site.rename(path, &temporary)?;
+            self.site.rename(&temporary, name).or_else(|error| self.site.rename(&temporary, path).and(Err(error)))?;
+        }
+        Ok(())
     }
 
     /// Only a failure to put a file back counts: the rest is tidying.
-    fn roll_back(self) -> io::Result<()> {
+    fn roll_back(&mut self) -> io::Result<()> {
+        let steps = std::mem::take(&mut self.undo);
         let undo = |step| match step {
             Undo::Rename { from, to } => self.site.rename(&from, &to),
+            Undo::Overwrite(path) => self.overwrite(path, self.changes[path].read.as_deref().unwrap_or_default()),
             Undo::Remove(path) => self
                 .site
                 .remove(&path, false)
-                .or_else(|error| if error.kind() == io::ErrorKind::NotConnected { Err(error) } else { Ok(()) }),
+                .or_else(|error| if error.kind() == ErrorKind::NotConnected { Err(error) } else { Ok(()) }),
             Undo::RemoveFolder(path) => self.site.remove(&path, true).or(Ok(())),
         };
-        self.undo.into_iter().rev().map(undo).fold(Ok(()), Result::and)
+        steps.into_iter().rev().map(undo).fold(Ok(()), Result::and)
     }
 }

@@ -1,142 +1,69 @@
 //! Applies an update's chunks to a file's bytes. Every byte that the patch does not touch stays.
 
-use super::matching::{Finder, Place};
+use super::indentation::{self, indentation};
+use super::matching::without_ending;
 use super::parse::{Chunk, Role, quoted};
+use super::placement::{Place, Placed, place_all};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
-const MAX_LINES_SHOWN: usize = 12;
-const MAX_BLANKS_DROPPED: usize = 3;
 
-/// `Err` says which chunk missed, and shows where it nearly matched.
+/// `Err` says which chunk cannot be applied, and why.
 pub fn apply(old: &[u8], chunks: &[Chunk]) -> Result<Vec<u8>, String> {
     if old.starts_with(b"\xFF\xFE") || old.starts_with(b"\xFE\xFF") {
         return Err("the file is UTF-16, which a patch cannot edit.".into());
     }
     let (bom, text) = old.split_at(if old.starts_with(BOM) { BOM.len() } else { 0 });
-    let raw: Vec<&[u8]> = text.split_inclusive(|byte| *byte == b'\n').collect();
-    let lines: Vec<&[u8]> =
-        raw.iter().map(|line| line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line)).collect();
-    let ending: &[u8] = if raw.first().is_some_and(|line| line.ends_with(b"\r\n")) { b"\r\n" } else { b"\n" };
-    let mentioned = chunks.iter().flat_map(|chunk| block_of(&chunk.lines).into_iter().chain(chunk.anchor.as_deref()));
-    let file = File { finder: Finder::new(&lines, mentioned.collect()), lines: &lines };
+    let lines: Vec<&[u8]> = text.split_inclusive(|byte| *byte == b'\n').collect();
+    let ending: &[u8] = if lines.first().is_some_and(|line| line.ends_with(b"\r\n")) { b"\r\n" } else { b"\n" };
+    let mut placed = place_all(&lines, chunks)?;
+    placed.sort_by_key(|placed| matches!(placed.place, Place::End));
 
     let mut new = Vec::with_capacity(old.len() + 1024);
     new.extend(bom);
-    let add = |new: &mut Vec<u8>, line: &str| {
-        if new.len() > bom.len() && !new.ends_with(b"\n") {
-            new.extend(ending);
-        }
-        let line = if *new == BOM { line.trim_start_matches('\u{feff}') } else { line };
-        new.extend(line.as_bytes().iter().chain(ending));
-    };
-    let mut appended = Vec::new();
     let mut cursor = 0;
-    for chunk in chunks {
-        let (start, steps) = file.locate(chunk, cursor)?;
-        let Some(start) = start else {
-            appended.extend(steps);
-            continue;
-        };
-        raw[cursor..start].iter().for_each(|line| new.extend(*line));
-        cursor = start;
-        for (role, line) in steps {
-            match role {
-                Role::Context => new.extend(raw[cursor]),
-                Role::Added => add(&mut new, line),
-                Role::Removed => {}
+    for Placed { chunk, steps, place } in placed {
+        let (start, levels) = match place {
+            Place::At(start) => (start, indentation::of_block(&steps, &lines[start..])),
+            Place::After(anchor) => {
+                (anchor + 1, indentation::of_insertion(chunk.anchor.unwrap_or_default(), &steps, &lines[anchor..]))
             }
-            cursor += usize::from(*role != Role::Added);
+            Place::End => (lines.len(), Some(Vec::new())),
+        };
+        let mut levels = levels.ok_or_else(|| unclear_indentation(chunk, place, &lines))?.into_iter();
+        lines[cursor..start].iter().for_each(|line| new.extend(*line));
+        cursor = start;
+        for step in steps {
+            match step.role {
+                Role::Context => new.extend(lines[cursor]),
+                Role::Removed => {}
+                Role::Added => {
+                    if new.len() > bom.len() && !new.ends_with(b"\n") {
+                        new.extend(ending);
+                    }
+                    let line = if new == BOM { step.text.trim_start_matches('\u{feff}') } else { step.text }.as_bytes();
+                    let (own, rest) = line.split_at(indentation(line).len());
+                    new.extend([levels.next().as_deref().unwrap_or(own), rest, ending].concat());
+                }
+            }
+            cursor += usize::from(step.role != Role::Added);
         }
     }
-    raw[cursor..].iter().for_each(|line| new.extend(*line));
-    appended.into_iter().for_each(|(_, line)| add(&mut new, line));
+    lines[cursor..].iter().for_each(|line| new.extend(*line));
     Ok(new)
 }
 
-type Step = (Role, String);
-
-fn block_of(steps: &[Step]) -> Vec<&str> {
-    let texts = steps.iter().filter(|(role, _)| *role != Role::Added).map(|(_, line)| line);
-    texts.map(|line| line.trim_start_matches('\u{feff}')).collect()
-}
-
-fn ambiguous(chunk: &Chunk, starts: &[usize]) -> String {
-    let places = starts.iter().map(|start| (start + 1).to_string()).collect::<Vec<_>>().join(", ");
-    let number = chunk.number;
-    format!(
-        "the chunk at patch line {number} matches only loosely, and in several places (lines {places}). Copy the lines exactly, or add context."
-    )
-}
-
-struct File<'a> {
-    lines: &'a [&'a [u8]],
-    finder: Finder<'a>,
-}
-
-impl File<'_> {
-    /// The line at which the chunk starts, or `None` to append it, and the part of it that applies.
-    fn locate<'c>(&self, chunk: &'c Chunk, mut cursor: usize) -> Result<(Option<usize>, Vec<&'c Step>), String> {
-        if let Some(anchor) = &chunk.anchor {
-            cursor = 1 + match self.finder.find(&[anchor], cursor) {
-                Some(Place::At(line)) => line,
-                // With no block to confirm it, the anchor alone decides where the lines go.
-                Some(Place::Ambiguous(lines)) if block_of(&chunk.lines).len() == chunk.blanks_at_end => {
-                    return Err(ambiguous(chunk, &lines));
-                }
-                Some(Place::Ambiguous(lines)) => lines[0],
-                None if anchor.starts_with('-') && anchor.contains(" +") && anchor.contains("@@") => {
-                    return Err(format!("patch line {} has line numbers. Write a bare @@ there.", chunk.number));
-                }
-                None => return Err(self.miss(chunk, "the anchor", &[anchor], cursor)),
-            };
-        }
-        let mut steps: Vec<_> = chunk.lines.iter().collect();
-        let mut block = block_of(&chunk.lines);
-        // Blank lines that only set one file of the patch off from the next must not tie an insertion to a blank line.
-        if block.len() == chunk.blanks_at_end && block.len() < steps.len() {
-            steps.truncate(steps.len() - std::mem::take(&mut block).len());
-        }
-        loop {
-            if block.is_empty() {
-                return Ok((Some(cursor).filter(|_| chunk.anchor.is_some() && !chunk.at_end), steps));
-            }
-            let from = if chunk.at_end { cursor.max(self.lines.len().saturating_sub(block.len())) } else { cursor };
-            match self.finder.find(&block, from) {
-                Some(Place::At(start)) => return Ok((Some(start), steps)),
-                Some(Place::Ambiguous(starts)) => return Err(ambiguous(chunk, &starts)),
-                // An empty last line often stands for the file's final line break.
-                None if block.last() == Some(&"") && steps.len() + MAX_BLANKS_DROPPED > chunk.lines.len() => {
-                    block.pop();
-                    let dropped = steps.iter().rposition(|(role, _)| *role != Role::Added).map(|at| steps.remove(at).0);
-                    steps.pop_if(|(role, line)| {
-                        dropped == Some(Role::Removed) && *role == Role::Added && line.is_empty()
-                    });
-                }
-                None => {
-                    let what = if chunk.at_end { "these lines, at the end of the file" } else { "these lines" };
-                    return Err(self.miss(chunk, what, &block, cursor));
-                }
-            }
-        }
-    }
-
-    fn miss(&self, chunk: &Chunk, what: &str, block: &[&str], cursor: usize) -> String {
-        let mut message = format!("the chunk at patch line {} does not match. Could not find {what}:", chunk.number);
-        message.extend(block.iter().take(MAX_LINES_SHOWN).map(|line| format!("\n  {}", quoted(line))));
-        let Some(start) = self.finder.closest(block) else { return message };
-        let order = if start < cursor {
-            ", before the previous chunk or the anchor; chunks must be in the file's order"
-        } else {
-            ""
-        };
-        message += &format!("\nThe closest place is line {}{order}:", start + 1);
-        let found = (start + 1..).zip(self.lines[start..].iter().map(|line| String::from_utf8_lossy(line))).zip(block);
-        // In a long block, start near the first line that differs.
-        let agreeing = found.clone().take_while(|((_, line), wanted)| line.trim() == wanted.trim()).count();
-        let shown = found.skip(agreeing.saturating_sub(MAX_LINES_SHOWN / 2)).take(MAX_LINES_SHOWN);
-        message.extend(shown.map(|((number, line), _)| format!("\n  {number}: {}", quoted(&line))));
-        message
-    }
+fn unclear_indentation(chunk: &Chunk, place: Place, lines: &[&[u8]]) -> String {
+    let (Place::At(start) | Place::After(start)) = place else { return String::new() };
+    let mut message = format!(
+        "the chunk at patch line {} is indented differently from the file, and it is not clear how deep its added lines \
+go. Send it again with the file's own indentation:",
+        chunk.number
+    );
+    let shown = (start + 1..).zip(&lines[start..]).take(chunk.lines.len().clamp(2, 12));
+    message.extend(
+        shown.map(|(number, line)| format!("\n  {number}: {}", quoted(&String::from_utf8_lossy(without_ending(line))))),
+    );
+    message
 }
 
 #[cfg(test)]
@@ -176,7 +103,8 @@ mod tests {
             steps.extend(lines.iter().enumerate().map(|(number, (pick, text))| (role(*pick), format!("{text}{number}"))));
             let without = |left_out| steps.iter().filter(|(role, _)| *role != left_out).map(|(_, line)| format!("{line}{ending}")).collect::<String>();
 
-            let patch = parse(&write_patch(&steps, context).replace('\n', &patch_ending)).unwrap();
+            let text = write_patch(&steps, context).replace('\n', &patch_ending);
+            let patch = parse(&text).unwrap();
             let Action::Update { chunks, .. } = &patch.files[0].action else { panic!() };
             let new = apply(without(Role::Added).as_bytes(), chunks).unwrap();
             prop_assert_eq!(String::from_utf8(new).unwrap(), without(Role::Removed));
@@ -189,7 +117,8 @@ mod tests {
             ]), 0..10),
             old in "[aé\r\n ]{0,12}",
         ) {
-            let files = parse(&format!("*** Begin Patch\n*** Update File: f\n{}\n*** End Patch", lines.join("\n"))).map(|patch| patch.files);
+            let text = format!("*** Begin Patch\n*** Update File: f\n{}\n*** End Patch", lines.join("\n"));
+            let files = parse(&text).map(|patch| patch.files);
             match files.as_deref() {
                 Ok([file, ..]) => {
                     let Action::Update { chunks, .. } = &file.action else { panic!() };

@@ -1,54 +1,106 @@
-//! Finds a block of lines in a file, exactly or ever more loosely, in time that is linear in the file.
+//! Finds a block of lines in a file, exactly or ever more loosely.
 //!
-//! Each line that the patch mentions gets a number, and the file becomes a string of those. A block is a substring of it.
+//! Each line that the patch mentions gets a number, and a list of where the file has it. A block is looked for only
+//! where its rarest line is, so the time is linear unless all of its lines repeat. Then a count of steps bounds it.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
+use std::ops::Range;
 
-use memchr::memmem;
-
-const PASSES: usize = 4;
-const ID_BYTES: usize = 4;
-const MAX_PLACES_NAMED: usize = 5;
+pub const PASSES: usize = 4;
+/// About a third of a second's work, and more for a large file or patch.
+const FREE_STEPS: usize = 100_000_000;
+const STEPS_PER_LINE: usize = 32;
 
 pub struct Finder<'a> {
+    /// Each line with its ending.
     file: &'a [&'a [u8]],
     patch_lines: Vec<&'a str>,
-    /// Built only if the stricter passes miss.
+    /// Each is built when it is first needed.
     indexes: [OnceCell<Index<'a>>; PASSES],
+    steps_left: Cell<usize>,
 }
 
 struct Index<'a> {
     ids: HashMap<Cow<'a, [u8]>, u32>,
     /// The id of each line of the file, or 0 if the patch does not mention it.
-    encoded: Vec<u8>,
+    file: Vec<u32>,
+    /// The numbers of the file's lines, sorted by id. Those of one id start at `first_of[id]`.
+    lines: Vec<u32>,
+    first_of: Vec<u32>,
 }
 
-pub enum Place {
-    At(usize),
-    /// It matches only loosely, at each of these.
-    Ambiguous(Vec<usize>),
+/// A block whose lines are all in the file, though perhaps not together.
+pub struct Needle<'f> {
+    ids: Vec<u32>,
+    /// Where the file has the block's rarest line, and how far into the block that is.
+    rarest_lines: &'f [u32],
+    rarest_offset: usize,
+    file: &'f [u32],
+    steps_left: &'f Cell<usize>,
+}
+
+impl Needle<'_> {
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    /// The lines in `range` at which the block starts.
+    pub fn starts(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = usize> {
+        let count_before = |start: usize| {
+            self.rarest_lines.partition_point(|line| (*line as usize) < start.saturating_add(self.rarest_offset))
+        };
+        let first = count_before(range.start);
+        let lines = if self.steps_left.get() == 0 {
+            &[]
+        } else {
+            &self.rarest_lines[first..count_before(range.end).max(first)]
+        };
+        lines.iter().map(|line| *line as usize - self.rarest_offset).filter(|start| {
+            let pairs = self.ids.iter().zip(&self.file[*start..]).take(self.steps_left.get());
+            let agreeing = pairs.take_while(|(wanted, found)| wanted == found).count();
+            spend(self.steps_left, agreeing + 1) && agreeing == self.ids.len()
+        })
+    }
+}
+
+fn spend(steps_left: &Cell<usize>, steps: usize) -> bool {
+    steps_left.update(|left| left.saturating_sub(steps));
+    steps_left.get() > 0
+}
+
+pub fn without_ending(line: &[u8]) -> &[u8] {
+    line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line)
 }
 
 impl<'a> Finder<'a> {
     pub fn new(file: &'a [&'a [u8]], patch_lines: Vec<&'a str>) -> Self {
-        Self { file, patch_lines, indexes: Default::default() }
+        let steps_left = Cell::new(FREE_STEPS + STEPS_PER_LINE * (file.len() + patch_lines.len()));
+        Self { file, patch_lines, indexes: Default::default(), steps_left }
     }
 
-    /// The first match at or after line `from`, in the strictest pass that has one.
-    pub fn find(&self, block: &[&str], from: usize) -> Option<Place> {
-        (0..PASSES).find_map(|pass| {
-            let index = self.index(pass);
-            let needle: Vec<u8> =
-                block.iter().flat_map(|line| encode(index.id(normalize(line.as_bytes(), pass)))).collect();
-            let finder = memmem::Finder::new(&needle);
-            let next = |from: usize| Some(from + finder.find(index.encoded.get(from * ID_BYTES..)?)? / ID_BYTES);
-            let places = std::iter::successors(next(from), |place| next(place + 1));
-            match places.take(if pass == 0 { 1 } else { MAX_PLACES_NAMED }).collect::<Vec<_>>() {
-                places if places.len() > 1 => Some(Place::Ambiguous(places)),
-                places => places.first().copied().map(Place::At),
-            }
+    /// Counts work on the file's lines. Returns whether there may be more.
+    pub fn spend(&self, steps: usize) -> bool {
+        spend(&self.steps_left, steps)
+    }
+
+    /// The steps are used up, so no answer since then counts.
+    pub fn has_given_up(&self) -> bool {
+        self.steps_left.get() == 0
+    }
+
+    pub fn needle(&self, block: &[&str], pass: usize) -> Option<Needle<'_>> {
+        let index = self.index(pass);
+        let ids: Vec<_> = block.iter().map(|line| index.id(normalize(line.as_bytes(), pass))).collect();
+        let (rarest_offset, rarest_lines) =
+            ids.iter().map(|id| index.lines_with(*id)).enumerate().min_by_key(|(_, lines)| lines.len())?;
+        (!rarest_lines.is_empty()).then_some(Needle {
+            ids,
+            rarest_lines,
+            rarest_offset,
+            file: &index.file,
+            steps_left: &self.steps_left,
         })
     }
 
@@ -57,9 +109,9 @@ impl<'a> Finder<'a> {
         let index = self.index(PASSES - 1);
         let filled = || block.iter().enumerate().filter(|(_, line)| !line.trim().is_empty());
         let offsets: HashMap<_, _> =
-            filled().rev().map(|(at, line)| (encode(index.id(normalize(line.as_bytes(), PASSES - 1))), at)).collect();
+            filled().rev().map(|(at, line)| (index.id(normalize(line.as_bytes(), PASSES - 1)), at)).collect();
         let mut votes = vec![0_u32; self.file.len()];
-        for (line, id) in index.encoded.as_chunks().0.iter().enumerate().filter(|(_, id)| **id != encode(0)) {
+        for (line, id) in index.file.iter().enumerate().filter(|(_, id)| **id != 0) {
             if let Some(offset) = offsets.get(id) {
                 votes[line.saturating_sub(*offset)] += 1;
             }
@@ -78,16 +130,35 @@ impl<'a> Finder<'a> {
     }
 
     fn index(&self, pass: usize) -> &Index<'a> {
-        self.indexes[pass].get_or_init(|| {
-            let ids = self.patch_lines.iter().map(|line| normalize(line.as_bytes(), pass)).zip(1..).collect();
-            let mut index = Index { ids, encoded: Vec::new() };
-            index.encoded = self.file.iter().flat_map(|line| encode(index.id(normalize(line, pass)))).collect();
-            index
-        })
+        self.indexes[pass].get_or_init(|| Index::new(self.file, &self.patch_lines, pass))
     }
 }
 
-impl Index<'_> {
+impl<'a> Index<'a> {
+    fn new(file: &[&[u8]], patch_lines: &[&'a str], pass: usize) -> Self {
+        let ids = patch_lines.iter().map(|line| normalize(line.as_bytes(), pass)).zip(1..).collect();
+        let mut index = Self { ids, file: Vec::new(), lines: Vec::new(), first_of: vec![0; patch_lines.len() + 2] };
+        index.file = file.iter().map(|line| index.id(normalize(without_ending(line), pass))).collect();
+        // A counting sort: each entry becomes the end of its id's lines, and then moves down to their start.
+        let mentioned = || index.file.iter().enumerate().filter(|(_, id)| **id != 0);
+        mentioned().for_each(|(_, id)| index.first_of[*id as usize] += 1);
+        let mut total = 0;
+        for count in &mut index.first_of {
+            total += *count;
+            *count = total;
+        }
+        index.lines = vec![0; total as usize];
+        for (line, id) in mentioned().rev() {
+            index.first_of[*id as usize] -= 1;
+            index.lines[index.first_of[*id as usize] as usize] = line as u32;
+        }
+        index
+    }
+
+    fn lines_with(&self, id: u32) -> &[u32] {
+        &self.lines[self.first_of[id as usize] as usize..self.first_of[id as usize + 1] as usize]
+    }
+
     fn id(&self, line: Cow<[u8]>) -> u32 {
         self.ids.get(&*line).copied().unwrap_or(0)
     }
@@ -100,11 +171,6 @@ fn best(scores: impl Iterator<Item = usize>) -> Option<usize> {
         .filter(|(_, score)| *score > 0)
         .min_by_key(|(_, score)| std::cmp::Reverse(*score))
         .map(|(at, _)| at)
-}
-
-/// Only the first byte has its high bit set, so a match can only start at a line.
-fn encode(id: u32) -> [u8; ID_BYTES] {
-    [0x80 | id as u8, (id >> 7) as u8 & 0x7f, (id >> 14) as u8 & 0x7f, (id >> 21) as u8 & 0x7f]
 }
 
 fn normalize(line: &[u8], pass: usize) -> Cow<'_, [u8]> {

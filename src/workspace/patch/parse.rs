@@ -11,34 +11,45 @@ const UPDATE: &str = "*** Update File:";
 const MOVE: &str = "*** Move to:";
 const END_OF_FILE: &str = "*** End of File";
 
+const MAX_LINES: usize = 2_000_000;
+/// Each file is open while the patch is written.
+const MAX_FILES: usize = 10_000;
+
 #[derive(Debug)]
-pub struct Patch {
-    pub environment_id: Option<String>,
-    pub files: Vec<FilePatch>,
+pub struct Patch<'a> {
+    pub environment_id: Option<&'a str>,
+    pub files: Vec<FilePatch<'a>>,
 }
 
 #[derive(Debug)]
-pub struct FilePatch {
-    pub path: String,
-    pub action: Action,
+pub struct FilePatch<'a> {
+    pub path: &'a str,
+    pub action: Action<'a>,
 }
 
 #[derive(Debug)]
-pub enum Action {
+pub enum Action<'a> {
     Add(String),
     Delete,
-    Update { move_to: Option<String>, chunks: Vec<Chunk> },
+    Update { move_to: Option<&'a str>, chunks: Vec<Chunk<'a>> },
 }
 
 #[derive(Debug, Default)]
-pub struct Chunk {
+pub struct Chunk<'a> {
     /// Where it starts in the patch.
     pub number: usize,
-    pub anchor: Option<String>,
-    pub lines: Vec<(Role, String)>,
+    pub anchor: Option<&'a str>,
+    pub lines: Vec<Step<'a>>,
     pub at_end: bool,
     /// How many of its last lines were empty in the patch, without even a prefix.
     pub blanks_at_end: usize,
+}
+
+/// A line of a chunk, without its prefix.
+#[derive(Clone, Copy, Debug)]
+pub struct Step<'a> {
+    pub role: Role,
+    pub text: &'a str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,11 +68,14 @@ pub fn heredoc_body(text: &str) -> Option<&str> {
     (is_word && closing.trim() == delimiter && body.lines().all(|line| line != delimiter)).then_some(body)
 }
 
-pub fn parse(text: &str) -> Result<Patch> {
+pub fn parse(text: &str) -> Result<Patch<'_>> {
     let trimmed = text.trim_start_matches('\u{feff}').trim();
     let body = heredoc_body(trimmed).unwrap_or(trimmed).trim();
     let first = 1 + text[..body.as_ptr().addr() - text.as_ptr().addr()].matches('\n').count();
-    let mut lines: Vec<_> = (first..).zip(body.lines()).collect();
+    let mut lines: Vec<_> = (first..).zip(body.lines()).take(MAX_LINES + 1).collect();
+    if lines.len() > MAX_LINES {
+        return Err(error(first + MAX_LINES, "the patch is over the limit of 2,000,000 lines"));
+    }
     if lines.first().is_none_or(|(_, line)| line.trim() != BEGIN) {
         return Err(error(first, format!("the first line must be `{BEGIN}`")));
     }
@@ -91,23 +105,27 @@ pub fn parse(text: &str) -> Result<Patch> {
         } else {
             return Err(error(number, format!("expected `{ADD}`, `{DELETE}` or `{UPDATE}`, not {}", quoted(line))));
         };
+        if patch.files.len() == MAX_FILES {
+            return Err(error(number, "the patch is over the limit of 10,000 files"));
+        }
         patch.files.push(FilePatch { path, action });
     }
     if patch.files.is_empty() { Err(error(last, "the patch has no files")) } else { Ok(patch) }
 }
 
-struct Parser<'a> {
-    rest: &'a [(usize, &'a str)],
+struct Parser<'a, 'l> {
+    /// Each line with its number.
+    rest: &'l [(usize, &'a str)],
 }
 
-impl<'a> Parser<'a> {
+impl<'a> Parser<'a, '_> {
     fn next_if(&mut self, wanted: impl Fn(&str) -> bool) -> Option<(usize, &'a str)> {
         let (first, rest) = self.rest.split_first().filter(|((_, line), _)| wanted(line))?;
         self.rest = rest;
         Some(*first)
     }
 
-    fn added_file(&mut self) -> Result<Action> {
+    fn added_file(&mut self) -> Result<Action<'a>> {
         let mut text = String::new();
         while let Some((_, line)) = self.next_if(|line| line.starts_with('+')) {
             text.extend([&line[1..], "\n"]);
@@ -120,7 +138,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn update(&mut self, header: usize) -> Result<Action> {
+    fn update(&mut self, header: usize) -> Result<Action<'a>> {
         let move_to = self.next_if(|line| line.trim_start().starts_with(MOVE));
         let move_to =
             move_to.map(|(number, line)| filled(number, MOVE, &line.trim_start()[MOVE.len()..])).transpose()?;
@@ -130,8 +148,8 @@ impl<'a> Parser<'a> {
         {
             let is_open = chunks.last().is_some_and(|chunk| !chunk.at_end);
             if let Some(anchor) = line.strip_prefix("@@") {
-                let anchor = Some(anchor.strip_prefix(' ').unwrap_or(anchor).to_owned())
-                    .filter(|anchor| !anchor.trim().is_empty());
+                let anchor =
+                    Some(anchor.strip_prefix(' ').unwrap_or(anchor)).filter(|anchor| !anchor.trim().is_empty());
                 chunks.push(Chunk { number, anchor, ..Chunk::default() });
                 continue;
             } else if line.is_empty() && !is_open {
@@ -145,10 +163,10 @@ impl<'a> Parser<'a> {
             chunk.blanks_at_end = if line.is_empty() { chunk.blanks_at_end + 1 } else { 0 };
             match line.as_bytes().first() {
                 Some(b'*') if line.trim_end() == END_OF_FILE => chunk.at_end = true,
-                None => chunk.lines.push((Role::Context, String::new())),
-                Some(b' ') => chunk.lines.push((Role::Context, line[1..].into())),
-                Some(b'-') => chunk.lines.push((Role::Removed, line[1..].into())),
-                Some(b'+') => chunk.lines.push((Role::Added, line[1..].into())),
+                None => chunk.lines.push(Step { role: Role::Context, text: "" }),
+                Some(b' ') => chunk.lines.push(Step { role: Role::Context, text: &line[1..] }),
+                Some(b'-') => chunk.lines.push(Step { role: Role::Removed, text: &line[1..] }),
+                Some(b'+') => chunk.lines.push(Step { role: Role::Added, text: &line[1..] }),
                 Some(_) => {
                     return Err(error(
                         number,
@@ -165,10 +183,10 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn filled(number: usize, header: &str, value: &str) -> Result<String> {
+fn filled<'a>(number: usize, header: &str, value: &'a str) -> Result<&'a str> {
     match value.trim() {
         "" => Err(error(number, format!("`{header}` needs a value"))),
-        value => Ok(value.into()),
+        value => Ok(value),
     }
 }
 

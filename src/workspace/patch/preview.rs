@@ -9,12 +9,16 @@ pub fn unified(files: &[FilePatch]) -> String {
     let (mut diff, mut room) = (String::new(), MAX_LINES);
     for FilePatch { path, action } in files {
         let (from, to, hunks): (&str, &str, Vec<Vec<_>>) = match action {
-            Action::Add(text) => ("/dev/null", path, vec![text.lines().map(|line| (Role::Added, line)).collect()]),
+            Action::Add(text) => {
+                ("/dev/null", path, vec![text.lines().take(room).map(|line| (Role::Added, line)).collect()])
+            }
             Action::Delete => (path, "/dev/null", Vec::new()),
             Action::Update { move_to, chunks } => {
-                let hunks =
-                    chunks.iter().map(|chunk| chunk.lines.iter().map(|(role, line)| (*role, &**line)).collect());
-                (path, move_to.as_ref().unwrap_or(path), hunks.collect())
+                let hunks = chunks
+                    .iter()
+                    .take(room)
+                    .map(|chunk| chunk.lines.iter().take(room).map(|step| (step.role, step.text)).collect());
+                (path, move_to.unwrap_or(path), hunks.collect())
             }
         };
         diff += &format!("--- {from}\n+++ {to}\n");

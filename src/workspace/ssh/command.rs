@@ -32,18 +32,27 @@ pub fn for_any_login_shell(script: &str, arguments: &[String]) -> String {
     format!(r#"exec sh -c 'eval "$(printf %b "$0")"'{words}"#)
 }
 
-/// Its arguments: a nonce, the folder, variables, `--`, and the command. sshd makes each session a process group, and
-/// its own process is the wrapper's parent for as long as the connection lasts.
-const WRAPPER: &str = r#"for word do
-  shift
-  case $word in *\\*) word=$(printf %b. "$word"); word=${word%.};; esac
-  set -- "$@" "$word"
+/// Its arguments: a nonce, the folder, variables, `--`, and the command.
+///
+/// OpenSSH makes each session a process group. Dropbear leaves it in the server's own, so there the wrapper starts itself
+/// again in a new one. Each second it writes an empty marker, which fails once the connection is gone. Its parent says
+/// nothing about that: under `su` it outlives the connection, and under Dropbear it is root's.
+const WRAPPER: &str = r#"if ! kill -0 -$$ 2>/dev/null; then
+again='eval "$(printf %b "$0")"'
+command -v setsid >/dev/null && exec setsid sh -c "$again" "$0" "$@"
+command -v perl >/dev/null && exec perl -e 'setpgrp or die; exec @ARGV' sh -c "$again" "$0" "$@"
+echo 'This SSH server gives a command no process group, so the host needs setsid or perl.'; exit 1
+fi
+for word do
+shift
+case $word in *\\*) word=$(printf %b. "$word"); word=${word%.};; esac
+set -- "$@" "$word"
 done
 cd "$2" || exit
 exec 2>/dev/null
 trap : INT QUIT TERM
-(trap '' HUP TERM; while kill -0 $PPID; do sleep 1; done; kill -KILL 0) </dev/null >/dev/null &
 printf '\036%sP%s\036' "$1" $$
+(trap '' HUP TERM PIPE TTOU; while sleep 1 >/dev/null; kill -0 $$ && printf '\036%sH\036' "$1"; do :; done; kill -KILL 0) </dev/null &
 (exec 2>&1; shift 2; until [ "$1" = -- ]; do export "$1"; shift; done; shift; exec "$@")
 set -- "$1" $?
 kill -KILL $!
@@ -173,7 +182,7 @@ mod tests {
 
         #[test]
         fn markers_come_out_wherever_the_stream_is_cut(before in "[a\\x1en]{0,9}", after in "[a\\x1e]{0,9}", chunk in 1..30_usize) {
-            let stream = format!("banner\x1enonceP42\x1e{before}\x1enonceX7\x1e{after}");
+            let stream = format!("banner\x1enonceP42\x1e{before}\x1enonceH\x1e\x1enonceX7\x1e{after}");
             let (mut markers, mut output) = (Markers::new("nonce"), Vec::new());
             for piece in stream.as_bytes().chunks(chunk) {
                 let from = output.len();

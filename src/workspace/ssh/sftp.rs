@@ -9,13 +9,24 @@ use nix::errno::Errno;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
 
-use super::{Connection, command};
+use super::{Connection, command, hold};
 use crate::exec::Launch;
-use crate::workspace::environment::{Entry, Kind, Metadata, Site};
+use crate::shell::quote;
+use crate::workspace::environment::{Entry, Hold, Kind, Likeness, Metadata, Original, Site};
 
 /// Every server takes packets of this size. Many are in flight at once, to hide the round trip.
 const PACKET_BYTES: usize = 32 << 10;
 const MAX_PACKETS_IN_FLIGHT: usize = 64;
+/// Copies `$1` to `$2` with all that it has, and prints the [`Likeness`]. The other arguments are the writable roots.
+const STAND_IN: &str = r#"original=$1 copy=$2; shift 2
+describe() { LC_ALL=C ls -ldn "$1" | { read -r mode links user group rest; echo $links $mode $user $group; }; }
+cp -a "$original" "$copy" || [ -f "$copy" ] || exit
+old=$(describe "$original") new=$(describe "$copy"); links=${old%% *}
+chmod u+w "$copy" || exit
+for root do [ "$root" = / ] && links=1; done
+if [ "$old" = "$new" ]; then echo exact
+elif [ $links = 1 ] || [ $(find "$@" "$original" -samefile "$original" | sort -u | wc -l) -ge $links ]; then echo partial
+else echo detached; fi"#;
 
 impl Connection {
     pub(super) async fn request<T>(&self, request: impl Future<Output = Result<T, SftpError>>) -> io::Result<T> {
@@ -74,6 +85,10 @@ impl Site for Connection {
         16
     }
 
+    fn variable(&self, _: &[u8], name: &str) -> Option<String> {
+        (name == "HOME").then(|| self.home.clone())
+    }
+
     fn metadata(&self, path: &Path) -> io::Result<Metadata> {
         let attributes = self.wait(self.sftp.lstat(text(path)))?.attrs;
         let mode = attributes.permissions.unwrap_or(0);
@@ -83,6 +98,8 @@ impl Site for Connection {
             mode: mode & 0o7777,
             owner: (attributes.uid.unwrap_or(0), attributes.gid.unwrap_or(0)),
             modified_ms: f64::from(attributes.mtime.unwrap_or(0)) * 1e3,
+            inode: 0,
+            links: 0,
         })
     }
 
@@ -120,16 +137,7 @@ impl Site for Connection {
             self,
             self.wait(self.sftp.open(text(path), flags, with_mode(if like.is_some() { 0o600 } else { 0o666 })))?.handle,
         );
-        let mut batch = Vec::new();
-        while (&mut *content).take((PACKET_BYTES * MAX_PACKETS_IN_FLIGHT) as u64).read_to_end(&mut batch)? > 0 {
-            let offsets = (file.offset..).step_by(PACKET_BYTES);
-            let writes = offsets
-                .zip(batch.chunks(PACKET_BYTES))
-                .map(|(offset, bytes)| self.sftp.write(&file.handle, offset, bytes.to_vec()));
-            self.wait(futures_util::future::try_join_all(writes))?;
-            file.offset += batch.len() as u64;
-            batch.clear();
-        }
+        file.write_all(content)?;
         if let Some(Metadata { mode, owner: (user, group), .. }) = like {
             // Only root may give a file away.
             let _ = self.wait(self.sftp.fsetstat(
@@ -139,6 +147,38 @@ impl Site for Connection {
             self.wait(self.sftp.fsetstat(&file.handle, with_mode(*mode)))?;
         }
         Ok(())
+    }
+
+    /// SFTP knows neither links nor attributes, so the host's own tools make the file, and tell how well that went.
+    fn create_stand_in(&self, path: &Path, content: &mut dyn Read, original: Original) -> io::Result<Likeness> {
+        let like = self.metadata(original.path)?;
+        let paths = [original.path, path].into_iter().chain(original.writable.iter().map(PathBuf::as_path));
+        let arguments: Vec<_> = paths.map(|path| quote(&text(path))).collect();
+        let said = self.runtime.block_on(self.client.run(&format!("set -- {}\n{STAND_IN}", arguments.join(" "))))?;
+        let likeness = match said.split_whitespace().next_back() {
+            Some("exact") => Likeness::Exact,
+            Some("partial") => Likeness::Partial,
+            Some("detached") => Likeness::Detached,
+            // The host lets this user run no command, or the file cannot be read.
+            _ => {
+                let _ = self.remove(path, false);
+                return self.create(path, content, Some(&like)).map(|()| Likeness::Exact);
+            }
+        };
+        self.overwrite(path, content)?;
+        self.wait(self.sftp.setstat(text(path), with_mode(like.mode))).map(|_| likeness)
+    }
+
+    fn overwrite(&self, path: &Path, content: &mut dyn Read) -> io::Result<()> {
+        let mut file =
+            Opened::new(self, self.wait(self.sftp.open(text(path), OpenFlags::WRITE, FileAttributes::empty()))?.handle);
+        file.write_all(content)?;
+        let size = FileAttributes { size: Some(file.offset), ..FileAttributes::empty() };
+        self.wait(self.sftp.fsetstat(&file.handle, size)).map(drop)
+    }
+
+    fn hold(&self, path: &Path, _for_writing: bool) -> io::Result<Box<dyn Hold + '_>> {
+        Ok(Box::new(hold::HeldFile::new(self, path)?))
     }
 
     fn create_dir(&self, path: &Path, mode: u32) -> io::Result<()> {
@@ -183,6 +223,20 @@ struct Opened<'a> {
 impl<'a> Opened<'a> {
     fn new(connection: &'a Connection, handle: String) -> Self {
         Self { connection, handle, offset: 0, fetched: Cursor::default() }
+    }
+
+    fn write_all(&mut self, content: &mut dyn Read) -> io::Result<()> {
+        let mut batch = Vec::new();
+        while content.take((PACKET_BYTES * MAX_PACKETS_IN_FLIGHT) as u64).read_to_end(&mut batch)? > 0 {
+            let offsets = (self.offset..).step_by(PACKET_BYTES);
+            let writes = offsets
+                .zip(batch.chunks(PACKET_BYTES))
+                .map(|(offset, bytes)| self.connection.sftp.write(&self.handle, offset, bytes.to_vec()));
+            self.connection.wait(futures_util::future::try_join_all(writes))?;
+            self.offset += batch.len() as u64;
+            batch.clear();
+        }
+        Ok(())
     }
 
     /// Asks for more at once the further it gets, so that a small file costs little.

@@ -1,0 +1,12 @@
+//! Keeps the head and the tail of what is too long, and counts the middle. The start of an output says what it is, and
+//! its end has the errors.
+//!
+//! [`Ends`] cuts a finished text. [`Buffer`] holds a growing one in memory, and [`Files`] on disk.
+
+mod buffer;
+mod ends;
+mod files;
+
+pub use buffer::{Buffer, Excerpt, unfinished_character};
+pub use ends::{Ends, without_middle};
+pub use files::Files;

@@ -1,0 +1,121 @@
+//! A regular expression that a model wrote. Its size is bounded before it is compiled, and its matching can be stopped.
+//!
+//! At worst, matching takes a step for each byte of text and each position in the pattern. A match that could take
+//! long cannot be interrupted in this process, so it runs in a [`Checker`], which can be killed.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use grep_matcher::Matcher;
+use grep_regex::RegexMatcher;
+use regex_syntax::hir::{Hir, HirKind};
+
+use crate::budget::Budget;
+use crate::checker::{Check, Checker, Failure, RegexSource, Verdict};
+use crate::error::{Code, Error, Result};
+
+const MAX_SOURCE_BYTES: usize = 64 << 10;
+/// A class such as `\w` is two bytes to write, and thousands to hold.
+const MAX_CLASSES: usize = 1000;
+/// About a millisecond's work at worst, for the runtime's own thread.
+const INLINE_STEPS: usize = 1 << 17;
+/// About a third of a second's work at worst, for a thread that cannot be interrupted.
+const THREAD_STEPS: usize = 1 << 25;
+const CHECKER_CPU_MS: u64 = 60_000;
+
+#[derive(Clone)]
+pub struct Pattern {
+    pub source: RegexSource,
+    pub matcher: RegexMatcher,
+    /// How many positions of the pattern can be matching at once.
+    width: usize,
+}
+
+impl Pattern {
+    /// Blocks.
+    pub fn new(source: RegexSource) -> Result<Self> {
+        if source.text.len() > MAX_SOURCE_BYTES {
+            return Err(invalid("it is over the limit of 64 KiB"));
+        }
+        if count_classes(&source.text) > MAX_CLASSES {
+            return Err(invalid(r"it has over 1,000 character classes. Write a count, as in \w{20}"));
+        }
+        let matcher = source.compile().map_err(invalid)?;
+        let syntax = regex_syntax::ParserBuilder::new().utf8(false).build().parse(&source.text).map_err(invalid)?;
+        // Plain text is found in one pass, however long it is.
+        let is_plain = syntax.properties().is_literal() && !source.ignore_case;
+        Ok(Self { width: if is_plain { 1 } else { width(&syntax).max(1) }, source, matcher })
+    }
+
+    pub async fn compile(source: RegexSource, budget: &Budget) -> Result<Self> {
+        let is_simple = source.text.len() <= 64 && count_classes(&source.text) == 0 && !source.text.contains('{');
+        budget.blocking_if(!is_simple, move || Self::new(source)).await?
+    }
+
+    /// The longest text that one call of [`Self::matcher`] may be given.
+    pub fn max_text_bytes(&self) -> usize {
+        THREAD_STEPS / self.width
+    }
+
+    /// Dropping the future stops the work. `checker` keeps the process, if one is needed, for the next call.
+    pub async fn is_match(
+        self: &Arc<Self>,
+        text: String,
+        checker: &mut Option<Checker>,
+        budget: &Budget,
+    ) -> Result<bool> {
+        if text.len() > self.max_text_bytes() {
+            return Ok(self.find_in_checker(text.into_bytes(), checker, budget).await?.is_some());
+        }
+        let pattern = self.clone();
+        let is_long = text.len() * self.width > INLINE_STEPS;
+        Ok(budget.blocking_if(is_long, move || pattern.matcher.is_match(text.as_bytes()) == Ok(true)).await?)
+    }
+
+    pub async fn find_in_checker(
+        &self,
+        text: Vec<u8>,
+        checker: &mut Option<Checker>,
+        budget: &Budget,
+    ) -> Result<Option<Range<usize>>> {
+        let failed =
+            |failure: Failure| Code::InvalidArguments.error(format!("The pattern cannot be matched: {failure}."));
+        let process = checker.take().map_or_else(|| Checker::start(budget), Ok).map_err(failed)?;
+        let (process, verdict) =
+            process.ask(Check::Find(self.source.clone()), text, CHECKER_CPU_MS).await.map_err(failed)?;
+        *checker = Some(process);
+        match verdict {
+            Verdict::Found(found) => Ok(found),
+            Verdict::Invalid(problem) => Err(invalid(problem)),
+            Verdict::Valid => Ok(None),
+        }
+    }
+}
+
+fn invalid(problem: impl std::fmt::Display) -> Error {
+    Code::InvalidArguments.error(format!("The pattern is not valid: {problem}"))
+}
+
+/// An upper bound, from the text alone: parsing is what would be costly. Each set operation makes a class too.
+fn count_classes(text: &str) -> usize {
+    let opens_a_class = |pair: &&[u8]| match *pair {
+        [b'\\', letter] => b"pPwWdDsS".contains(letter),
+        [b'[', _] | b"--" | b"&&" | b"~~" => true,
+        _ => false,
+    };
+    text.as_bytes().windows(2).filter(opens_a_class).count()
+}
+
+/// The parser's limit on nesting bounds the recursion.
+fn width(syntax: &Hir) -> usize {
+    match syntax.kind() {
+        HirKind::Literal(literal) => literal.0.len(),
+        HirKind::Empty | HirKind::Class(_) | HirKind::Look(_) => 1,
+        HirKind::Capture(capture) => width(&capture.sub).saturating_add(1),
+        HirKind::Repetition(repetition) => {
+            let copies = repetition.max.unwrap_or(repetition.min).max(1);
+            width(&repetition.sub).saturating_mul(copies as usize).saturating_add(1)
+        }
+        HirKind::Concat(parts) | HirKind::Alternation(parts) => parts.iter().map(width).fold(0, usize::saturating_add),
+    }
+}

@@ -1,0 +1,7 @@
+//! Sizes as an error message gives them.
+
+pub const MIB: usize = 1 << 20;
+
+pub fn in_words(bytes: usize) -> String {
+    if bytes >= MIB && bytes.is_multiple_of(MIB) { format!("{} MiB", bytes / MIB) } else { format!("{bytes} bytes") }
+}

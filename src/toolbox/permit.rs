@@ -1,0 +1,98 @@
+//! Asks a host that has rules about whole tools. The user may take any time.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::in_cell::Context;
+use crate::callback::{Callback, Cancel, Done, OnPart, Outcome, Returned};
+use crate::cell::Tool;
+
+/// The argument of `permit`. `header.d.ts` documents it.
+#[serde_with::skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolUse<'a> {
+    pub tool: &'a str,
+    pub owner: &'a str,
+    pub call_id: Option<&'a str>,
+    pub child: Option<Value>,
+}
+
+impl ToolUse<'_> {
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a tool's use is plain data")
+    }
+}
+
+/// `Err` is the text of the refusal.
+pub fn verdict(tool: &str, answer: Outcome) -> Result<(), String> {
+    let cause = match answer {
+        Ok(Returned::Json(json)) if json == "true" => return Ok(()),
+        Ok(_) => "the user did not approve it".into(),
+        Err(cause) => cause,
+    };
+    Err(format!("{tool} was refused: {cause}"))
+}
+
+/// One of the host's own tools, which runs only once `permit` has allowed the call.
+pub fn guarded(tool: Tool, permit: &Arc<dyn Callback>) -> Tool {
+    let guarded = Guarded { name: tool.script_name().into(), run: tool.run.clone(), permit: permit.clone() };
+    Tool { run: Arc::new(guarded), ..tool }
+}
+
+struct Guarded {
+    name: Arc<str>,
+    run: Arc<dyn Callback>,
+    permit: Arc<dyn Callback>,
+}
+
+/// How far a guarded call has come.
+enum Stage {
+    Asking,
+    Running(Cancel),
+    Cancelled,
+}
+
+impl Guarded {
+    /// No task comes between the two callbacks, so the tool gets its calls in the order in which they were allowed.
+    fn start(&self, input: String, context: String, on_part: Option<OnPart>, done: Done) -> Cancel {
+        let Context { owner, tool_call_id, .. } = serde_json::from_str(&context).unwrap_or_default();
+        let question = ToolUse { tool: &self.name, owner: &owner, call_id: tool_call_id.as_deref(), child: None };
+        let stage = Arc::new(Mutex::new(Stage::Asking));
+        let on_answer = {
+            let (name, run, stage) = (self.name.clone(), self.run.clone(), stage.clone());
+            move |answer| {
+                let mut stage = stage.lock();
+                match (verdict(&name, answer), &*stage, on_part) {
+                    (Err(refusal), ..) => done(Err(refusal)),
+                    (_, Stage::Cancelled, _) => done(Err(crate::error::Error::aborted().message)),
+                    (_, _, Some(on_part)) => *stage = Stage::Running(run.call_in_parts(input, context, on_part, done)),
+                    (_, _, None) => *stage = Stage::Running(run.call(input, context, done)),
+                }
+            }
+        };
+        let cancel_question = self.permit.call(question.to_json(), "{}".into(), Box::new(on_answer));
+        Box::new(move || match std::mem::replace(&mut *stage.lock(), Stage::Cancelled) {
+            Stage::Running(cancel) => cancel(),
+            _ => cancel_question(),
+        })
+    }
+}
+
+impl Callback for Guarded {
+    fn call(&self, input: String, context: String, done: Done) -> Cancel {
+        self.start(input, context, None, done)
+    }
+
+    fn call_in_parts(&self, input: String, context: String, on_part: OnPart, done: Done) -> Cancel {
+        self.start(input, context, Some(on_part), done)
+    }
+
+    fn caught_up(&self) -> BoxFuture<'static, ()> {
+        self.permit.caught_up()
+    }
+}

@@ -1,0 +1,74 @@
+//! Keeps other programs from writing a local file while it is checked and replaced.
+//!
+//! An `flock` keeps out other patches, in any process. On Linux a lease keeps out every program: it can be had only
+//! while no other has the file open for writing, and makes one that opens it wait.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Read, Seek};
+use std::path::Path;
+
+use rustix::fs::OFlags;
+
+use super::{metadata_of, open_exact, overwrite};
+use crate::os::Lease;
+use crate::workspace::environment::{Hold, Metadata};
+
+pub struct HeldFile {
+    lease: Option<Lease>,
+    file: File,
+    replacement: Option<File>,
+}
+
+impl HeldFile {
+    pub fn new(path: &Path, for_writing: bool) -> io::Result<Self> {
+        let file = locked(path, if for_writing { OFlags::RDWR } else { OFlags::RDONLY })?;
+        let mut held = Self { lease: None, file, replacement: None };
+        held.lease = Lease::take(&held.file, for_writing)?;
+        Ok(held)
+    }
+}
+
+impl Hold for HeldFile {
+    fn metadata(&self) -> io::Result<Metadata> {
+        Ok(metadata_of(rustix::fs::fstat(&self.file)?))
+    }
+
+    fn open(&self) -> io::Result<Box<dyn Read + '_>> {
+        (&self.file).rewind()?;
+        Ok(Box::new(&self.file))
+    }
+
+    fn overwrite(&self, content: &mut dyn Read) -> io::Result<()> {
+        overwrite(&self.file, content)
+    }
+
+    fn extend_to(&mut self, replacement: &Path) -> io::Result<()> {
+        self.replacement = Some(locked(replacement, OFlags::RDONLY)?);
+        Ok(())
+    }
+
+    fn is_wanted(&self) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.is_broken(&self.file))
+    }
+}
+
+impl Drop for HeldFile {
+    /// Closing is not enough while a process that is just being started shares the descriptor.
+    fn drop(&mut self) {
+        if let Some(lease) = self.lease.take() {
+            lease.release(&self.file);
+        }
+        for file in self.replacement.iter().chain([&self.file]) {
+            let _ = file.unlock();
+        }
+    }
+}
+
+fn locked(path: &Path, access: OFlags) -> io::Result<File> {
+    let file = File::from(open_exact(path, access | OFlags::NONBLOCK | OFlags::NOCTTY)?);
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Err(io::ErrorKind::WouldBlock.into()),
+        // Some network file systems have no locks. The file's content is still compared.
+        Ok(()) | Err(TryLockError::Error(_)) => Ok(file),
+    }
+}

@@ -1,0 +1,111 @@
+//! Moves a chunk's added lines as its matched lines were moved, when the patch and the file are indented differently.
+
+use std::collections::HashMap;
+
+use super::parse::{Role, Step};
+
+/// How the indentation of some lines of the patch relates to that of the lines that they matched.
+#[derive(Default)]
+struct Moves<'a> {
+    /// By the indentation in the patch. `None` if lines that are level there are not level in the file.
+    levels: HashMap<&'a [u8], Option<&'a [u8]>>,
+    /// What all lines have in common, if that is anything. `None` before the first line.
+    shift: Option<Option<Shift<'a>>>,
+    uses_tabs: bool,
+    uses_spaces: bool,
+}
+
+/// What the start of a line loses, and what it gains. One of the two is empty.
+#[derive(Clone, Copy, PartialEq)]
+struct Shift<'a> {
+    removed: &'a [u8],
+    added: &'a [u8],
+}
+
+impl<'a> Moves<'a> {
+    fn add(&mut self, patch_line: &'a str, file_line: &'a [u8]) {
+        if patch_line.trim().is_empty() {
+            return;
+        }
+        let from = indentation(patch_line.trim_start_matches('\u{feff}').as_bytes());
+        let to = indentation(file_line);
+        self.levels.entry(from).or_insert(Some(to)).take_if(|known| *known != to);
+        let gained = to.strip_suffix(from).map(|added| Shift { removed: b"", added });
+        let shift = gained.or(from.strip_suffix(to).map(|removed| Shift { removed, added: b"" }));
+        self.shift.get_or_insert(shift).take_if(|known| Some(*known) != shift);
+        self.uses_tabs |= to.contains(&b'\t');
+        self.uses_spaces |= to.contains(&b' ');
+    }
+
+    fn level_of(&self, from: &[u8]) -> Option<Vec<u8>> {
+        self.levels.get(from).copied().flatten().map(<[u8]>::to_vec)
+    }
+
+    fn shifted(&self, from: &[u8]) -> Option<Vec<u8>> {
+        let Shift { removed, added } = self.shift??;
+        // One space is more likely a context line's forgotten prefix, which the added lines do not share.
+        if [removed, added].contains(&&b" "[..]) {
+            return None;
+        }
+        let to = [added, from.strip_prefix(removed)?].concat();
+        let is_mixed = to.contains(&b'\t') && to.contains(&b' ');
+        (!is_mixed || (self.uses_tabs && self.uses_spaces)).then_some(to)
+    }
+}
+
+pub fn indentation(line: &[u8]) -> &[u8] {
+    &line[..line.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count()]
+}
+
+/// The indentation in the file of each added line, in order. `matched` has the file's lines from the chunk's start.
+/// It is empty if the lines stay as they are, and `None` if a line's place cannot be told.
+pub fn of_block(steps: &[Step], matched: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
+    let pairs = || steps.iter().filter(|step| step.role != Role::Added).zip(matched);
+    let has_moved = |(step, line): (&Step, &&[u8])| {
+        let text = step.text.trim_start_matches('\u{feff}');
+        !text.trim().is_empty() && indentation(text.as_bytes()) != indentation(line)
+    };
+    if !pairs().any(has_moved) {
+        return Some(Vec::new());
+    }
+    let mut all = Moves::default();
+    pairs().for_each(|(step, line)| all.add(step.text, line));
+
+    let mut pairs = pairs();
+    let mut levels = Vec::new();
+    for run in steps.chunk_by(|one, next| (one.role == Role::Context) == (next.role == Role::Context)) {
+        let (added, others): (Vec<&Step>, Vec<_>) = run.iter().partition(|step| step.role == Role::Added);
+        // The lines that an added line replaces say most about it.
+        let mut replaced = Moves::default();
+        pairs.by_ref().take(others.len()).for_each(|(step, line)| replaced.add(step.text, line));
+        for Step { text, .. } in added {
+            let from = indentation(text.as_bytes());
+            let to = || replaced.level_of(from).or_else(|| all.level_of(from)).or_else(|| all.shifted(from));
+            levels.push(if text.trim().is_empty() { from.into() } else { to()? });
+        }
+    }
+    Some(levels)
+}
+
+/// The same for lines that go right after their anchor. `matched` starts with the anchor's line.
+///
+/// An anchor is often written without its indentation while the added lines have theirs, so they move only if that puts
+/// the first of them level with the anchor or with the next line, and staying does not.
+pub fn of_insertion(anchor: &str, steps: &[Step], matched: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
+    let own = indentation(matched[0]);
+    let written = indentation(anchor.as_bytes());
+    let first = steps.iter().find(|step| !step.text.trim().is_empty());
+    let Some(first) = first.filter(|_| written != own).map(|step| indentation(step.text.as_bytes())) else {
+        return Some(Vec::new());
+    };
+    let next = matched[1..].iter().find(|line| !line.trim_ascii().is_empty()).map_or(own, |line| indentation(line));
+    let fits = |level: &[u8]| level == next || (level == own && next.len() <= own.len());
+    if written.is_empty() && (fits(first) || first.len() > own.len()) {
+        return Some(Vec::new());
+    }
+    let with_anchor: Vec<_> =
+        [Step { role: Role::Context, text: anchor }].into_iter().chain(steps.iter().copied()).collect();
+    let levels = of_block(&with_anchor, matched)?;
+    let first = steps.iter().zip(&levels).find(|(step, _)| !step.text.trim().is_empty());
+    first.is_some_and(|(_, level)| fits(level)).then_some(levels)
+}

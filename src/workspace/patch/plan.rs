@@ -1,0 +1,169 @@
+//! Works out what each path will hold, without writing anything. A later part of a patch sees what the earlier ones did.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+
+use super::commit::{Change, Changes, Content};
+use super::edit;
+use super::parse::{Action, Chunk, FilePatch};
+use crate::budget::Charge;
+use crate::error::{Code, Error, Result};
+use crate::workspace::environment::{Kind, Site};
+use crate::workspace::files;
+use crate::workspace::resolve::existing;
+use crate::workspace::scope::at;
+
+/// What placing chunks takes for each line of a file.
+const LINE_BYTES: usize = 48;
+
+/// The resolved paths of one part of a patch.
+#[derive(Clone, Copy)]
+pub struct Paths<'a> {
+    /// Where its text is read.
+    pub source: &'a Path,
+    /// The name that may go away. It differs from `source` if it is a link.
+    pub name: &'a Path,
+    /// Where the text ends up.
+    pub target: &'a Path,
+}
+
+pub struct Plan<'a> {
+    site: &'a dyn Site,
+    pub changes: Changes,
+    /// What the summary calls each path.
+    shown: IndexMap<PathBuf, &'a str>,
+    charge: Charge,
+    held_bytes: usize,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(site: &'a dyn Site, charge: Charge) -> Self {
+        Self { site, changes: Changes::new(), shown: IndexMap::new(), charge, held_bytes: 0 }
+    }
+
+    pub fn add(&mut self, file: &'a FilePatch, paths: Paths) -> Result<()> {
+        match (&file.action, self.kind(paths.source).map_err(at(file.path))?) {
+            (Action::Add(_), Some(_)) => Err(refusal(file.path, "it exists already; use Update File")),
+            (Action::Add(text), None) => {
+                let origin = self.deleted_file(paths.target, file.path)?;
+                self.put(paths.target, file.path, Content { bytes: text.clone().into_bytes(), origin })
+            }
+            (_, None) => Err(refusal(file.path, "there is no such file")),
+            (_, Some(Kind::Directory)) => Err(refusal(file.path, "it is a directory")),
+            (Action::Delete, Some(_)) => {
+                self.shown.insert(paths.name.into(), file.path);
+                self.change(paths.name).map(|change| change.content = None)
+            }
+            (Action::Update { move_to, chunks }, Some(_)) => self.update(file.path, *move_to, chunks, paths),
+        }
+    }
+
+    /// An `A`, `M` or `D` line for each path that ends up different. A move lists only its target.
+    pub fn summary(&self) -> String {
+        let letter = |change: &Change| match &change.content {
+            Some(content) if change.before.is_none() && content.origin.is_none() => Some('A'),
+            Some(_) => Some('M'),
+            None => change.before.map(|_| 'D'),
+        };
+        let lines = |wanted| {
+            let shown = self.shown.iter().filter(move |(path, _)| letter(&self.changes[*path]) == Some(wanted));
+            shown.map(move |(_, name)| format!("{wanted} {name}\n"))
+        };
+        ['A', 'M', 'D'].into_iter().flat_map(lines).collect()
+    }
+
+    fn update(&mut self, written: &'a str, move_to: Option<&'a str>, chunks: &[Chunk], paths: Paths) -> Result<()> {
+        let Paths { source, name, target } = paths;
+        if name != target && self.kind(target)?.is_some() {
+            return Err(refusal(move_to.unwrap_or_default(), "it exists already, and a move does not overwrite"));
+        }
+        if name != source {
+            return Err(refusal(written, "it is a link, which a move would replace with a copy. Move it with mv"));
+        }
+        let planned = self.change(source)?.content.take();
+        if planned.is_none() {
+            self.read(source, written)?;
+        }
+        let old = planned.as_ref().map(|planned| &planned.bytes).or(self.changes[source].read.as_ref());
+        let old = old.map_or(&[][..], Vec::as_slice);
+        let lines = memchr::memchr_iter(b'\n', old).count();
+        self.charge.resize(self.held_bytes + old.len() + lines * LINE_BYTES)?;
+        let miss = |miss| Code::PatchFailed.error(format!("{written}: {miss}\nNothing was changed."));
+        let bytes = edit::apply(old, chunks).map_err(miss)?;
+        self.held_bytes -= planned.as_ref().map_or(0, |planned| planned.bytes.len());
+        if name != target {
+            self.shown.shift_remove(name);
+        }
+        let origin = planned.map_or(Some(source.into()), |planned| planned.origin);
+        self.put(target, move_to.unwrap_or(written), Content { bytes, origin })?;
+        if move_to.is_none() {
+            // The name that was written may be a link's, and an edit renames nothing.
+            self.change(target)?.respelled = None;
+        }
+        Ok(())
+    }
+
+    /// `path`, if this patch has deleted a file there. The one that takes its place is that file, with new content.
+    fn deleted_file(&mut self, path: &Path, written: &str) -> Result<Option<PathBuf>> {
+        let was_a_file = self.change(path)?.before.is_some_and(|before| before.kind == Kind::File);
+        // A file that was moved away is not in the summary under its old name.
+        if !was_a_file || !self.shown.contains_key(path) || self.is_continued_elsewhere(path) {
+            return Ok(None);
+        }
+        self.read(path, written).map(|()| Some(path.into()))
+    }
+
+    fn is_continued_elsewhere(&self, path: &Path) -> bool {
+        let continues = |change: &Change| change.content.as_ref().is_some_and(|it| it.origin.as_deref() == Some(path));
+        self.changes[path].read.is_some() && self.changes.values().any(continues)
+    }
+
+    fn read(&mut self, path: &Path, written: &str) -> Result<()> {
+        let change = self.change(path)?;
+        let Some(before) = change.before.filter(|_| change.read.is_none()) else { return Ok(()) };
+        let is_same = |other: &Change| other.read.is_some() && other.before.is_some_and(|it| it.inode == before.inode);
+        if before.links > 1 && self.changes.values().any(is_same) {
+            return Err(refusal(written, "it is a hard link to another file of this patch. Edit it under one name"));
+        }
+        // It is read again before the write, to compare.
+        self.hold_bytes(2 * before.size as usize)?;
+        let (bytes, _) = files::read(self.site, path).map_err(at(written))?;
+        self.change(path).map(|change| change.read = Some(bytes))
+    }
+
+    fn put(&mut self, path: &Path, written: &'a str, content: Content) -> Result<()> {
+        self.hold_bytes(content.bytes.len())?;
+        self.shown.insert(path.into(), written);
+        let change = self.change(path)?;
+        change.content = Some(content);
+        let name = Path::new(written).file_name().filter(|name| Some(*name) != path.file_name());
+        change.respelled = name.map(|name| path.with_file_name(name));
+        Ok(())
+    }
+
+    fn hold_bytes(&mut self, bytes: usize) -> Result<()> {
+        self.held_bytes += bytes;
+        Ok(self.charge.resize(self.held_bytes)?)
+    }
+
+    fn kind(&self, path: &Path) -> io::Result<Option<Kind>> {
+        match self.changes.get(path) {
+            Some(change) => Ok(change.content.as_ref().map(|_| Kind::File)),
+            None => Ok(existing(self.site, path)?.map(|metadata| metadata.kind)),
+        }
+    }
+
+    fn change(&mut self, path: &Path) -> Result<&mut Change> {
+        if !self.changes.contains_key(path) {
+            let before = existing(self.site, path).map_err(at(path))?;
+            self.changes.insert(path.into(), Change { before, read: None, content: None, respelled: None });
+        }
+        Ok(&mut self.changes[path])
+    }
+}
+
+fn refusal(path: &str, problem: &str) -> Error {
+    Code::PatchFailed.error(format!("{path}: {problem}. Nothing was changed."))
+}

@@ -1,0 +1,57 @@
+//! Some file systems take several spellings for one name. A rule has to hold for them all, so this asks the file system
+//! itself: whether it does that can differ from one folder to the next.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::environment::{Kind, Site};
+use crate::folding::{fold, other_spellings};
+
+/// `path` with its last name as its folder lists it, if that differs. `path` exists.
+pub fn true_name(site: &dyn Site, path: &Path) -> io::Result<Option<PathBuf>> {
+    let Some(name) = name_of(path).filter(|_| respellings(path).any(|other| site.metadata(&other).is_ok())) else {
+        return Ok(None);
+    };
+    let entries = site.list(path.parent().unwrap_or(path)).or_else(|error| match error.kind() {
+        io::ErrorKind::PermissionDenied => Ok(Vec::new()),
+        _ => Err(error),
+    })?;
+    if entries.iter().any(|entry| entry.name == Path::new(name)) {
+        return Ok(None);
+    }
+    let folded = fold(name);
+    let listed = entries.iter().find(|entry| entry.name.to_str().is_some_and(|other| fold(other) == folded));
+    Ok(listed.map(|entry| path.with_file_name(&entry.name)))
+}
+
+/// Whether any of these paths is where other spellings would name the same file. They need not exist.
+pub fn any_folds_names<'a>(site: &dyn Site, paths: impl IntoIterator<Item = &'a Path>) -> bool {
+    let mut tried = HashSet::new();
+    paths.into_iter().any(|path| {
+        let untried = path.ancestors().take_while(|ancestor| tried.insert(*ancestor));
+        untried.into_iter().find_map(|ancestor| folds_names(site, ancestor)) == Some(true)
+    })
+}
+
+/// For a folder, about the names in it. `None` if there is no name to try.
+fn folds_names(site: &dyn Site, path: &Path) -> Option<bool> {
+    let metadata = site.metadata(path).ok()?;
+    if metadata.kind != Kind::Directory {
+        // Another spelling that exists may be another file. Only the folder's list tells.
+        let others: Vec<_> = respellings(path).collect();
+        return (!others.is_empty() && others.iter().all(|other| site.metadata(other).is_err())).then_some(false);
+    }
+    let listed: HashSet<_> = site.list(path).ok()?.into_iter().map(|entry| path.join(entry.name)).collect();
+    let unlisted = |entry| respellings(entry).filter(|other| !listed.contains(other));
+    let entry = listed.iter().find(|entry| unlisted(entry).next().is_some())?;
+    Some(unlisted(entry).any(|other| site.metadata(&other).is_ok()))
+}
+
+fn name_of(path: &Path) -> Option<&str> {
+    path.file_name()?.to_str()
+}
+
+fn respellings(path: &Path) -> impl Iterator<Item = PathBuf> {
+    name_of(path).into_iter().flat_map(other_spellings).map(|name| path.with_file_name(name))
+}
