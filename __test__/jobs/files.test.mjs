@@ -52,6 +52,7 @@ jobsTest("J1 J2 J14: what is not sound is refused before any worker starts", asy
     ["name,phone\nAda,1\nname,age\nBo,3\n", /\{age\} matches no column/, { instruction: "{name} {age}" }],
     ["a\n1\n", /maxConcurrency must be 0 or more/, { maxConcurrency: NaN }],
     ["File list\n\npath\na\n", /could be a title or the header/],
+    ["Who,,,Where,\nid,first,last,city,land\n1,A,B,C,D\n", /could be a title or the header/],
     ["prompt\nHello, world\nFoo, bar\n", /could be a title or the header/],
     ["price\n1\n", /matches no column/, { instruction: "{Price ($)}" }],
     ["Ab,aB\n1,2\n", /could be the column "Ab" or "aB"/, { instruction: "{ab}" }],

@@ -42,7 +42,7 @@ impl Row {
 
 struct Reading {
     dialect: Dialect,
-    /// The first line has one value, and nothing says whether that is a title or the header of one column.
+    /// Nothing says whether the first line is a title or the header.
     may_be_a_title: bool,
     /// Compared in this order: it has the columns that the job names, it has several columns, its rows are as wide
     /// as its header, and it skips little.
@@ -133,7 +133,11 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
     let has_one_gap = below.len() > 1 && below.iter().enumerate().all(|(index, row)| row.is_set_off == (index == 0));
     let is_word = |row: &Row| row.fields == 1 && !row.cells[0].contains([' ', '`']);
     let is_below_a_word = at == 1 && is_word(&rows[0]) && !header.is_set_off;
-    let may_be_a_title = names.is_empty() && ((is_phrase && has_one_gap) || is_below_a_word);
+    // Merged cells over groups of columns are saved as a name and blanks.
+    let is_mostly_blank = filled(header) * 2 < header.fields;
+    let may_name_groups =
+        is_mostly_blank && below.first().is_some_and(|next| is_names(next) && filled(next) == header.fields);
+    let may_be_a_title = names.is_empty() && ((is_phrase && has_one_gap) || is_below_a_word || may_name_groups);
     let is_rule = |row: &Row| {
         row.cells
             .iter()
