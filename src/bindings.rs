@@ -27,6 +27,10 @@ use napi::Env;
 use napi::bindgen_prelude::{Function, Object};
 use napi_derive::napi;
 
+/// glibc's allocator keeps up to 64 MB for each thread that once handled a large value. This one can give it back.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// napi has no way to declare a method under a symbol.
 #[napi(module_exports)]
 fn support_await_using(exports: Object, env: Env) -> napi::Result<()> {

@@ -87,12 +87,12 @@ fn serve() {
             MutexGuard::unlocked(&mut pool, || drop(catch_unwind(AssertUnwindSafe(task))));
         }
         pool.idle += 1;
-        let is_spare = if pool.threads > 1 {
-            QUEUED.wait_for(&mut pool, LINGER).timed_out()
-        } else {
-            QUEUED.wait(&mut pool);
-            false
-        };
+        let is_spare = QUEUED.wait_for(&mut pool, LINGER).timed_out();
+        if is_spare && pool.threads == 1 && pool.queue.is_empty() {
+            // Large values are made on these threads, so a burst is over when the last one has nothing to do.
+            MutexGuard::unlocked(&mut pool, || mimalloc::collect(true));
+            QUEUED.wait_while(&mut pool, |pool| pool.queue.is_empty());
+        }
         pool.idle -= 1;
         if is_spare && pool.threads > 1 && pool.queue.is_empty() {
             return pool.threads -= 1;

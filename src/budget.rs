@@ -30,6 +30,8 @@ pub struct Budget {
     threads: Arc<Semaphore>,
     /// Held while a process starts. One conversation's burst then waits here, and not in the queue that all share.
     pub process_starts: Arc<Semaphore>,
+    /// Held by a search while it has a very long line in memory.
+    pub long_line: parking_lot::Mutex<()>,
     pub live_cells: AtomicUsize,
 }
 
@@ -60,6 +62,7 @@ impl Budget {
             threads: Arc::new(Semaphore::new(MAX_THREADS)),
             process_starts: Arc::new(Semaphore::new(2)),
             live_cells: AtomicUsize::new(0),
+            long_line: Default::default(),
         })
     }
 

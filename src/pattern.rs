@@ -8,48 +8,64 @@ use std::sync::Arc;
 
 use grep_matcher::Matcher;
 use grep_regex::RegexMatcher;
-use regex_syntax::hir::{Hir, HirKind};
+use regex_syntax::hir::{Class, Hir, HirKind};
 
-use crate::budget::Budget;
+use crate::budget::{Budget, Charge};
 use crate::checker::{Check, Checker, Failure, RegexSource, Verdict};
 use crate::error::{Code, Error, Result};
 
 const MAX_SOURCE_BYTES: usize = 64 << 10;
 /// A class such as `\w` is two bytes to write, and thousands to hold.
 const MAX_CLASSES: usize = 1000;
+/// Adding the other case of each letter of a wide class takes milliseconds.
+const MAX_CASELESS_CLASSES: usize = 100;
+/// What a position of a pattern takes once it is compiled, and each range of a class.
+const POSITION_BYTES: usize = 128;
+/// A pattern that would take more is refused when it is compiled.
+const MAX_CHARGED_BYTES: usize = 32 << 20;
 /// About a millisecond's work at worst, for the runtime's own thread.
 const INLINE_STEPS: usize = 1 << 17;
 /// About a third of a second's work at worst, for a thread that cannot be interrupted.
 const THREAD_STEPS: usize = 1 << 25;
 const CHECKER_CPU_MS: u64 = 60_000;
 
-#[derive(Clone)]
 pub struct Pattern {
     pub source: RegexSource,
     pub matcher: RegexMatcher,
     /// How many positions of the pattern can be matching at once.
     width: usize,
+    _charge: Charge,
 }
 
 impl Pattern {
     /// Blocks.
-    pub fn new(source: RegexSource) -> Result<Self> {
+    pub fn new(source: RegexSource, budget: &Arc<Budget>) -> Result<Self> {
         if source.text.len() > MAX_SOURCE_BYTES {
             return Err(invalid("it is over the limit of 64 KiB"));
         }
         if count_classes(&source.text) > MAX_CLASSES {
             return Err(invalid(r"it has over 1,000 character classes. Write a count, as in \w{20}"));
         }
-        let matcher = source.compile().map_err(invalid)?;
+        let sets_caseless = |rest: &str| {
+            rest.chars().take_while(|flag| flag.is_ascii_alphabetic() || *flag == '-').any(|flag| flag == 'i')
+        };
+        let may_ignore_case = source.ignore_case || source.text.split("(?").skip(1).any(sets_caseless);
+        if may_ignore_case && count_classes(&source.text) > MAX_CASELESS_CLASSES {
+            return Err(invalid("it ignores case and has over 100 character classes"));
+        }
         let syntax = regex_syntax::ParserBuilder::new().utf8(false).build().parse(&source.text).map_err(invalid)?;
+        let _charge =
+            budget.charge(measure(&syntax, class_ranges).saturating_mul(POSITION_BYTES).min(MAX_CHARGED_BYTES))?;
+        let matcher = source.compile().map_err(invalid)?;
         // Plain text is found in one pass, however long it is.
         let is_plain = syntax.properties().is_literal() && !source.ignore_case;
-        Ok(Self { width: if is_plain { 1 } else { width(&syntax).max(1) }, source, matcher })
+        Ok(Self { width: if is_plain { 1 } else { measure(&syntax, |_| 1).max(1) }, source, matcher, _charge })
     }
 
-    pub async fn compile(source: RegexSource, budget: &Budget) -> Result<Self> {
+    pub async fn compile(source: RegexSource, budget: &Arc<Budget>) -> Result<Self> {
         let is_simple = source.text.len() <= 64 && count_classes(&source.text) == 0 && !source.text.contains('{');
-        budget.blocking_if(!is_simple, move || Self::new(source)).await?
+        let payer = budget.clone();
+        budget.blocking_if(!is_simple, move || Self::new(source, &payer)).await?
     }
 
     /// The longest text that one call of [`Self::matcher`] may be given.
@@ -106,16 +122,27 @@ fn count_classes(text: &str) -> usize {
     text.as_bytes().windows(2).filter(opens_a_class).count()
 }
 
-/// The parser's limit on nesting bounds the recursion.
-fn width(syntax: &Hir) -> usize {
+/// Counts a pattern's positions, with its repetitions written out. The parser's limit on nesting bounds the recursion.
+fn measure(syntax: &Hir, of_class: fn(&Class) -> usize) -> usize {
+    let measure = |part| measure(part, of_class);
     match syntax.kind() {
         HirKind::Literal(literal) => literal.0.len(),
-        HirKind::Empty | HirKind::Class(_) | HirKind::Look(_) => 1,
-        HirKind::Capture(capture) => width(&capture.sub).saturating_add(1),
+        HirKind::Class(class) => of_class(class),
+        HirKind::Empty | HirKind::Look(_) => 1,
+        HirKind::Capture(capture) => measure(&capture.sub).saturating_add(1),
         HirKind::Repetition(repetition) => {
             let copies = repetition.max.unwrap_or(repetition.min).max(1);
-            width(&repetition.sub).saturating_mul(copies as usize).saturating_add(1)
+            measure(&repetition.sub).saturating_mul(copies as usize).saturating_add(1)
         }
-        HirKind::Concat(parts) | HirKind::Alternation(parts) => parts.iter().map(width).fold(0, usize::saturating_add),
+        HirKind::Concat(parts) | HirKind::Alternation(parts) => {
+            parts.iter().map(measure).fold(0, usize::saturating_add)
+        }
+    }
+}
+
+fn class_ranges(class: &Class) -> usize {
+    match class {
+        Class::Unicode(class) => class.ranges().len(),
+        Class::Bytes(class) => class.ranges().len(),
     }
 }

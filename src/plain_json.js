@@ -17,7 +17,7 @@
       case "Map":
         return [...object.keys()].every((key) => typeof key === "string") ? Object.fromEntries(object) : [...object];
       case "Error":
-        return { name: object.name, message: object.message, ...object };
+        return { name: object.name, message: object.message, cause: object.cause, ...object };
       case "RegExp":
         return String(value);
       case "ArrayBuffer":

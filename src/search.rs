@@ -3,9 +3,11 @@
 use std::cell::RefCell;
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::time::Duration;
 
 use grep_matcher::{LineMatchKind, LineTerminator, Matcher, NoCaptures};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
+use parking_lot::MutexGuard;
 use serde::Serialize;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -20,6 +22,8 @@ use crate::pattern::Pattern;
 const MAX_SHOWN_BYTES: usize = 2000;
 /// A file with a longer line is searched only up to it.
 const MAX_LINE_BYTES: usize = 64 << 20;
+/// Of a conversation's searches and their threads, only one at a time reads a longer line than this.
+const LONG_LINE_BYTES: usize = 2 << 20;
 /// What a match or a path holds beyond its text.
 pub const RESULT_BYTES: usize = 100;
 
@@ -49,8 +53,10 @@ impl SearchLimit {
 #[derive(Debug, Default, Serialize)]
 pub struct Found {
     pub matches: Vec<Match>,
-    /// There are more.
+    /// There are more, or a file has a line that was too long to search.
     pub truncated: bool,
+    #[serde(skip)]
+    pub cut_files: usize,
     /// Not searched, because the host forbade it.
     #[serde(skip)]
     pub hidden_files: usize,
@@ -62,6 +68,7 @@ impl Found {
     pub fn append(&mut self, mut more: Self, limit: SearchLimit) {
         self.matches.append(&mut more.matches);
         self.bytes += more.bytes;
+        self.cut_files += more.cut_files;
         self.truncated |= more.truncated || self.matches.len() > limit.results || self.bytes > limit.bytes;
     }
 
@@ -82,13 +89,13 @@ pub struct Search {
 impl Search {
     /// Blocks.
     pub fn new(text: String, ignore_case: bool, budget: Arc<Budget>, cancel: CancellationToken) -> Result<Self> {
-        let pattern = Pattern::new(RegexSource { text, ignore_case, by_lines: true })?;
+        let pattern = Pattern::new(RegexSource { text, ignore_case, by_lines: true }, &budget)?;
         Ok(Self { pattern, budget, cancel, runtime: Handle::current() })
     }
 
     pub fn searcher(&self, binary: BinaryDetection) -> LineSearcher<'_> {
         LineSearcher {
-            lines: SearcherBuilder::new().binary_detection(binary).heap_limit(Some(MAX_LINE_BYTES)).build(),
+            lines: line_reader(binary),
             matcher: BoundedMatcher {
                 search: self,
                 regex: self.pattern.matcher.clone(),
@@ -97,6 +104,10 @@ impl Search {
             },
         }
     }
+}
+
+fn line_reader(binary: BinaryDetection) -> Searcher {
+    SearcherBuilder::new().binary_detection(binary).heap_limit(Some(MAX_LINE_BYTES + LONG_LINE_BYTES)).build()
 }
 
 pub struct LineSearcher<'a> {
@@ -113,10 +124,38 @@ impl LineSearcher<'_> {
         limit: SearchLimit,
         found: &mut Found,
     ) -> Result<io::Result<()>> {
-        let text = Cancellable::new(text, &self.matcher.search.cancel);
+        let search = self.matcher.search;
+        let mut text = LongLines { inner: Cancellable::new(text, &search.cancel), search, line_bytes: 0, turn: None };
         let collector = Collector { found, path, matcher: &self.matcher, limit };
-        let read = self.lines.search_reader(&self.matcher, text, collector);
+        let mut read = self.lines.search_reader(&self.matcher, &mut text, collector);
+        if text.turn.is_some() {
+            // Its buffer has grown to hold the line.
+            self.lines = line_reader(self.lines.binary_detection().clone());
+        }
+        if text.line_bytes > MAX_LINE_BYTES {
+            found.cut_files += 1;
+            read = Ok(());
+        }
         self.matcher.failure.take().map_or(Ok(read), Err)
+    }
+}
+
+/// Waits for the conversation's turn before it reads on in a long line, and fails in one that is too long.
+struct LongLines<'a, R> {
+    inner: R,
+    search: &'a Search,
+    line_bytes: usize,
+    turn: Option<MutexGuard<'a, ()>>,
+}
+
+impl<R: Read> Read for LongLines<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.line_bytes > LONG_LINE_BYTES && self.turn.is_none() && !self.search.cancel.is_cancelled() {
+            self.turn = self.search.budget.long_line.try_lock_for(Duration::from_millis(50));
+        }
+        let count = self.inner.read(buffer)?;
+        self.line_bytes = memchr::memrchr(b'\n', &buffer[..count]).map_or(self.line_bytes + count, |at| count - at - 1);
+        if self.line_bytes > MAX_LINE_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(count) }
     }
 }
 

@@ -25,6 +25,11 @@ printsTable([
     `store("k", new Set(["s"])); text(load("k"), await tools.echo({ map: new Map([["a", 1]]), bytes: new Uint8Array([7]), empty: {} }))`,
     ['["s"] {"map":{"a":1},"bytes":[7],"empty":{}}'],
   ],
+  [
+    "a nested BigInt and an error's cause are printed",
+    `text({ n: 1n }, new Error("x", { cause: "c" }))`,
+    ['{"n":"1"} Error: x (cause: c)'],
+  ],
   ["a tool can be passed to map", "text(await Promise.all([{ a: 1 }].map(tools.echo)))", ['[{"a":1}]']],
   ...[
     "async () => { text(await tools.echo({})); return 2 }",

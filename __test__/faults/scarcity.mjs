@@ -41,7 +41,10 @@ const ATTEMPTS = {
     assert.equal((await workspace.readFile("old.txt")).equals(before), applied instanceof Error);
     return applied.message ?? true;
   },
-  search: async () => (await workspace.grep("^old$")).matches.length === 1,
+  async search() {
+    const { matches } = await workspace.grep("^old$");
+    return matches.length === 1 || JSON.stringify(matches);
+  },
   async job() {
     const job = await jobs.runCsv({ csvPath: "in.csv", instruction: "{name}", worker: () => ({}) });
     return job.jobError ?? job.completedItems === 500;

@@ -53,6 +53,8 @@ jobsTest("J1 J2 J14: what is not sound is refused before any worker starts", asy
     ["a\n1\n", /maxConcurrency must be 0 or more/, { maxConcurrency: NaN }],
     ["File list\n\npath\na\n", /could be a title or the header/],
     ["Who,,,Where,\nid,first,last,city,land\n1,A,B,C,D\n", /could be a title or the header/],
+    ["name,\nA,note\nB,other\nC,more\n", /could be a title or the header/],
+    ["full name\nSmith, John\nDoe, Jane\nRoe, Rick\n", /could be a title or the header/],
     ["prompt\nHello, world\nFoo, bar\n", /could be a title or the header/],
     ["price\n1\n", /matches no column/, { instruction: "{Price ($)}" }],
     ["Ab,aB\n1,2\n", /could be the column "Ab" or "aB"/, { instruction: "{ab}" }],
@@ -203,6 +205,13 @@ jobsTest("every value gets a column with a name of its own", async ({ run, jobs 
       ],
     ],
     ["cmd\nls | wc\nps | sort\n", [{ cmd: "ls | wc" }, { cmd: "ps | sort" }]],
+    [
+      "shell command\nls | wc\nps | sort\nw | less\n",
+      ["ls | wc", "ps | sort", "w | less"].map((it) => ({ "shell command": it })),
+    ],
+    ["name,\nA,note\n", [{ name: "A", column_2: "note" }], { instruction: "{name}" }],
+    ["a|b\n--|--\n|2\n", [{ a: "", b: "2" }]],
+    ["| a | b |\n|-|:-:|\n| x \\| y | |\n", [{ a: "x | y", b: "" }]],
     ["a,b\nx|y,1\n", [{ a: "x|y", b: "1" }]],
     ["name,x,\nA,1,note\n", [{ name: "A", x: "1", column_3: "note" }], { instruction: "{column_3}" }],
     [

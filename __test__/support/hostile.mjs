@@ -65,6 +65,10 @@ export const ATTACKS = {
   "64 endless loops": (box, options) => Promise.all(range(64).map(() => exec(box, "for (;;);", options))),
   "200 commands at once": script(atOnce(200, `tools.bash({ command: "sleep 0.5" })`)),
   "64 commands of 50 MB": script(atOnce(64, `tools.exec_command({ cmd: "yes | head -c 50000000" }).then(() => 0)`)),
+  "8 commands of 16 MB of NULs": script(
+    atOnce(8, `tools.exec_command({ cmd: "head -c 16000000 /dev/zero" }).then(() => 0)`),
+  ),
+  "40 large patterns": script(atOnce(40, String.raw`tools.exec_command({ cmd: "sleep 2", wait_for: "\\w{200}x" })`)),
   async "250 conversations with a cell each"(box, { owner, signal }) {
     for (const number of range(250)) await exec(box, "text(1)", { owner: `${owner} ${number}`, signal });
   },

@@ -186,6 +186,7 @@ toolboxTest("a pattern's size is checked before it is compiled", async ({ open, 
   for (const [pattern, refusal] of [
     ["\\w".repeat(200_000), /over the limit of 64 KiB/],
     ["\\w".repeat(2000), /over 1,000 character classes/],
+    [`(?i)${"[\\x00-\\x{10FFFF}]".repeat(999)}`, /ignores case and has over 100/],
     ["((a{1000}){1000}){1000}", /size limit/],
     ["x".repeat(3 * MIB), /over the limit of 2 MiB/],
   ]) {
@@ -210,6 +211,29 @@ toolboxTest("a wide pattern finds the same lines, short or long", async ({ open,
     const { matches } = await tools.grep({ pattern: "(" + names + ")( .)?$|^$" });
     text(matches.map(({ line, text }) => line + ":" + text.slice(-8)))`;
   assert.equal(await script(source), '["1:id7 a","2:","3:id2999 b","3005:c id1500"]');
+});
+
+toolboxTest("compiled patterns count", async ({ open }) => {
+  const wait = `tools.exec_command({ cmd: "sleep 20", wait_for: "\\\\w{100}" + n, yield_time_ms: 20000 })`;
+  assert.match(
+    await open({ maxHeldBytes: 32 * MIB }).script(`await Promise.all([1, 2, 3, 4, 5].map((n) => ${wait}))`),
+    OVER_BUDGET,
+  );
+});
+
+toolboxTest("a search says when a line was too long for it", async ({ open, folder }) => {
+  writeFileSync(join(folder, "long"), `needle\n${"x".repeat(70e6)}\nneedle\n`);
+  writeFileSync(join(folder, "fits"), `${"x".repeat(5e6)}\nneedle\n`);
+  const { matches, truncated, note } = JSON.parse(await open({ show: ["grep"] }).ask("grep", { pattern: "needle" }));
+  assert.deepEqual([matches.map(({ path, line }) => `${path}:${line}`), truncated], [["fits:2", "long:1"], true]);
+  assert.match(note, /1 files were searched only up to a line of over 64 MiB/);
+});
+
+toolboxTest("a line that names long paths many times is asked about as one with too many", async ({ open }) => {
+  const asked = [];
+  const { ask } = open({ approve: (request) => void asked.push(request) });
+  await ask("exec_command", { cmd: `cd ${"a".repeat(20_000)}; cat${" x".repeat(15_000)}`, escalate: "Please" });
+  assert.deepEqual([asked[0].hasMorePaths, asked[0].paths.length < 100], [true, true]);
 });
 
 toolboxTest("slow searches leave others their threads, and an abort ends them", async ({ open, folder }) => {

@@ -86,6 +86,31 @@ for (const [name, before, chunk, after] of [
     ["@@ a:", "- 1", "@@ a:", "- 2"],
     "a:\nb:\n 1\n 2\n",
   ],
+  [
+    "an anchor's block goes on in its else",
+    "if a:\n  x\nelse:\n  y\nif b:\n  y\n",
+    ["@@ if a:", "-  y"],
+    "if a:\n  x\nelse:\nif b:\n  y\n",
+  ],
+  [
+    "context may start in the anchor's block",
+    "def a():\n  x\ndef b():\n  y\n",
+    ["@@ def a():", "   x", " def b():", "-  y"],
+    "def a():\n  x\ndef b():\n",
+  ],
+  [
+    "a title's block holds its subtitles",
+    "## A\n### a\n- x\n## B\n- x\n",
+    ["@@ ## A", "-- x"],
+    "## A\n### a\n## B\n- x\n",
+  ],
+  [
+    "the first line of a moved block's body goes inside",
+    NESTED,
+    [" if a:", "+    w = 0"],
+    NESTED.replace("a:\n", "a:\n        w = 0\n"),
+  ],
+  ["a move needs no chunk", "a\n", ["*** Move to: g", "*** Update File: g", "*** Move to: f"], "a\n"],
   ["a later chunk settles an earlier one", "x\nend\nx\n", ["-x", "+y", "@@", "-end"], "y\nx\n"],
 ]) {
   workspaceTest(
@@ -120,6 +145,36 @@ for (const [name, before, chunk, message] of [
   ],
   ["an added line that cannot move out as far as the rest", "a\n", ["     a", "+  b"], /indented differently/],
   ["context that has lost its prefix", "    a\n", ["    a", "+    b"], /indented differently/],
+  [
+    "a chunk that is only in another block",
+    "web:\n  a: 1\ndb:\n  b: 2\n",
+    ["@@ web:", "-  b: 2"],
+    /line 4, which is not under its anchor/,
+  ],
+  ["a chunk that is only under another title", "## A\n- x\n## B\n- y\n", ["@@ ## A", "-- y"], /not under its anchor/],
+  [
+    "a decorator above its anchor",
+    "@c\ndef a():\n  x\n\n@c\ndef b():\n  x\n",
+    ["@@ def a():", "-@c", "+@d"],
+    /line 1, 5, which is not under/,
+  ],
+  [
+    "an insertion under an anchor that fits twice at two depths",
+    "def f():\n  x\nclass B:\n  def f():\n",
+    ["@@ def f():", "+    y"],
+    /lines 1, 4/,
+  ],
+  ["a chunk that only its separator tells apart", "x\na\nx\n\nb\n", ["-x", "+y", ""], /lines 1, 3/],
+  ["an addition after a blank line that is not there", "a\nb\n\nz\n", [" a", " ", "+new"], /does not match/],
+  ["the removal of a blank line that is not there", "a\nb\nc\n", [" a", "-b", "-", "+B"], /does not match/],
+  [
+    "a replacement that may have the right depth already",
+    NESTED,
+    ["-return y", "+    return x"],
+    /indented differently/,
+  ],
+  ["an addition that may have the right depth already", NESTED, [" if a:", "+        w = 0"], /indented differently/],
+  ["an insertion that could stay or move", "if a:\n  y = 2\nz\n", ["@@ y = 2", "+y = 3"], /indented differently/],
   ["spaces that would be added to tabs", "\ta\n", [" a", "+    b"], /indented differently/],
 ]) {
   workspaceTest(

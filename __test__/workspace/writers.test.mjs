@@ -75,23 +75,31 @@ workspaceTest("the reply lists what has changed in the end", async ({ ws, folder
   assert.deepEqual(readTree(folder), { f: "", h: "", moved: "1\n", g: "" });
 });
 
-workspaceTest(
-  "a patch that would lose a link or an edit is refused",
-  async ({ ws, folder }) => {
-    writeTree(folder, { f: "a\nb\n" });
-    linkSync(join(folder, "f"), join(folder, "hard"));
-    symlinkSync("f", join(folder, "soft"));
-    const before = readTree(folder);
-    await assert.rejects(
-      ws.applyPatch(update("-a", "*** Update File: hard", "-b")),
-      /hard link to another file of this patch/,
-    );
-    await assert.rejects(ws.applyPatch(patch("*** Update File: soft", "*** Move to: g", "-a")), /it is a link/);
-    await assert.rejects(ws.applyPatch(update("-a", "*** Add File: x", "*** Add File: x/y")), /Nothing was changed/);
-    assert.deepEqual(readTree(folder), before);
-  },
-  { places: ["local"] },
-);
+workspaceTest("a patch that would lose a link or an edit is refused", async ({ ws, folder }) => {
+  writeTree(folder, { f: "a\nb\n" });
+  linkSync(join(folder, "f"), join(folder, "hard"));
+  symlinkSync("f", join(folder, "soft"));
+  const before = readTree(folder);
+  await assert.rejects(
+    ws.applyPatch(update("-a", "*** Update File: hard", "-b")),
+    /hard link to another file of this patch/,
+  );
+  await assert.rejects(ws.applyPatch(patch("*** Update File: soft", "*** Move to: g", "-a")), /it is a link/);
+  await ws.applyPatch(
+    patch("*** Delete File: soft", "*** Add File: soft", "+a", "*** Update File: ./soft", "-a", "+c"),
+  );
+  before.soft = "c\n";
+  await assert.rejects(ws.applyPatch(update("-a", "*** Add File: x", "*** Add File: x/y")), /Nothing was changed/);
+  assert.deepEqual(readTree(folder), before);
+});
+
+workspaceTest("a reader does not keep a linked file from being patched", async ({ ws, folder }) => {
+  writeTree(folder, { f: "old\n" });
+  linkSync(join(folder, "f"), join(folder, "link"));
+  const reader = openSync(join(folder, "f"), "r");
+  await ws.applyPatch(update("-old", "+new")).finally(() => closeSync(reader));
+  assert.deepEqual(readTree(folder), { f: "new\n", link: "new\n" });
+});
 
 /** Patches its own lines in turn, and prints the numbers of those that succeeded. */
 async function patchOwnLines({ Workspace }, environment, name, count) {

@@ -216,7 +216,8 @@ impl Session {
             *requested = requested.or(pragma.yield_time_ms);
         }
         let budget = &self.shared.budget;
-        let slot = LiveSlot::take(limits, budget).map_err(|limit| limits.passed(limit))?;
+        let slot =
+            LiveSlot::take(limits, budget).map_err(|limit| self.name_live_cells(limits.passed(limit), limit, cell))?;
         if self.cells.lock().len() > MAX_UNCOLLECTED_CELLS + budget.live_cells.load(Relaxed) {
             return Err(limits.passed(Limit::Uncollected));
         }
@@ -248,6 +249,17 @@ impl Session {
         };
         tokio::spawn(driver.run(worker, slot));
         Ok(())
+    }
+
+    /// A model that has lost track of its cells could not terminate one.
+    fn name_live_cells(&self, refusal: String, limit: Limit, refused: &Cell) -> String {
+        let others = self.list().into_iter().filter(|cell| !cell.finished && cell.cell_id != refused.id.to_string());
+        let ids: Vec<_> = others.take(100).map(|cell| cell.cell_id).collect();
+        if matches!(limit, Limit::ConversationCells(_)) && !ids.is_empty() {
+            format!("{refusal} Yours are {}.", ids.join(", "))
+        } else {
+            refusal
+        }
     }
 
     fn observe(

@@ -138,6 +138,7 @@ impl Artifacts {
             let search = Search::new(pattern, false, budget, cancel)?;
             let mut found = Found::default();
             search.searcher(BinaryDetection::none()).search(whole, None, limit, &mut found)??;
+            found.truncated |= found.cut_files > 0;
             Ok(found)
         };
         self.budget.blocking(search).await?

@@ -17,6 +17,7 @@ use super::polling::Polling;
 use super::sessions::{Invocation, MAX_TEXT_BYTES, Scope, Sessions, Setup, is_in, new_handle};
 use super::wire::{Exit, Streams};
 use super::{budget, input, transcript, wait_for};
+use crate::budget::InFlight;
 use crate::checker::RegexSource;
 use crate::error::{Code, Error, Result};
 use crate::pattern::Pattern;
@@ -67,7 +68,7 @@ pub struct Typed {
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Default, Serialize)]
+#[derive(Default, Serialize)]
 pub struct Readout {
     pub status: &'static str,
     pub output: String,
@@ -81,6 +82,9 @@ pub struct Readout {
     pub note: Option<String>,
     pub artifact: Option<Artifact>,
     pub screen: Option<String>,
+    /// Held by whoever has to pass a long output on.
+    #[serde(skip)]
+    pub in_flight: Option<InFlight>,
 }
 
 #[derive(Default)]
@@ -245,9 +249,9 @@ impl Sessions {
 
     async fn read(&self, handle: &Handle, poll: &Poll, note: Option<String>) -> Result<Readout> {
         let unread_bytes = handle.command.state.lock().unread.held_bytes();
-        // Its text and that text's JSON exist at the same time.
-        let _in_flight =
-            OptionFuture::from((unread_bytes > DEFAULT_UNREAD_BYTES).then(|| self.budget.queue_for(2 * unread_bytes)))
+        // Its bytes, its text and that text's JSON, with escapes, exist at the same time.
+        let in_flight =
+            OptionFuture::from((unread_bytes > DEFAULT_UNREAD_BYTES).then(|| self.budget.queue_for(4 * unread_bytes)))
                 .await;
         let tokens = match poll.max_tokens.map(|tokens| tokens as usize) {
             tokens if poll.unbudgeted => tokens.unwrap_or(usize::MAX).max(1),
@@ -283,7 +287,7 @@ impl Sessions {
         if omitted > 0 || incomplete {
             readout.artifact = handle.command.artifact(&mut readout.note).await;
         }
-        Ok(Readout { output, output_omitted_bytes: (omitted > 0).then_some(omitted), ..readout })
+        Ok(Readout { output, in_flight, output_omitted_bytes: (omitted > 0).then_some(omitted), ..readout })
     }
 
     async fn handle(&self, id: &str) -> Result<Arc<Handle>> {

@@ -30,6 +30,8 @@ struct Row {
     fields: usize,
     /// An empty row comes before it.
     is_set_off: bool,
+    /// Its first separator is followed by a space, as a comma in a sentence is.
+    is_spaced: bool,
 }
 
 impl Row {
@@ -92,7 +94,7 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
         names.iter().all(|name| columns.find(name) != Ok(None))
     };
     let is_title = |at: usize| {
-        if matches!(&rows[at].cells[..], [only] if only.starts_with("# ") || only.starts_with(FENCE)) {
+        if is_comment(&rows[at]) {
             return true;
         }
         let Some((next, below)) =
@@ -131,20 +133,32 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
     let merit = (has_names(header), header.fields > 1, percent_fitting, std::cmp::Reverse(at));
     let is_phrase = matches!(&header.cells[..], [only] if only.contains(' '));
     let has_one_gap = below.len() > 1 && below.iter().enumerate().all(|(index, row)| row.is_set_off == (index == 0));
-    let is_word = |row: &Row| row.fields == 1 && !row.cells[0].contains([' ', '`']);
-    let is_below_a_word = at == 1 && is_word(&rows[0]) && !header.is_set_off;
+    let has_numbers = is_names(header) && below.iter().any(|row| !is_names(row));
+    // Directly below a line of one value, a header is in doubt if that line looks like a name, or the header like prose.
+    let is_word =
+        |row: &Row| row.cells.len() == 1 && !row.cells[0].contains([' ', '`']) && (row.fields == 1 || !has_numbers);
+    let is_prose =
+        (header.is_spaced || separator == b'|') && rows[0].fields == 1 && !has_numbers && !is_comment(&rows[0]);
+    let is_below_a_word = at == 1 && !header.is_set_off && (is_word(&rows[0]) || is_prose);
     // Merged cells over groups of columns are saved as a name and blanks.
     let is_mostly_blank = filled(header) * 2 < header.fields;
     let may_name_groups =
         is_mostly_blank && below.first().is_some_and(|next| is_names(next) && filled(next) == header.fields);
     let may_be_a_title = names.is_empty() && ((is_phrase && has_one_gap) || is_below_a_word || may_name_groups);
+    // Without bars at the ends of the lines, a single dash is more likely a missing value.
+    let dashes = if header.cells[0].is_empty() { "-" } else { "--" };
     let is_rule = |row: &Row| {
         row.cells
             .iter()
-            .all(|cell| cell.is_empty() || (cell.contains("--") && cell.trim_matches(['-', ':']).is_empty()))
+            .all(|cell| cell.is_empty() || (cell.contains(dashes) && cell.trim_matches(['-', ':']).is_empty()))
     };
     let is_markdown = separator == b'|' && below.first().is_some_and(is_rule);
+    let may_be_a_title = may_be_a_title && !is_markdown;
     Some(Reading { dialect: Dialect { separator, offset: header.offset, is_markdown }, may_be_a_title, merit })
+}
+
+fn is_comment(row: &Row) -> bool {
+    matches!(&row.cells[..], [only] if only.starts_with("# ") || only.starts_with(FENCE))
 }
 
 fn filled(row: &Row) -> usize {
@@ -182,7 +196,13 @@ fn unpadded_rows(sample: &[u8], separator: u8) -> Vec<Row> {
         let breaks = sample[offset..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
         let is_set_off = after_empty || breaks > usize::from(offset > 0 && sample[offset - 1..].starts_with(b"\r\n"));
         after_empty = cells.is_empty();
-        rows.extend((!after_empty).then(|| Row { offset: offset + breaks, cells, fields: record.len(), is_set_off }));
+        rows.extend((!after_empty).then(|| Row {
+            offset: offset + breaks,
+            cells,
+            fields: record.len(),
+            is_spaced: record.get(1).is_some_and(|cell| cell.starts_with(b" ")),
+            is_set_off,
+        }));
         offset = reader.position().byte() as usize;
     }
     rows

@@ -26,6 +26,8 @@ pub struct Table<'a> {
     skipped: u64,
     is_fenced: bool,
     is_markdown: bool,
+    /// Each line of a Markdown table starts with a bar, which makes an empty cell.
+    has_leading_bars: bool,
 }
 
 impl<'a> Table<'a> {
@@ -51,6 +53,7 @@ impl<'a> Table<'a> {
         let Dialect { separator, offset, is_markdown } = dialect::detect(&sample, names)?;
         let is_fenced = sample[..offset].starts_with(dialect::FENCE.as_bytes());
         let skipped = sample.drain(..offset).filter(|byte| *byte == b'\n').count() as u64;
+        let has_leading_bars = is_markdown && sample.trim_ascii_start().starts_with(b"|");
         let unpadded = Unpadded::new(BufReader::new(Cursor::new(sample).chain(text)), separator);
         let checked = Checked::new(Box::new(unpadded) as Box<dyn Read>, separator, skipped + 1);
         let is_utf16 = encoding == Some(UTF_16LE) || encoding == Some(UTF_16BE);
@@ -72,6 +75,7 @@ impl<'a> Table<'a> {
             skipped,
             is_fenced,
             is_markdown,
+            has_leading_bars,
         };
         let (_, cells) = table.next_cells()?.ok_or("it has no header row")?;
         table.header = Header::new(&cells);
@@ -107,7 +111,7 @@ impl<'a> Table<'a> {
         while self.reader.read_byte_record(&mut self.record).map_err(|error| error.to_string())? {
             let line = self.reader.get_mut().next_row_line();
             let cells: Result<Vec<&str>, _> = self.record.iter().map(str::from_utf8).collect();
-            let mut cells = cells.map_err(|_| {
+            let cells = cells.map_err(|_| {
                 format!(
                     "row {line} is not valid UTF-8. Name the file's encoding in the option encoding, such as \
                      \"windows-1252\" for Excel in Western Europe and America, or save it as CSV UTF-8"
@@ -121,12 +125,17 @@ impl<'a> Table<'a> {
                 continue;
             }
             if self.is_markdown {
-                cells.iter_mut().for_each(|cell| *cell = cell.trim());
-                // The line's own first bar makes an empty cell.
-                cells.drain(..usize::from(cells[0].is_empty()));
+                let first = usize::from(self.has_leading_bars && cells[0].trim().is_empty());
+                return Ok(Some((line, markdown_cells(&cells[first..]))));
             }
             return Ok(Some((line, cells.into_iter().map(str::to_owned).collect())));
         }
         Ok(None)
     }
+}
+
+/// Joins the pieces of a cell that has `\|` in it, and drops the spaces that line the table up.
+fn markdown_cells(pieces: &[&str]) -> Vec<String> {
+    let cells = pieces.split_inclusive(|piece| !piece.ends_with('\\'));
+    cells.map(|pieces| pieces.join("|").replace("\\|", "|").trim().to_owned()).collect()
 }

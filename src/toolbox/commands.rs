@@ -132,11 +132,12 @@ async fn exec_command(call: Call, input: ExecCommand) -> Result<Value> {
     if let Some(id) = &readout.session_id {
         call.conversation.tell_of_polled(id, input.cmd);
     }
-    Ok(readout_value(readout))
+    Ok(readout_value(&call, readout))
 }
 
 /// Moves the output instead of copying it, because it can be long.
-fn readout_value(mut readout: Readout) -> Value {
+fn readout_value(call: &Call, mut readout: Readout) -> Value {
+    *call.in_flight.lock() = readout.in_flight.take();
     let output = std::mem::take(&mut readout.output);
     let mut value = json!(readout);
     value["output"] = output.into();
@@ -168,7 +169,7 @@ async fn write_stdin(call: Call, input: WriteStdin) -> Result<Value> {
     if readout.session_id.is_none() {
         call.conversation.has_heard(&input.session_id);
     }
-    Ok(readout_value(readout))
+    Ok(readout_value(&call, readout))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -11,6 +11,7 @@ use super::ReplyLimit;
 use super::call::Call;
 use super::native::{Answer, Native};
 use crate::error::{Code, Result};
+use crate::search::Found;
 use crate::workspace::{self, Approved, Permissions};
 
 /// A script's read is first tried within this size, which many can have at once.
@@ -24,7 +25,11 @@ pub fn tools() -> Vec<Native> {
             "Finds files that git does not ignore, or that are named exactly: {paths, truncated}. \"*.rs\" matches at any depth.",
             glob,
         ),
-        Native::new("grep", "Searches files with a regex: {matches: [{path, line, text}], truncated}.", grep),
+        Native::new(
+            "grep",
+            "Searches the files that glob finds, with a regex: {matches: [{path, line, text}], truncated}.",
+            grep,
+        ),
         Native::new(
             "apply_patch",
             "Edits files, all or nothing. Example:\n*** Begin Patch\n*** Update File: a.py\n@@ def main():\n context\n-old\n+new\n\
@@ -198,8 +203,12 @@ async fn grep(call: Call, Grep { pattern, path, include, ignore_case, limit, env
         limit: call.search_limit(limit),
     };
     let found = call.search(call.conversation.workspace.grep(grep, &call.access(environment_id))).await?;
-    let count = found.hidden_files;
-    let note = (count > 0).then(|| format!("The user's rules on reading kept {count} files out of the search."));
+    let Found { hidden_files, cut_files, .. } = found;
+    let notes = [
+        (hidden_files > 0).then(|| format!("The user's rules on reading kept {hidden_files} files out of the search.")),
+        (cut_files > 0).then(|| format!("{cut_files} files were searched only up to a line of over 64 MiB.")),
+    ];
+    let note = notes.into_iter().flatten().reduce(|first, second| first + " " + &second);
     call.listing("matches", found.matches, found.truncated, note).await
 }
 

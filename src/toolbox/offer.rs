@@ -12,7 +12,7 @@ const SHOWN_BY_DEFAULT: [&str; 7] =
     ["exec", "wait", "exec_command", "write_stdin", "spawn_agent", "wait_agent", "spawn_agents_on_csv"];
 /// Scripts need these so often that `exec` declares them. It does not grow with the number of other tools.
 const DECLARED: [&str; 4] = ["read_file", "glob", "grep", "apply_patch"];
-const MORE_TOOLS: &str = "`tools` also has exec_command and write_stdin, whose output is not cut there. \
+const MORE_TOOLS: &str = "`tools` also has exec_command and write_stdin, with up to 16 MiB of output there. \
     Find the rest with, for example, `text(ALL_TOOLS.filter((tool) => /artifact|permission/.test(tool.name)))`.";
 
 #[derive(Clone, serde::Serialize)]

@@ -96,8 +96,13 @@ impl Workspace {
         let beyond_sandbox = unconfined.is_some() && !is_covered;
 
         if beyond_sandbox || self.asks_always() {
-            let line = shell::off_thread(request.line, &self.budget, shell::parse).await?;
-            let named = named_paths(&line, cwd, host_variable(request.host_env, "HOME"));
+            let folder = cwd.to_owned();
+            let home = host_variable(request.host_env, "HOME").map(str::to_owned);
+            let parse = move |text: &str| {
+                let line = shell::parse(text);
+                (named_paths(&line, &folder, home.as_deref()), line)
+            };
+            let ((named, is_cut), line) = shell::off_thread(request.line, &self.budget, parse).await?;
             let probe_cwd = || on_site(environment, site, &self.budget, |site| Ok(any_folds_names(site, [site.cwd()])));
             let mut folds_names = *environment.folds_names.get_or_try_init(probe_cwd).await?;
             let (named, has_more_paths) = match named.is_empty() {
@@ -129,7 +134,7 @@ impl Workspace {
                 reads: Some(paths(Some(Role::Read))),
                 writes: Some(paths(Some(Role::Written))),
                 folds_names,
-                has_more_paths: Some(has_more_paths),
+                has_more_paths: Some(has_more_paths || is_cut),
                 open_input: Some(request.open_input),
                 command: Some(request.line),
                 opaque: Some(line.opaque),

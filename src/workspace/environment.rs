@@ -1,5 +1,7 @@
 //! The one interface that the local machine and a remote one both have.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -73,8 +75,25 @@ impl Metadata {
 #[derive(Clone, Copy)]
 pub struct Original<'a> {
     pub path: &'a Path,
-    /// Where its other hard links may change with it.
-    pub writable: &'a [PathBuf],
+    pub writable: &'a Writable<'a>,
+}
+
+/// Where one call may change a file under its other hard links.
+pub struct Writable<'a> {
+    pub roots: &'a [PathBuf],
+    /// By inode, how many of a file's names are in the roots. Counting is slow, so it is done once, and only if need be.
+    pub link_counts: OnceCell<HashMap<u64, u64>>,
+    cancel: CancellationToken,
+}
+
+impl<'a> Writable<'a> {
+    pub fn new(roots: &'a [PathBuf], cancel: CancellationToken) -> Self {
+        Self { roots, link_counts: OnceCell::new(), cancel }
+    }
+
+    pub fn check_is_wanted(&self) -> io::Result<()> {
+        if self.cancel.is_cancelled() { Err(io::Error::other("the call was aborted")) } else { Ok(()) }
+    }
 }
 
 /// How well a new file can stand in for another.

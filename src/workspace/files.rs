@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-use super::environment::{Entry, Kind, Likeness, Metadata, Original, Site};
+use super::environment::{Entry, Kind, Likeness, Metadata, Original, Site, Writable};
 use super::local::Local;
 use super::resolve::{existing, resolve};
 use super::scope::{Approved, Need, at};
@@ -27,7 +27,8 @@ impl Workspace {
         }
         let file = self.approve_file(path, true, access).await?;
         let (name, writable) = (path.to_owned(), file.writable.clone());
-        file.run(move |site, paths, _| {
+        file.run(move |site, paths, cancel| {
+            let writable = Writable::new(&writable, cancel.clone());
             write(site, Original { path: &paths[0], writable: &writable }, &mut &*bytes).map_err(at(name))
         })
         .await
@@ -132,14 +133,22 @@ impl Approved {
     }
 
     pub fn replace(&self, content: &mut dyn Read) -> io::Result<()> {
-        write(&*self.site, Original { path: &self.paths[0], writable: &self.writable }, content)
+        write(
+            &*self.site,
+            Original { path: &self.paths[0], writable: &Writable::new(&self.writable, Default::default()) },
+            content,
+        )
     }
 }
 
 /// Like [`Workspace::write_file`], for a path on this machine that needs no approval. Blocks.
 pub fn write_local_file(path: &Path, content: &mut dyn Read) -> io::Result<()> {
     let site = Local::new("/")?;
-    write(&site, Original { path: &resolve(&site, path, true)?, writable: &["/".into()] }, content)
+    write(
+        &site,
+        Original { path: &resolve(&site, path, true)?, writable: &Writable::new(&["/".into()], Default::default()) },
+        content,
+    )
 }
 
 fn write(site: &dyn Site, original: Original, content: &mut dyn Read) -> io::Result<()> {

@@ -116,7 +116,7 @@ impl Site for Local {
         let has_attributes = open_file(original.path, OFlags::RDONLY)
             .is_ok_and(|original| attributes::copy_all(&original, &file).is_ok());
         finish(&file, &like)?;
-        if !links::are_all_within(self, original.path, &like, original.writable) {
+        if !links::are_all_writable(self, original, &like)? {
             return Ok(Likeness::Detached);
         }
         Ok(if has_owner && has_attributes && like.links <= 1 { Likeness::Exact } else { Likeness::Partial })

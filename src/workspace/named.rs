@@ -12,6 +12,8 @@ use crate::shell;
 const FILE_COMMANDS: [&str; 11] = ["cd", "pushd", "rm", "cp", "mv", "mkdir", "rmdir", "touch", "chmod", "chown", "cat"];
 const HARMLESS_DEVICES: [&str; 9] = ["null", "zero", "random", "urandom", "stdin", "stdout", "stderr", "tty", "fd"];
 const MAX_NAMED_PATHS: usize = 1024;
+/// Each path repeats the folders that the line has changed to, so a short line can name long paths many times.
+const MAX_NAMED_BYTES: usize = 1 << 20;
 
 pub struct Named {
     pub written: PathBuf,
@@ -71,8 +73,8 @@ fn expand(site: &dyn Site, pattern: &Path) -> Option<Vec<PathBuf>> {
     })
 }
 
-/// The operands of file commands, and the targets of redirections.
-pub fn named_paths(line: &shell::Line, cwd: &Path, home: Option<&str>) -> Vec<Named> {
+/// The operands of file commands, and the targets of redirections. Also returns whether some were left out.
+pub fn named_paths(line: &shell::Line, cwd: &Path, home: Option<&str>) -> (Vec<Named>, bool) {
     let commands = line.commands.iter().filter(|command| FILE_COMMANDS.contains(&command.name().as_str()));
     let operands = commands.flat_map(|command| {
         let role = if command.name() == "cat" { Role::Read } else { Role::Other };
@@ -96,9 +98,18 @@ pub fn named_paths(line: &shell::Line, cwd: &Path, home: Option<&str>) -> Vec<Na
     let is_device =
         |named: &Named| HARMLESS_DEVICES.iter().any(|name| named.path.starts_with(Path::new("/dev").join(name)));
     let climbs = |named: &Named| named.path.iter().any(|name| name == "..");
-    let mut all: Vec<_> =
-        operands.chain(redirected).map(named).filter(|named| climbs(named) || !is_device(named)).collect();
+    let mut bytes = 0;
+    let fits = |named: &Named| {
+        bytes += named.path.as_os_str().len();
+        bytes <= MAX_NAMED_BYTES
+    };
+    let mut all: Vec<_> = operands
+        .chain(redirected)
+        .map(named)
+        .take_while(fits)
+        .filter(|named| climbs(named) || !is_device(named))
+        .collect();
     // Those that can lead far come first, in case there are too many.
     all.sort_by_key(|named| named.path.starts_with(cwd) && !climbs(named));
-    all
+    (all, bytes > MAX_NAMED_BYTES)
 }

@@ -9,13 +9,14 @@ mod placement;
 mod plan;
 mod preview;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::environment::Site;
+use super::environment::{Site, Writable};
 use super::resolve::shown;
 use super::scope::{Need, Purpose};
 use super::{Access, Workspace};
@@ -93,13 +94,21 @@ fn outline(text: &str, base: &Path, budget: &Arc<Budget>) -> Result<Outline> {
     let _charge = budget.charge(parsed_bytes(text))?;
     let patch = parse::parse(text)?;
     let need = |path: &str| Need::write(&base.join(path).to_string_lossy());
+    let mut made = HashSet::new();
     // Three for each file, in the order of the fields of `Paths`.
-    let needs = patch.files.iter().flat_map(|file| match file.action {
-        Action::Update { move_to: None, .. } => [need(file.path), need(file.path), need(file.path)],
-        Action::Update { move_to: Some(target), .. } => {
-            [need(file.path), need(file.path).link_itself(), need(target).link_itself()]
-        }
-        Action::Add(_) | Action::Delete => [(); 3].map(|()| need(file.path).link_itself()),
+    let needs = patch.files.iter().flat_map(|file| {
+        let key = |path: &str| base.join(".").join(path);
+        // Where this patch has made a file, a link that was there before no longer counts.
+        let source = || if made.contains(&key(file.path)) { need(file.path).link_itself() } else { need(file.path) };
+        let (needs, target) = match file.action {
+            Action::Update { move_to: None, .. } => ([source(), source(), source()], None),
+            Action::Update { move_to: Some(target), .. } => {
+                ([source(), need(file.path).link_itself(), need(target).link_itself()], Some(target))
+            }
+            Action::Add(_) | Action::Delete => ([(); 3].map(|()| need(file.path).link_itself()), Some(file.path)),
+        };
+        made.extend(target.map(key));
+        needs
     });
     Ok(Outline {
         environment_id: patch.environment_id.map(str::to_owned),
@@ -126,7 +135,8 @@ impl Attempt {
                 return Err(Error::aborted().into());
             }
         }
-        let detached = commit::commit(site, &plan.changes, &self.writable)?;
+        let writable = Writable::new(&self.writable, cancel.clone());
+        let detached = commit::commit(site, &plan.changes, &writable)?;
         let note = |path: &Path| {
             format!("[{} had a hard link outside the sandbox, which keeps the old content.]\n", shown(site, path))
         };

@@ -120,6 +120,7 @@ impl Workspace {
             let mut all = failure.into_inner().map_or(Ok(all.into_inner()), Err)?;
             all.matches.sort_by(|left, right| left.path.cmp(&right.path));
             all.matches.truncate(limit.results);
+            all.truncated |= all.cut_files > 0;
             Ok(all)
         };
         approved.run(work).await

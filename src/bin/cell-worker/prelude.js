@@ -79,7 +79,7 @@
 
   /** A replacer for what is printed, where JSON's `null` would hide a mistake. @type {(key: string, value: unknown) => unknown} */
   function toPrintable(key, value) {
-    if (typeof value === "number" && !Number.isFinite(value)) return String(value);
+    if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value))) return String(value);
     if (value instanceof Promise) return "[a Promise that was not awaited]";
     return (plainJson ??= loadPlainJson()).toPlain(key, value);
   }
@@ -105,7 +105,13 @@
   /** @type {(value: unknown) => string} */
   function toText(value) {
     // As JSON, an error would be `{}`.
-    if (isError(value) && !("toJSON" in value)) return wellFormed(summary(value));
+    if (isError(value) && !("toJSON" in value)) {
+      const cause =
+        value.cause === undefined
+          ? ""
+          : ` (cause: ${isError(value.cause) ? summary(value.cause) : toText(value.cause)})`;
+      return wellFormed(summary(value) + cause);
+    }
     return (isObject(value) ? write(value, toPrintable) : undefined) ?? wellFormed(String(value));
   }
 

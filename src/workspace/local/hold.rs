@@ -21,10 +21,27 @@ pub struct HeldFile {
 
 impl HeldFile {
     pub fn new(path: &Path, for_writing: bool) -> io::Result<Self> {
-        let file = locked(path, if for_writing { OFlags::RDWR } else { OFlags::RDONLY })?;
-        let mut held = Self { lease: None, file, replacement: None };
-        held.lease = Lease::take(&held.file, for_writing)?;
-        Ok(held)
+        let mut held = Self::locked(path, for_writing)?;
+        match Lease::take(&held.file, for_writing) {
+            // A lease for writing is also refused for a mere reader, such as `tail -f`. The lock has to do then.
+            Err(error) if for_writing && error.kind() == io::ErrorKind::WouldBlock => {
+                drop(held);
+                drop(Self::new(path, false)?);
+                Self::locked(path, true)
+            }
+            lease => {
+                held.lease = lease?;
+                Ok(held)
+            }
+        }
+    }
+
+    fn locked(path: &Path, for_writing: bool) -> io::Result<Self> {
+        Ok(Self {
+            lease: None,
+            file: locked(path, if for_writing { OFlags::RDWR } else { OFlags::RDONLY })?,
+            replacement: None,
+        })
     }
 }
 

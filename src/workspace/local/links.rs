@@ -1,34 +1,46 @@
 //! Finds out whether writing a file would also change it under a name that the sandbox does not cover.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::workspace::environment::{Kind, Metadata, Site};
+use crate::workspace::environment::{Kind, Metadata, Original, Site, Writable};
 
-/// No system can list a file's names, so this looks for them until all are accounted for, starting beside the file.
-pub fn are_all_within(site: &dyn Site, path: &Path, file: &Metadata, roots: &[PathBuf]) -> bool {
-    if file.links <= 1 || roots.iter().any(|root| root == Path::new("/")) {
-        return true;
+/// No system can list a file's names, so this counts those beside it, and if some are missing, those in all the roots.
+pub fn are_all_writable(site: &dyn Site, original: Original, file: &Metadata) -> io::Result<bool> {
+    let Original { path, writable } = original;
+    if file.links <= 1 || writable.roots.iter().any(|root| root == Path::new("/")) {
+        return Ok(true);
     }
-    let beside = path.parent().filter(|folder| roots.iter().any(|root| folder.starts_with(root)));
-    let mut unvisited: Vec<PathBuf> = roots.iter().cloned().chain(beside.map(Path::to_owned)).collect();
+    if !writable.roots.iter().any(|root| path.starts_with(root)) {
+        return Ok(false);
+    }
+    let are_all_among = |counts: &HashMap<u64, u64>| counts.get(&file.inode).is_some_and(|count| *count >= file.links);
+    if let Some(counts) = writable.link_counts.get() {
+        return Ok(are_all_among(counts));
+    }
+    if are_all_among(&count_links(site, writable, path.parent().into_iter().map(Path::to_owned).collect())?) {
+        return Ok(true);
+    }
+    let counts = count_links(site, writable, writable.roots.to_vec())?;
+    Ok(are_all_among(writable.link_counts.get_or_init(|| counts)))
+}
+
+/// For each file below these folders that has several names: how many of them are there.
+fn count_links(site: &dyn Site, writable: &Writable, mut unvisited: Vec<PathBuf>) -> io::Result<HashMap<u64, u64>> {
     let mut visited = HashSet::new();
-    let mut names = HashSet::from([path.to_owned()]);
+    let mut counts = HashMap::new();
     while let Some(folder) = unvisited.pop() {
+        writable.check_is_wanted()?;
         let entries = if visited.insert(folder.clone()) { site.list(&folder).unwrap_or_default() } else { Vec::new() };
         for entry in entries {
-            let other = folder.join(entry.name);
-            match entry.kind {
-                Kind::Directory => unvisited.push(other),
-                Kind::File if site.metadata(&other).is_ok_and(|it| it.is_same_version(file)) => {
-                    names.insert(other);
-                }
-                _ => {}
+            let path = folder.join(entry.name);
+            if entry.kind == Kind::Directory {
+                unvisited.push(path);
+            } else if let Some(file) = site.metadata(&path).ok().filter(|file| file.links > 1) {
+                *counts.entry(file.inode).or_default() += 1;
             }
         }
-        if names.len() as u64 >= file.links {
-            return true;
-        }
     }
-    false
+    Ok(counts)
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 use crate::error::{Code, Error};
-use crate::workspace::environment::{Hold, Likeness, Metadata, Original, Site};
+use crate::workspace::environment::{Hold, Likeness, Metadata, Original, Site, Writable};
 use crate::workspace::files::{create_parents, temporary_name};
 use crate::workspace::spelling::true_name;
 
@@ -46,7 +46,11 @@ impl From<Error> for Failure {
 }
 
 /// Returns the paths that have been parted from their hard links outside the `writable` roots.
-pub fn commit<'a>(site: &'a dyn Site, changes: &'a Changes, writable: &'a [PathBuf]) -> Result<Vec<&'a Path>, Failure> {
+pub fn commit<'a>(
+    site: &'a dyn Site,
+    changes: &'a Changes,
+    writable: &'a Writable<'a>,
+) -> Result<Vec<&'a Path>, Failure> {
     let mut transaction = Transaction {
         site,
         changes,
@@ -92,7 +96,7 @@ fn conflict() -> io::Error {
 struct Transaction<'a> {
     site: &'a dyn Site,
     changes: &'a Changes,
-    writable: &'a [PathBuf],
+    writable: &'a Writable<'a>,
     detached: Vec<&'a Path>,
     /// The files that were read.
     held: HashMap<&'a Path, Held<'a>>,
@@ -126,19 +130,22 @@ impl<'a> Transaction<'a> {
         let changes = self.changes;
         let mut staged = Staged::default();
         for (path, change) in changes {
+            self.writable.check_is_wanted().map_err(at(path))?;
             change.content.iter().try_for_each(|content| self.stage(path, content, &mut staged)).map_err(at(path))?;
         }
         // The slow work is done, so other writers are kept out for only a moment.
         for (path, change) in changes {
+            self.writable.check_is_wanted().map_err(at(path))?;
             let overwrite = staged.overwrites.contains_key(&**path);
-            change
-                .read
-                .iter()
-                .try_for_each(|read| self.hold(path, read, overwrite))
-                .map_err(as_conflict)
-                .map_err(at(path))?;
+            change.read.iter().try_for_each(|_| self.hold(path, overwrite)).map_err(as_conflict).map_err(at(path))?;
         }
-        for (path, bytes) in staged.overwrites {
+        for (index, (path, bytes)) in staged.overwrites.into_iter().enumerate() {
+            // SFTP does not tell when two names are one file, which has then just been overwritten.
+            if index > 0 && !self.is_unchanged(path, self.held[path].hold.open()).map_err(at(path))? {
+                return Err(at(path)(io::Error::other(
+                    "it is a hard link to another file of this patch. Edit it under one name",
+                )));
+            }
             self.undo.push(Undo::Overwrite(path));
             self.overwrite(path, bytes).map_err(at(path))?;
         }
@@ -196,18 +203,24 @@ impl<'a> Transaction<'a> {
         temporary
     }
 
-    /// Keeps other writers off the file, and checks that it still has the bytes that were `read`.
-    fn hold(&mut self, path: &'a Path, read: &[u8], overwrite: bool) -> io::Result<()> {
+    /// Keeps other writers off the file, and checks that it still has the bytes that were read.
+    fn hold(&mut self, path: &'a Path, overwrite: bool) -> io::Result<()> {
         let hold = self.site.hold(path, overwrite)?;
         let metadata = hold.metadata()?;
-        let mut now = Vec::with_capacity(read.len() + 1);
-        hold.open()?.take(read.len() as u64 + 1).read_to_end(&mut now)?;
         let same_mode = self.changes[path].before.is_some_and(|before| before.mode == metadata.mode);
-        if now != read || !same_mode || self.site.metadata(path)?.inode != metadata.inode {
+        if !self.is_unchanged(path, hold.open())? || !same_mode || self.site.metadata(path)?.inode != metadata.inode {
             return Err(conflict());
         }
         self.held.insert(path, Held { hold, metadata: (!overwrite).then_some(metadata) });
         Ok(())
+    }
+
+    /// Whether `file` has the bytes that were read at `path`.
+    fn is_unchanged(&self, path: &Path, file: io::Result<Box<dyn Read + '_>>) -> io::Result<bool> {
+        let read = self.changes[path].read.as_deref().unwrap_or_default();
+        let mut now = Vec::with_capacity(read.len() + 1);
+        file?.take(read.len() as u64 + 1).read_to_end(&mut now)?;
+        Ok(now == read)
     }
 
     fn overwrite(&self, path: &Path, mut bytes: &[u8]) -> io::Result<()> {
@@ -230,10 +243,13 @@ impl<'a> Transaction<'a> {
     /// The file that was at `path` is now at `backup`. It must be the one that was checked, with nobody about to write it.
     fn set_aside(&mut self, path: &Path, backup: PathBuf) -> io::Result<()> {
         self.undo.push(Undo::Rename { from: backup.clone(), to: path.into() });
-        if let Some(Held { hold, metadata: Some(checked) }) = self.held.get(path)
-            && (!self.site.metadata(&backup)?.is_same_version(checked) || hold.is_wanted())
-        {
-            return Err(conflict());
+        if let Some(Held { hold, metadata: Some(checked) }) = self.held.get(path) {
+            let is_replaced = !self.site.metadata(&backup)?.is_same_version(checked);
+            // SFTP has no inodes, and its times are whole seconds, so there the bytes are compared.
+            let is_rewritten = checked.inode == 0 && !self.is_unchanged(path, self.site.open(&backup))?;
+            if is_replaced || is_rewritten || hold.is_wanted() {
+                return Err(conflict());
+            }
         }
         self.leftovers.push(backup);
         Ok(())
@@ -252,16 +268,26 @@ impl<'a> Transaction<'a> {
 
     /// Only a failure to put a file back counts: the rest is tidying.
     fn roll_back(&mut self) -> io::Result<()> {
-        let steps = std::mem::take(&mut self.undo);
-        let undo = |step| match step {
-            Undo::Rename { from, to } => self.site.rename(&from, &to),
-            Undo::Overwrite(path) => self.overwrite(path, self.changes[path].read.as_deref().unwrap_or_default()),
-            Undo::Remove(path) => self
-                .site
-                .remove(&path, false)
-                .or_else(|error| if error.kind() == ErrorKind::NotConnected { Err(error) } else { Ok(()) }),
-            Undo::RemoveFolder(path) => self.site.remove(&path, true).or(Ok(())),
-        };
-        steps.into_iter().rev().map(undo).fold(Ok(()), Result::and)
+        let mut outcome = Ok(());
+        for step in self.undo.iter().rev() {
+            outcome = outcome.and(match step {
+                Undo::Rename { from, to } => self.site.rename(from, to),
+                Undo::Overwrite(path) => self.overwrite(path, self.changes[*path].read.as_deref().unwrap_or_default()),
+                Undo::Remove(_) | Undo::RemoveFolder(_) => Ok(()),
+            });
+        }
+        // Removing needs a descriptor, and the held files may have taken the last one.
+        self.held.clear();
+        for step in self.undo.iter().rev() {
+            let removed = match step {
+                Undo::Remove(path) => self.site.remove(path, false),
+                Undo::RemoveFolder(path) => self.site.remove(path, true),
+                Undo::Rename { .. } | Undo::Overwrite(_) => Ok(()),
+            };
+            if removed.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotConnected) {
+                outcome = outcome.and(removed);
+            }
+        }
+        outcome
     }
 }

@@ -9,6 +9,9 @@ const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// `Err` says which chunk cannot be applied, and why.
 pub fn apply(old: &[u8], chunks: &[Chunk]) -> Result<Vec<u8>, String> {
+    if chunks.is_empty() {
+        return Ok(old.into());
+    }
     if old.starts_with(b"\xFF\xFE") || old.starts_with(b"\xFE\xFF") {
         return Err("the file is UTF-16, which a patch cannot edit.".into());
     }

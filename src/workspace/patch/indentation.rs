@@ -71,26 +71,55 @@ pub fn of_block(steps: &[Step], matched: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
     let mut all = Moves::default();
     pairs().for_each(|(step, line)| all.add(step.text, line));
 
-    let mut pairs = pairs();
+    let mut rest = matched;
+    let mut previous = None;
     let mut levels = Vec::new();
     for run in steps.chunk_by(|one, next| (one.role == Role::Context) == (next.role == Role::Context)) {
         let (added, others): (Vec<&Step>, Vec<_>) = run.iter().partition(|step| step.role == Role::Added);
+        let own_lines;
+        (own_lines, rest) = rest.split_at(others.len());
         // The lines that an added line replaces say most about it.
         let mut replaced = Moves::default();
-        pairs.by_ref().take(others.len()).for_each(|(step, line)| replaced.add(step.text, line));
+        others.iter().zip(own_lines).for_each(|(step, line)| replaced.add(step.text, line));
+        let mut is_first = true;
         for Step { text, .. } in added {
             let from = indentation(text.as_bytes());
-            let to = || replaced.level_of(from).or_else(|| all.level_of(from)).or_else(|| all.shifted(from));
-            levels.push(if text.trim().is_empty() { from.into() } else { to()? });
+            if text.trim().is_empty() {
+                levels.push(from.into());
+                continue;
+            }
+            // The first line sets the depth of those after it. If no matched line is level with it, the model may have
+            // got it right and the others wrong, so its new depth has to make sense in the file.
+            let is_first = std::mem::take(&mut is_first);
+            let is_likely =
+                |level: &Vec<u8>| !is_first || (replaced.shift.is_none() && can_follow(previous, level, rest));
+            levels.push(
+                replaced
+                    .level_of(from)
+                    .or_else(|| all.level_of(from))
+                    .or_else(|| all.shifted(from).filter(is_likely))?,
+            );
         }
+        previous = own_lines.iter().copied().rfind(|line| !line.trim_ascii().is_empty()).or(previous);
     }
     Some(levels)
+}
+
+/// Whether a line at `level` makes sense between the file's `previous` line and those `below`.
+fn can_follow(previous: Option<&[u8]>, level: &[u8], below: &[&[u8]]) -> bool {
+    let next = below.iter().find(|line| !line.trim_ascii().is_empty()).map_or(&[][..], |line| indentation(line));
+    let Some(previous) = previous else { return level.len() <= next.len() };
+    let depth = indentation(previous).len();
+    if next.len() > depth {
+        return level == next;
+    }
+    level.len() <= depth || matches!(previous.trim_ascii_end().last(), Some(b':' | b'{' | b'(' | b'['))
 }
 
 /// The same for lines that go right after their anchor. `matched` starts with the anchor's line.
 ///
 /// An anchor is often written without its indentation while the added lines have theirs, so they move only if that puts
-/// the first of them level with the anchor or with the next line, and staying does not.
+/// the first of them level with the anchor or with the next line. If staying would too, their place cannot be told.
 pub fn of_insertion(anchor: &str, steps: &[Step], matched: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
     let own = indentation(matched[0]);
     let written = indentation(anchor.as_bytes());
@@ -100,12 +129,15 @@ pub fn of_insertion(anchor: &str, steps: &[Step], matched: &[&[u8]]) -> Option<V
     };
     let next = matched[1..].iter().find(|line| !line.trim_ascii().is_empty()).map_or(own, |line| indentation(line));
     let fits = |level: &[u8]| level == next || (level == own && next.len() <= own.len());
-    if written.is_empty() && (fits(first) || first.len() > own.len()) {
-        return Some(Vec::new());
-    }
     let with_anchor: Vec<_> =
         [Step { role: Role::Context, text: anchor }].into_iter().chain(steps.iter().copied()).collect();
-    let levels = of_block(&with_anchor, matched)?;
-    let first = steps.iter().zip(&levels).find(|(step, _)| !step.text.trim().is_empty());
-    first.is_some_and(|(_, level)| fits(level)).then_some(levels)
+    let first_fits = |levels: &Vec<Vec<u8>>| {
+        steps.iter().zip(levels).find(|(step, _)| !step.text.trim().is_empty()).is_some_and(|(_, level)| fits(level))
+    };
+    let moved = of_block(&with_anchor, matched).filter(first_fits);
+    let can_stay = written.is_empty() && (fits(first) || first.len() > own.len());
+    match moved {
+        None => can_stay.then(Vec::new),
+        Some(levels) => (!can_stay).then_some(levels),
+    }
 }

@@ -176,8 +176,12 @@ impl<'a> Parser<'a, '_> {
             }
         }
         match chunks.iter().find(|chunk| chunk.lines.is_empty()) {
-            Some(empty) => Err(error(empty.number, "this chunk is empty")),
-            None if chunks.is_empty() => Err(error(header, "this update is empty; it needs at least one chunk")),
+            Some(empty) => {
+                Err(error(empty.number, "this chunk is empty. A chunk has one @@ line; write others as context lines"))
+            }
+            None if chunks.is_empty() && move_to.is_none() => {
+                Err(error(header, "this update is empty; it needs at least one chunk"))
+            }
             None => Ok(Action::Update { move_to, chunks }),
         }
     }

@@ -3,16 +3,38 @@
 //! Each chunk is placed as early as the ones before it allow, and then as late as the ones after it allow. Every
 //! possible placement lies between those two, so it is unique if they agree.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::indentation::indentation;
 use super::matching::{Finder, Needle, PASSES};
 use super::parse::{Chunk, Role, Step, quoted};
 
 const MAX_LINES_SHOWN: usize = 12;
 const MAX_PLACES_NAMED: usize = 5;
 const MAX_BLANKS_DROPPED: usize = 3;
+/// At the depth of a block's opening line, these go on with the block or close it.
+const CONTINUATIONS: [&[u8]; 17] = [
+    b"{",
+    b"}",
+    b")",
+    b"]",
+    b"else",
+    b"elif ",
+    b"except",
+    b"finally",
+    b"catch",
+    b"where",
+    b"case ",
+    b"default:",
+    b"public:",
+    b"private:",
+    b"protected:",
+    b"end\n",
+    b"end\r",
+];
 
 pub struct Placed<'a> {
     pub chunk: &'a Chunk<'a>,
@@ -50,19 +72,30 @@ fn block_of<'a>(steps: &[Step<'a>]) -> Vec<&'a str> {
 struct Fit<'f> {
     needle: Needle<'f>,
     starts: Range<usize>,
-    /// With these, its first change must be in the block that one of them opens.
+    /// With these, it must be in the block that one of them opens.
     anchors: Option<Rc<Anchors>>,
     /// How many of the needle's lines come before the first change.
     leading_context: usize,
+    /// The first change adds a line, so it is between two lines of the file and not on one.
+    adds_first: bool,
 }
 
 impl Fit<'_> {
     fn within(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = usize> {
         let range = range.start.max(self.starts.start)..range.end.min(self.starts.end);
-        let is_in_block = |start: &usize| {
-            self.anchors.as_ref().is_none_or(|it| it.cover(start + self.needle.len() - 1, start + self.leading_context))
-        };
+        let is_in_block = |start: &usize| self.anchors.as_ref().is_none_or(|anchors| self.is_under(anchors, *start));
         self.needle.starts(range).filter(is_in_block)
+    }
+
+    /// Whether the chunk's first change, or some of the context before that, is in the block of an anchor.
+    fn is_under(&self, anchors: &Anchors, start: usize) -> bool {
+        let first_change = start + self.leading_context;
+        let count_above =
+            anchors.lines.partition_point(|anchor| *anchor <= first_change.min(start + self.needle.len() - 1));
+        let Some(nearest) = count_above.checked_sub(1) else { return false };
+        let end = anchors.reach[nearest];
+        let is_next_to_a_plain_line = first_change == end && end == anchors.lines[nearest] + 1;
+        start < end || (first_change == end && self.adds_first) || is_next_to_a_plain_line
     }
 
     fn exists(&self) -> bool {
@@ -75,14 +108,8 @@ struct Anchors {
     lines: Vec<usize>,
     /// For each of them: the furthest end of its own block and of the earlier ones'.
     reach: Vec<usize>,
-}
-
-impl Anchors {
-    /// Whether a chunk's first change is in the block of an anchor that is neither below that nor below the chunk.
-    fn cover(&self, last_line: usize, first_change: usize) -> bool {
-        let above = self.lines.partition_point(|anchor| *anchor <= last_line.min(first_change));
-        above > 0 && first_change <= self.reach[above - 1]
-    }
+    /// None of them opens a block, so each is only a line above the change.
+    are_plain_lines: bool,
 }
 
 struct Placer<'a, 'f> {
@@ -132,60 +159,65 @@ impl<'a, 'f> Placer<'a, 'f> {
     /// The part of the chunk that applies, and where it fits. It fits nowhere in particular if it is to be appended.
     fn fit(&mut self, chunk: &'a Chunk<'a>) -> Result<(Vec<Step<'a>>, Option<Fit<'f>>), String> {
         let anchors = chunk.anchor.map(|anchor| self.find_anchors(chunk, anchor)).transpose()?;
-        let mut steps = chunk.lines.clone();
+        // Lines that are empty, without even a prefix, may only set one part of the patch off from the next.
+        let blanks = if chunk.blanks_at_end < chunk.lines.len() { chunk.blanks_at_end } else { 0 };
+        let mut steps = chunk.lines[..chunk.lines.len() - blanks].to_vec();
         let mut block = block_of(&steps);
-        // Blank lines that only set one file of the patch off from the next must not tie an insertion to a blank line.
-        if block.len() == chunk.blanks_at_end && block.len() < steps.len() {
-            steps.truncate(steps.len() - std::mem::take(&mut block).len());
-        }
-        loop {
+        let mut at_end = chunk.at_end;
+        for _ in 0..=MAX_BLANKS_DROPPED {
             if block.is_empty() {
-                let anchor = chunk.anchor.filter(|_| !chunk.at_end && !steps.is_empty());
-                return Ok((steps, anchor.and_then(|anchor| self.strictest(&[anchor], 0..usize::MAX, None, 0))));
+                let needle = chunk
+                    .anchor
+                    .filter(|_| !at_end && !steps.is_empty())
+                    .and_then(|anchor| self.finder.needle(&[anchor], PASSES - 1));
+                return Ok((
+                    steps,
+                    needle.map(|needle| Fit {
+                        needle,
+                        starts: 0..usize::MAX,
+                        anchors: None,
+                        leading_context: 1,
+                        adds_first: true,
+                    }),
+                ));
             }
-            if let Some(fit) = self.fit_block(&block, &steps, chunk.at_end, anchors.as_ref()) {
+            if let Some(fit) = self.fit_block(&block, &steps, at_end, anchors.clone()) {
                 return Ok((steps, Some(fit)));
             }
-            // An empty last line often stands for the file's final line break.
-            if block.last() != Some(&"") || steps.len() + MAX_BLANKS_DROPPED <= chunk.lines.len() {
-                let what = if chunk.at_end { "these lines, at the end of the file" } else { "these lines" };
-                return Err(self.miss(chunk, what, &block, anchors.map_or(0, |anchors| anchors.lines[0])));
+            if block.pop_if(|line| line.is_empty()).is_none() {
+                break;
             }
-            block.pop();
+            // An empty last line often stands for the file's final line break. Unless it is only context that nothing
+            // follows, the rest then has to be at the file's end.
+            at_end |= steps.last().is_some_and(|step| step.role != Role::Context);
             let dropped = steps.iter().rposition(|step| step.role != Role::Added).map(|at| steps.remove(at).role);
             steps.pop_if(|step| dropped == Some(Role::Removed) && step.role == Role::Added && step.text.is_empty());
         }
-    }
-
-    /// A match in the block that an anchor opens, however loose, beats one that is only somewhere below the anchor.
-    fn fit_block(
-        &self,
-        block: &[&str],
-        steps: &[Step],
-        at_end: bool,
-        anchors: Option<&Rc<Anchors>>,
-    ) -> Option<Fit<'f>> {
-        let first = if at_end { self.file.len().checked_sub(block.len())? } else { 0 };
-        let Some(anchors) = anchors else { return self.strictest(block, first..usize::MAX, None, 0) };
-        // The anchor may be one of the context lines.
-        let leading_context = steps.iter().take_while(|step| step.role == Role::Context).count();
-        let first = first.max(anchors.lines[0].saturating_sub(leading_context.min(block.len() - 1)));
-        let last = anchors.reach[anchors.reach.len() - 1];
-        self.strictest(block, first..last + 1, Some(anchors), leading_context)
-            .or_else(|| self.strictest(block, first..usize::MAX, None, leading_context))
+        let steps = &chunk.lines[..chunk.lines.len() - blanks];
+        let block = block_of(steps);
+        if let Some(fit) = anchors.and_then(|_| self.fit_block(&block, steps, chunk.at_end, None)) {
+            return Err(outside_the_anchor(chunk, &fit));
+        }
+        Err(self.miss(chunk, if chunk.at_end { "these lines, at the end of the file" } else { "these lines" }, &block))
     }
 
     /// The fit of the strictest pass that has any.
-    fn strictest(
-        &self,
-        block: &[&str],
-        starts: Range<usize>,
-        anchors: Option<&Rc<Anchors>>,
-        leading_context: usize,
-    ) -> Option<Fit<'f>> {
-        let needles = (0..PASSES).filter_map(|pass| self.finder.needle(block, pass));
-        let fit = |needle| Fit { needle, starts: starts.clone(), anchors: anchors.cloned(), leading_context };
-        needles.map(fit).find(Fit::exists)
+    fn fit_block(&self, block: &[&str], steps: &[Step], at_end: bool, anchors: Option<Rc<Anchors>>) -> Option<Fit<'f>> {
+        let leading_context = steps.iter().take_while(|step| step.role == Role::Context).count();
+        let adds_first = steps.get(leading_context).is_some_and(|step| step.role == Role::Added);
+        let strictest = |starts: Range<usize>, anchors: Option<&Rc<Anchors>>| {
+            let needles = (0..PASSES).filter_map(|pass| self.finder.needle(block, pass));
+            let fit =
+                |needle| Fit { needle, starts: starts.clone(), anchors: anchors.cloned(), leading_context, adds_first };
+            needles.map(fit).find(Fit::exists)
+        };
+        let first = if at_end { self.file.len().checked_sub(block.len())? } else { 0 };
+        let Some(anchors) = anchors else { return strictest(first..usize::MAX, None) };
+        // The anchor may be one of the context lines.
+        let first = first.max(anchors.lines[0].saturating_sub(leading_context.min(block.len() - 1)));
+        let last = anchors.reach[anchors.reach.len() - 1];
+        let anywhere_below = || strictest(first..usize::MAX, None).filter(|_| anchors.are_plain_lines);
+        strictest(first..last + 1, Some(&anchors)).or_else(anywhere_below)
     }
 
     /// An anchor is matched loosely from the start, because it is often written without its indentation.
@@ -197,43 +229,50 @@ impl<'a, 'f> Placer<'a, 'f> {
             if anchor.starts_with('-') && anchor.contains(" +") && anchor.contains("@@") {
                 return Err(format!("patch line {} has line numbers. Write a bare @@ there.", chunk.number));
             }
-            return Err(self.miss(chunk, "the anchor", &[anchor], 0));
+            return Err(self.miss(chunk, "the anchor", &[anchor]));
         };
         let lines: Vec<_> = needle.starts(0..usize::MAX).collect();
-        let furthest = |reach: &mut usize, line: &usize| {
-            *reach = self.block_end(*line).max(*reach);
-            Some(*reach)
-        };
-        let reach = lines.iter().scan(0, furthest).collect();
         // Only a search that has given up finds no line for a needle.
-        let anchors = (!lines.is_empty()).then(|| Rc::new(Anchors { lines, reach })).ok_or_else(String::new)?;
+        lines.first().ok_or_else(String::new)?;
+        let mut anchors = Anchors { lines, reach: Vec::new(), are_plain_lines: true };
+        for line in &anchors.lines {
+            let end = self.block_end(*line);
+            let body = &self.file[line + 1..end];
+            let is_deeper = |other: &&[u8]| {
+                !other.trim_ascii().is_empty() && indentation(other).len() > indentation(self.file[*line]).len()
+            };
+            anchors.are_plain_lines &= heading_level(self.file[*line]).is_none() && !body.iter().any(is_deeper);
+            anchors.reach.push(end.max(anchors.reach.last().copied().unwrap_or(0)));
+        }
+        let anchors = Rc::new(anchors);
         self.anchors.insert(anchor, anchors.clone());
         Ok(anchors)
     }
 
     /// The first line after the block that the line `opening` opens: a function's body, or the text under a heading.
     fn block_end(&self, opening: usize) -> usize {
-        let shape =
-            |line: &[u8]| (line.len() - line.trim_ascii_start().len(), line.trim_ascii_start().first().copied());
-        let (depth, first_byte) = shape(self.file[opening]);
-        let is_heading = matches!(first_byte, Some(b'#' | b'['));
-        let ends_it = |line: &&[u8]| match shape(line) {
-            (_, None) => false,
-            (indentation, _) if indentation != depth => indentation < depth,
-            (_, byte) if is_heading => byte == first_byte,
-            // These go on with the opening line, or close it.
-            (_, byte) => !matches!(byte, Some(b'{' | b'}' | b')' | b']')),
+        let depth = indentation(self.file[opening]).len();
+        let heading = heading_level(self.file[opening]);
+        let ends_it = |line: &&[u8]| {
+            let text = line.trim_ascii_start();
+            match (indentation(line).len().cmp(&depth), heading) {
+                _ if text.is_empty() => false,
+                (Ordering::Equal, Some((mark, level))) => {
+                    heading_level(line).is_some_and(|other| other.0 == mark && other.1 <= level)
+                }
+                (Ordering::Equal, None) => !CONTINUATIONS.iter().any(|start| text.starts_with(start)),
+                (order, _) => order == Ordering::Less,
+            }
         };
         let body = self.file[opening + 1..].iter().take_while(|line| self.finder.spend(1) && !ends_it(line));
         opening + 1 + body.count()
     }
 
-    fn miss(&self, chunk: &Chunk, what: &str, block: &[&str], anchor_line: usize) -> String {
+    fn miss(&self, chunk: &Chunk, what: &str, block: &[&str]) -> String {
         let mut message = format!("the chunk at patch line {} does not match. Could not find {what}:", chunk.number);
         message.extend(block.iter().take(MAX_LINES_SHOWN).map(|line| format!("\n  {}", quoted(line))));
         let Some(start) = self.finder.closest(block) else { return message };
-        let order = if start < anchor_line { ", which is above the anchor" } else { "" };
-        message += &format!("\nThe closest place is line {}{order}:", start + 1);
+        message += &format!("\nThe closest place is line {}:", start + 1);
         let lines =
             self.file[start..].iter().map(|line| String::from_utf8_lossy(super::matching::without_ending(line)));
         let found = (start + 1..).zip(lines).zip(block);
@@ -243,6 +282,35 @@ impl<'a, 'f> Placer<'a, 'f> {
         message.extend(shown.map(|((number, line), _)| format!("\n  {number}: {}", quoted(&line))));
         message
     }
+}
+
+/// The mark of a line such as `## Title` or `[section]`, and how many of it there are.
+fn heading_level(line: &[u8]) -> Option<(u8, usize)> {
+    let text = line.trim_ascii();
+    let is_section = text.starts_with(b"[") && text.ends_with(b"]");
+    let is_title = text.starts_with(b"#") && text.iter().find(|byte| **byte != b'#') == Some(&b' ');
+    if is_section {
+        Some((b'[', 1))
+    } else {
+        is_title.then(|| (b'#', text.iter().take_while(|byte| **byte == b'#').count()))
+    }
+}
+
+fn outside_the_anchor(chunk: &Chunk, fit: &Fit) -> String {
+    format!(
+        "the chunk at patch line {} fits at line {}, which is not under its anchor. If that is the place, write a bare @@ \
+         and add context lines; an anchor must be above the change, and its block must hold it.",
+        chunk.number,
+        listed(fit.within(0..usize::MAX))
+    )
+}
+
+fn listed(starts: impl Iterator<Item = usize>) -> String {
+    let mut lines: Vec<_> = starts.take(MAX_PLACES_NAMED + 1).map(|start| (start + 1).to_string()).collect();
+    if let Some(one_too_many) = lines.get_mut(MAX_PLACES_NAMED) {
+        *one_too_many = "…".into();
+    }
+    lines.join(", ")
 }
 
 fn out_of_order(chunk: &Chunk, fit: &Fit) -> String {
@@ -255,14 +323,10 @@ fn out_of_order(chunk: &Chunk, fit: &Fit) -> String {
 }
 
 fn ambiguous(chunk: &Chunk, starts: impl Iterator<Item = usize>) -> String {
-    let mut lines: Vec<_> = starts.take(MAX_PLACES_NAMED + 1).map(|start| (start + 1).to_string()).collect();
-    if let Some(one_too_many) = lines.get_mut(MAX_PLACES_NAMED) {
-        *one_too_many = "…".into();
-    }
     format!(
         "the chunk at patch line {} fits in several places (lines {}). Add context lines that differ between them, or \
          put a line that only the right one is under, such as its class or function, after the @@.",
         chunk.number,
-        lines.join(", ")
+        listed(starts)
     )
 }

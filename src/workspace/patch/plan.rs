@@ -16,7 +16,7 @@ use crate::workspace::resolve::existing;
 use crate::workspace::scope::at;
 
 /// What placing chunks takes for each line of a file.
-const LINE_BYTES: usize = 48;
+const LINE_BYTES: usize = 32;
 
 /// The resolved paths of one part of a patch.
 #[derive(Clone, Copy)]
@@ -89,7 +89,11 @@ impl<'a> Plan<'a> {
         let old = planned.as_ref().map(|planned| &planned.bytes).or(self.changes[source].read.as_ref());
         let old = old.map_or(&[][..], Vec::as_slice);
         let lines = memchr::memchr_iter(b'\n', old).count();
-        self.charge.resize(self.held_bytes + old.len() + lines * LINE_BYTES)?;
+        let too_long = |over| {
+            Code::OverBudget
+                .error(format!("{written} has {lines} lines, too many to patch now. Use a command such as sed. {over}"))
+        };
+        self.charge.resize(self.held_bytes + old.len() + lines * LINE_BYTES).map_err(too_long)?;
         let miss = |miss| Code::PatchFailed.error(format!("{written}: {miss}\nNothing was changed."));
         let bytes = edit::apply(old, chunks).map_err(miss)?;
         self.held_bytes -= planned.as_ref().map_or(0, |planned| planned.bytes.len());

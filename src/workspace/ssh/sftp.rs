@@ -152,7 +152,7 @@ impl Site for Connection {
     /// SFTP knows neither links nor attributes, so the host's own tools make the file, and tell how well that went.
     fn create_stand_in(&self, path: &Path, content: &mut dyn Read, original: Original) -> io::Result<Likeness> {
         let like = self.metadata(original.path)?;
-        let paths = [original.path, path].into_iter().chain(original.writable.iter().map(PathBuf::as_path));
+        let paths = [original.path, path].into_iter().chain(original.writable.roots.iter().map(PathBuf::as_path));
         let arguments: Vec<_> = paths.map(|path| quote(&text(path))).collect();
         let said = self.runtime.block_on(self.client.run(&format!("set -- {}\n{STAND_IN}", arguments.join(" "))))?;
         let likeness = match said.split_whitespace().next_back() {
