@@ -1,4 +1,4 @@
-/* Written by `npm run build` from src/bindings. Do not edit. */
+/* Written by `npm run build` from src/. Do not edit. */
 /// <reference lib="esnext.disposable" />
 
 export type Engine = "v8" | "quickjs";

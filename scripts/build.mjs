@@ -6,7 +6,6 @@ import {
   existsSync,
   mkdirSync,
   readFileSync,
-  readdirSync,
   renameSync,
   rmSync,
   statSync,
@@ -64,7 +63,7 @@ if (!(await buildWithV8())) {
   );
   if (!(await napiBuild([])).built) process.exit(1);
 }
-for (const program of readdirSync(join(root, "src", "bin"))) {
+for (const program of ["cell-worker", "keeper"]) {
   // A running executable cannot be written to, but it can be replaced.
   copyFileSync(join(release, program), join(root, `${program}.new`));
   renameSync(join(root, `${program}.new`), join(root, program));

@@ -20,5 +20,5 @@ chmod +x "$tools/bin/cross-cc"
 
 # Nothing is linked, so any file will do as V8's library.
 PATH="$tools/bin:$PATH" TARGET_CC=cross-cc TARGET_AR="zig ar" RUSTY_V8_ARCHIVE="$PWD/LICENSE" \
-  cargo clippy --locked --all-targets --all-features --target "$target" --target-dir "$tools/build" \
+  cargo clippy --locked --lib --bins --tests --all-features --target "$target" --target-dir "$tools/build" \
   --config 'target.x86_64-unknown-linux-gnu.linker="cc"' -- -D warnings

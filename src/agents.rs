@@ -1,259 +1,370 @@
-//! A tree of agents under one capacity limit, on a host that is only callbacks.
-//!
-//! The host runs the model's turns. This owns the tree, its slots, its mail and its hooks. Every change to the tree
-//! happens under one lock, so checking and taking a slot is one step, and a message is in exactly one place.
-
-mod approvals;
-mod config;
-mod hooks;
-mod mail;
-mod roles;
-mod spawn;
-mod tree;
-mod turns;
+//! `Agents`. Its options and results are declared in `header.d.ts`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
-use serde_json::{Map, Value};
-use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
+use futures_util::FutureExt;
+use napi::bindgen_prelude::{FromNapiValue, Function, JsObjectValue, Object};
+use napi::{Env, Unknown, ValueType};
+use napi_derive::napi;
+use struct_field_names_as_array::FieldNamesAsSlice;
+use tack_core::agents::{self, Callbacks, Config, Hook, Hooks, Host, ROOT, SpawnRequest};
+use tack_core::budget::Budget;
+use tack_core::eager::eagerly;
+use tack_core::error::{Error, Result};
+use tack_core::toolbox;
 
-pub use config::{Callbacks, Config, Host, OnThread, Profile};
-pub use hooks::{Hook, Hooks};
-pub use mail::{Delivery, Mail, Waker};
-pub use roles::DEFAULT_ROLE;
-pub use spawn::{Slot, SpawnRequest};
-pub use tree::{Info, ROOT, Status, is_below};
+use crate::bridge::Bridge;
+use crate::callback::{Held, register};
+use crate::json::{Json, json};
+use crate::options::{self, amount, argument, expect_type, invalid};
+use crate::promise::{KeepAlive, OrInternal, abortable, now, promise};
+use crate::waker::GateWaker;
 
-use crate::budget::Budget;
-use crate::error::{Code, Result};
-use crate::watched::Watched;
-use mail::Message;
-use tree::Tree;
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct AgentsOptions<'env> {
+    #[napi(ts_type = "AgentHost")]
+    pub host: Object<'env>,
+    /// What children inherit from the top agent.
+    #[napi(ts_type = "AgentProfile")]
+    pub root: Option<Unknown<'env>>,
+    /// Wakes the idle root with its mail: the gate's `send` gets an `AgentMail`. Without one, mail waits to be taken.
+    #[napi(ts_type = "PromptGate")]
+    pub gate: Option<Object<'env>>,
+    #[napi(ts_type = "AgentHooks")]
+    pub hooks: Option<Object<'env>>,
+    /// Gets children's requests for approval, and what is passed to `surface`.
+    #[napi(ts_type = "(event: AgentEvent) => unknown")]
+    pub on_event: Option<Function<'env>>,
+}
 
-const DEFAULT_WAIT: Duration = Duration::from_secs(30);
-const MAX_WAIT: Duration = Duration::from_secs(3600);
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct SpawnAgentOptions<'env> {
+    pub message: String,
+    /// Reaches the child as a block of its own, unread.
+    pub encrypted: Option<String>,
+    /// The last part of its path: `a-z0-9_`. Default: made up.
+    pub task_name: Option<String>,
+    pub agent_type: Option<String>,
+    pub model: Option<String>,
+    pub reasoning_effort: Option<String>,
+    /// The child starts with the parent's conversation, without reasoning or tool traffic.
+    pub fork_context: Option<bool>,
+    /// The calling agent. Default: the root.
+    pub from: Option<String>,
+    /// Ends the wait. A review is shut down; a spawned child is not.
+    #[napi(ts_type = "AbortSignal")]
+    pub signal: Option<Object<'env>>,
+}
 
-/// Agents are named by id, by path, or by the host's id for their thread.
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct SendMessageOptions {
+    pub target: String,
+    pub message: String,
+    pub encrypted: Option<String>,
+    /// End a descendant's current turn first.
+    pub interrupt: Option<bool>,
+    /// The calling agent. Default: the root.
+    pub from: Option<String>,
+}
+
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct WaitAgentOptions<'env> {
+    /// Default: the caller's children.
+    pub targets: Option<Vec<String>>,
+    /// Default: 30,000. At most an hour.
+    pub timeout_ms: Option<f64>,
+    /// The calling agent. Default: the root.
+    pub from: Option<String>,
+    #[napi(ts_type = "AbortSignal")]
+    pub signal: Option<Object<'env>>,
+}
+
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct CloseAgentOptions {
+    pub target: String,
+    /// The calling agent. Default: the root.
+    pub from: Option<String>,
+}
+
+/// One tree of agents. An agent is named by its id, its path or its thread's id.
+#[napi]
 pub struct Agents {
-    config: Config,
-    callbacks: Arc<Callbacks>,
-    tree: Watched<Tree>,
-    closing: CancellationToken,
+    pub(super) tree: Arc<agents::Agents>,
+    held: Held,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Waited {
-    pub agents: Vec<Info>,
-    #[serde(flatten)]
-    pub mail: Mail,
-    pub timed_out: bool,
-    #[serde(skip)]
-    pub has_more_mail: bool,
-}
-
+#[napi]
 impl Agents {
-    /// The tree also ends with `parent`.
-    pub fn new(
-        config: Config,
-        callbacks: Arc<Callbacks>,
-        root: Profile,
-        budget: Arc<Budget>,
-        parent: &CancellationToken,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            tree: Watched::new(Tree::new(root, config.max_threads, budget)),
-            config,
-            callbacks,
-            closing: parent.child_token(),
+    #[napi(constructor, catch_unwind, ts_args_type = "options: AgentsOptions & AgentSettings")]
+    pub fn new(env: &Env, options: Option<Unknown>) -> napi::Result<Self, &'static str> {
+        now(env, |bridge| {
+            let mut group = options::Group::of(env, options)?;
+            let AgentsOptions { host, root, gate, hooks, on_event } = group.read()?;
+            let config: Config = group.rest(env)?;
+            let (callbacks, held) = Held::during(bridge, || {
+                Ok(Arc::new(Callbacks {
+                    on_event: on_event.map(|listener| register(env, "onEvent", listener)).transpose()?,
+                    ..callbacks(env, Some(host), hooks, gate)?
+                }))
+            })?;
+            let root = root.map(|root| options::data(env, "root", root)).transpose()?.unwrap_or_default();
+            Ok(Self {
+                tree: agents::Agents::new(config, callbacks, root, Budget::standalone(), &bridge.mailbox.closed),
+                held,
+            })
         })
     }
 
-    /// Queues a message. It starts the next turn of an agent that has finished.
-    pub fn send(
-        self: &Arc<Self>,
-        from: &str,
-        target: &str,
-        text: String,
-        encrypted: Option<String>,
-        interrupt: bool,
-    ) -> Result<Info> {
-        mail::check(&text, encrypted.as_deref())?;
-        self.tree.update(|tree| {
-            let author = tree.find(ROOT, from)?;
-            let path = tree.find(&author, target)?;
-            let agent = tree.open(&path)?;
-            if author == path || agent.is_worker {
-                return Err(Code::InvalidArguments.error(format!("{path} takes no messages from {author}.")));
+    /// Starts a child, and does not wait for its turn. Rejects with `agent_limit` when the tree is full.
+    #[napi(catch_unwind, ts_args_type = "options: SpawnAgentOptions", ts_return_type = "Promise<AgentInfo>")]
+    pub fn spawn<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let (from, request, signal) = spawn_request(options::read(env, options)?);
+            let signal = call.token("signal", signal)?;
+            if signal.is_cancelled() {
+                return Err(Error::aborted());
             }
-            if path != ROOT && !agent.has_slot {
-                tree.check_capacity()?;
-            }
-            tree.post(Message::new(&author, &path, text, encrypted))?;
-            if interrupt && tree::is_below(&path, &author) && tree.get(&path).has_started {
-                tree.get(&path).turn.cancel();
-            }
-            self.dispatch(tree);
-            Ok(tree.get(&path).info())
+            Ok(abortable(signal, self.tree.spawn(&from, request)?.map(|info| info.map(json))))
         })
     }
 
-    /// Waits until a target is final, or mail arrives. By default the targets are the caller's children that are at work.
-    /// Mail past `max_bytes` is left for the next wait.
-    pub async fn wait(
-        self: &Arc<Self>,
-        from: &str,
-        targets: &[String],
-        time: Option<Duration>,
-        max_bytes: usize,
-    ) -> Result<Waited> {
-        if targets.len() > spawn::MAX_AGENTS {
-            return Err(Code::InvalidArguments.error("There are over 1,000 targets. Name each agent once."));
-        }
-        let (caller, turn, shown, awaited) = {
-            let tree = &mut *self.tree.lock();
-            let caller = tree.find(ROOT, from)?;
-            let named = targets.iter().map(|target| tree.find(&caller, target)).collect::<Result<Vec<_>>>()?;
-            let shown = if named.is_empty() { tree.children(&caller) } else { named };
-            let awaited: Vec<_> =
-                shown.iter().filter(|path| !targets.is_empty() || tree.get(path).has_slot).cloned().collect();
-            let turn = if caller == ROOT { CancellationToken::new() } else { tree.get(&caller).turn.clone() };
-            (caller, turn, shown, awaited)
-        };
-        let _waiting = Waiting::new(self, &caller);
-        let has_news = |tree: &mut Tree| {
-            let is_resting = |path: &String| tree.agents.get(path).is_none_or(|agent| !agent.has_slot);
-            // An agent with no children may still be waiting to hear from another.
-            let is_over = awaited.iter().any(is_resting) || (awaited.is_empty() && caller == ROOT);
-            is_over || turn.is_cancelled() || tree.agents.get(&caller).is_none_or(|agent| !agent.mailbox.is_empty())
-        };
-        let timed_out = timeout(time.unwrap_or(DEFAULT_WAIT).min(MAX_WAIT), self.tree.until(has_news)).await.is_err();
-        let mut tree = self.tree.lock();
-        let agents = shown.iter().filter_map(|path| Some(tree.agents.get(path)?.info())).collect();
-        // A turn that has been stopped cannot read mail, so that is left for the next.
-        let mail = if turn.is_cancelled() { Mail::default() } else { tree.take_some_mail(&caller, max_bytes) };
-        let has_more_mail = tree.agents.get(&caller).is_some_and(|agent| !agent.mailbox.is_empty());
-        Ok(Waited { agents, mail, timed_out, has_more_mail })
+    /// Runs an internal child for one turn, and resolves with it as it ended. It fires no hooks and sends no mail.
+    #[napi(catch_unwind, ts_args_type = "options: SpawnAgentOptions", ts_return_type = "Promise<AgentInfo>")]
+    pub fn review<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let (tree, (from, request, signal)) = (self.tree.clone(), spawn_request(options::read(env, options)?));
+            Ok(abortable(call.token("signal", signal)?, async move {
+                tree.run_worker((&from, None), request, true, |_| {}).await.map(json)
+            }))
+        })
     }
 
-    /// For a host that can put an agent's mail into its next model request.
-    pub fn take_mail(&self, target: &str) -> Result<Mail> {
-        let mut tree = self.tree.lock();
-        tree.find(ROOT, target).map(|path| tree.take_mail(&path))
+    /// Queues a message for a running agent, or starts the next turn of one that has finished.
+    #[napi(catch_unwind, ts_args_type = "options: SendMessageOptions", ts_return_type = "Promise<AgentInfo>")]
+    pub fn send_message<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |_| {
+            let SendMessageOptions { target, message, encrypted, interrupt, from } = options::read(env, options)?;
+            let info = self.tree.send(
+                from.as_deref().unwrap_or(ROOT),
+                &target,
+                message,
+                encrypted,
+                interrupt == Some(true),
+            )?;
+            Ok(async { Ok(json(info)) })
+        })
     }
 
-    /// Closes one of the caller's descendants and all of its own. Returns it as it was.
-    pub async fn close_agent(&self, from: &str, target: &str) -> Result<Info> {
-        let before = self.tree.update(|tree| {
-            let caller = tree.find(ROOT, from)?;
-            let path = tree.find(&caller, target)?;
-            if !tree::is_below(&path, &caller) {
-                return Err(Code::PermissionDenied
-                    .error(format!("{caller} can close only its own descendants, and {path} is none.")));
-            }
-            let before = tree.get(&path).info();
-            tree.stop(|other| other == path || tree::is_below(other, &path), Status::Shutdown);
-            Ok(before)
-        })?;
-        self.rested(|other| other == before.path || tree::is_below(other, &before.path)).await;
-        Ok(before)
+    /// Waits until a target is final or mail arrives, and takes the caller's mail.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "options?: WaitAgentOptions",
+        ts_return_type = "Promise<AgentMail & { agents: AgentInfo[]; timedOut: boolean }>"
+    )]
+    pub fn wait<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let WaitAgentOptions { targets, timeout_ms, from, signal } = options::read(env, options)?;
+            let (tree, time) = (self.tree.clone(), amount("timeoutMs", timeout_ms)?.map(Duration::from_millis));
+            let wait = async move {
+                tree.wait(from.as_deref().unwrap_or(ROOT), &targets.unwrap_or_default(), time, usize::MAX)
+                    .await
+                    .map(json)
+            };
+            Ok(eagerly(abortable(call.token("signal", signal)?, wait)))
+        })
     }
 
-    /// Interrupts an agent and its descendants. None is woken again until it is sent a message or [`Self::resume`]d.
-    pub fn abort(self: &Arc<Self>, target: &str) -> Result<impl Future<Output = ()> + use<>> {
-        let path = self.tree.lock().find(ROOT, target)?;
-        let chosen = move |other: &str| other == path || tree::is_below(other, &path);
-        self.tree.update(|tree| tree.stop(&chosen, Status::Interrupted));
-        let agents = self.clone();
-        Ok(async move { agents.rested(chosen).await })
+    /// Closes a descendant and all of its own, and resolves with it as it was before.
+    #[napi(catch_unwind, ts_args_type = "options: CloseAgentOptions", ts_return_type = "Promise<AgentInfo>")]
+    pub fn close_agent<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |_| {
+            let (tree, CloseAgentOptions { target, from }) = (self.tree.clone(), options::read(env, options)?);
+            Ok(async move { tree.close_agent(from.as_deref().unwrap_or(ROOT), &target).await.map(json) })
+        })
     }
 
-    /// The user is talking to the root again, so its mail may wake it. `changes` are fields of its profile.
-    pub fn resume(self: &Arc<Self>, changes: Map<String, Value>) -> Result<()> {
-        let mut tree = self.tree.lock();
-        let mut profile = tree.get(ROOT).profile.clone();
-        profile.change(changes)?;
-        if tree.get(ROOT).profile.thread_id != profile.thread_id {
-            self.withdraw_wake_up(&mut tree);
-        }
-        tree.get(ROOT).profile = profile;
-        tree.get(ROOT).is_muted = false;
-        self.dispatch(&mut tree);
-        Ok(())
+    /// Interrupts an agent (default: the root) and its descendants. The root is not woken again until `resume`.
+    #[napi(catch_unwind, ts_args_type = "target?: string", ts_return_type = "Promise<void>")]
+    pub fn abort<'env>(&self, env: &'env Env, target: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |_| Ok(self.tree.abort(&or_root(target)?)?.map(Ok)))
     }
 
-    /// Cancelled when the root is next aborted, or the tree is closed.
-    pub fn root_stopped(&self) -> CancellationToken {
-        self.tree.lock().get(ROOT).turn.clone()
+    /// The user has spoken again after an abort. The fields in `root` change what later children inherit.
+    #[napi(catch_unwind, ts_args_type = "root?: AgentProfile")]
+    pub fn resume(&self, env: &Env, root: Option<Unknown>) -> napi::Result<(), &'static str> {
+        now(env, |_| {
+            self.tree.resume(root.map(|root| options::data(env, "root", root)).transpose()?.unwrap_or_default())
+        })
     }
 
-    /// What an agent runs with, and hands down.
-    pub fn profile(&self, target: &str) -> Result<Profile> {
-        let mut tree = self.tree.lock();
-        tree.find(ROOT, target).map(|path| tree.get(&path).profile.clone())
+    /// Parents come before their children.
+    #[napi(catch_unwind, ts_return_type = "AgentInfo[]")]
+    pub fn list(&self) -> Json {
+        json(self.tree.list())
     }
 
-    pub fn budget(&self) -> Arc<Budget> {
-        self.tree.lock().budget.clone()
+    /// For a host that can put an agent's mail (default: the root's) into its next model request.
+    #[napi(catch_unwind, ts_args_type = "target?: string", ts_return_type = "AgentMail")]
+    pub fn take_mail(&self, env: &Env, target: Option<Unknown>) -> napi::Result<Json, &'static str> {
+        now(env, |_| self.tree.take_mail(&or_root(target)?).map(json))
     }
 
-    pub fn config(&self) -> &Config {
-        &self.config
+    /// The developer instructions for an agent's model (default: the root's).
+    #[napi(catch_unwind, ts_args_type = "target?: string")]
+    pub fn instructions(&self, env: &Env, target: Option<Unknown>) -> napi::Result<String, &'static str> {
+        now(env, |_| self.tree.instructions(&or_root(target)?))
     }
 
-    pub fn list(&self) -> Vec<Info> {
-        self.tree.lock().agents.values().map(tree::Agent::info).collect()
+    /// The subagent tools to offer a model. They list the visible models and the roles.
+    #[napi(catch_unwind, ts_return_type = "ModelTool[]")]
+    pub fn definitions(&self) -> Json {
+        json(Vec::from_iter(toolbox::agents::tools(self.tree.config()).into_iter().map(|tool| tool.definition)))
     }
 
-    pub fn info(&self, from: &str, target: &str) -> Result<Info> {
-        let mut tree = self.tree.lock();
-        tree.find(&tree.find(ROOT, from)?, target).map(|path| tree.get(&path).info())
+    /// Surfaces a child's request through `onEvent`, and resolves with what `decide` is given, or `"deny"` if the child is stopped.
+    #[napi(catch_unwind, ts_args_type = "from: string, request: unknown", ts_return_type = "Promise<unknown>")]
+    pub fn request_approval<'env>(
+        &self,
+        env: &'env Env,
+        from: Unknown,
+        request: Unknown,
+    ) -> napi::Result<Object<'env>> {
+        promise(env, |_| {
+            let (tree, from, request) =
+                (self.tree.clone(), argument::<String>("from", from)?, options::json(env, "request", request)?);
+            Ok(async move { tree.request_approval(&from, request).await.map(json) })
+        })
     }
 
-    /// The developer instructions for an agent's model.
-    pub fn instructions(&self, target: &str) -> Result<String> {
-        self.profile(target).map(|profile| profile.all_instructions())
+    /// Returns whether that request was still open.
+    #[napi(catch_unwind, ts_args_type = "approvalId: string, decision: unknown")]
+    pub fn decide(&self, env: &Env, id: Unknown, decision: Unknown) -> napi::Result<bool, &'static str> {
+        now(env, |_| {
+            Ok(self.tree.decide(&argument::<String>("approvalId", id)?, options::json(env, "decision", decision)?))
+        })
     }
 
-    pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
-        self.closing.cancel();
-        self.tree.update(|tree| {
-            tree.stop(|_| true, Status::Shutdown);
-            self.withdraw_wake_up(tree);
-        });
-        let agents = self.clone();
-        async move { agents.rested(|_| true).await }
+    /// Passes a child's event on to `onEvent`. Reasoning that comes as both `reasoning` and `agent_reasoning` is passed once.
+    #[napi(catch_unwind, ts_args_type = "from: string, event: { type: string; text?: string }")]
+    pub fn surface(&self, env: &Env, from: Unknown, event: Unknown) -> napi::Result<(), &'static str> {
+        now(env, |_| {
+            self.tree.surface(&argument::<String>("from", from)?, options::json(env, "event", event)?).map(drop)
+        })
     }
 
-    fn host(&self) -> Result<&Host, String> {
-        self.callbacks.host.as_ref().ok_or_else(|| "this host cannot run agents".into())
-    }
-
-    /// Every turn ends in a bounded time once it has been told to.
-    async fn rested(&self, chosen: impl Fn(&str) -> bool) {
-        self.tree
-            .until(|tree| tree.agents.iter().all(|(path, agent)| !(chosen(path) && agent.has_slot && agent.is_muted)))
-            .await;
+    /// Shuts every agent down.
+    #[napi(catch_unwind, ts_return_type = "Promise<void>")]
+    pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+        promise(env, |_| Ok(self.held.release_after(self.tree.close()).map(Ok)))
     }
 }
 
-/// While an agent waits, its mail is left for that call.
-struct Waiting<'a>(&'a Arc<Agents>, &'a str);
-
-impl<'a> Waiting<'a> {
-    fn new(agents: &'a Arc<Agents>, path: &'a str) -> Self {
-        agents.tree.lock().root_waits += usize::from(path == ROOT);
-        Self(agents, path)
-    }
+fn or_root(target: Option<Unknown>) -> Result<String> {
+    target.map_or(Ok(ROOT.into()), |target| argument("target", target))
 }
 
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        let mut tree = self.0.tree.lock();
-        tree.root_waits -= usize::from(self.1 == ROOT);
-        self.0.dispatch(&mut tree);
+fn spawn_request(options: SpawnAgentOptions<'_>) -> (String, SpawnRequest, Option<Object<'_>>) {
+    let SpawnAgentOptions {
+        message,
+        encrypted,
+        task_name,
+        agent_type,
+        model,
+        reasoning_effort,
+        fork_context,
+        from,
+        signal,
+    } = options;
+    (
+        from.unwrap_or(ROOT.into()),
+        SpawnRequest {
+            message,
+            encrypted,
+            task_name,
+            agent_type,
+            model,
+            reasoning_effort,
+            fork_context,
+            inherited: None,
+        },
+        signal,
+    )
+}
+
+pub(super) fn callbacks(
+    env: &Env,
+    host: Option<Object>,
+    hooks: Option<Object>,
+    gate: Option<Object>,
+) -> Result<Callbacks> {
+    let mailbox = Bridge::of(env).or_internal()?.mailbox.clone();
+    Ok(Callbacks {
+        keep_alive: Box::new(move || Box::new(KeepAlive::through(&mailbox))),
+        host: host.map(|host| host_of(env, host)).transpose()?,
+        hooks: hooks_of(env, hooks)?,
+        waker: gate.map(|gate| GateWaker::on(env, gate)).transpose()?,
+        on_event: None,
+        on_thread: None,
+    })
+}
+
+fn host_of(env: &Env, object: Object) -> Result<Host> {
+    let object = expect_type("host", object, ValueType::Object)?;
+    let method = |method: &str| -> Result<_> {
+        let name = format!("host.{method}");
+        let function = object
+            .get::<Function>(method)
+            .or_internal()?
+            .map(|function| expect_type(&name, function, ValueType::Function))
+            .transpose()?;
+        function.map(|function| register(env, &name, function.bind(object).or_internal()?)).transpose()
+    };
+    let required = |key| method(key)?.ok_or_else(|| invalid(format!("host.{key} is missing")));
+    Ok(Host {
+        create: required("create")?,
+        prompt: required("prompt")?,
+        abort: method("abort")?,
+        fork: method("fork")?,
+    })
+}
+
+fn hooks_of(env: &Env, object: Option<Object>) -> Result<Hooks> {
+    const EVENTS: [&str; 3] = ["SubagentStart", "UserPromptSubmit", "SubagentStop"];
+    let (Some(object), mut hooks) = (object, Hooks::new()) else { return Ok(Hooks::new()) };
+    for key in Object::keys(&object).or_internal()? {
+        let event = *EVENTS
+            .iter()
+            .find(|event| **event == key)
+            .ok_or_else(|| invalid(format!("Unknown hook {key:?}. The hooks are: {}", EVENTS.join(", "))))?;
+        let value: Unknown = object.get_named_property_unchecked(event).or_internal()?;
+        if value.get_type().or_internal()? == ValueType::Function {
+            hooks.push((
+                event,
+                Hook { matcher: None, run: register(env, event, Function::from_unknown(value).or_internal()?)? },
+            ));
+            continue;
+        }
+        for entry in argument::<Vec<Object>>(event, value)? {
+            let pattern =
+                entry.get::<String>("matcher").or_internal()?.filter(|pattern| !matches!(&**pattern, "" | "*"));
+            let matcher = pattern.map(|pattern| regex::Regex::new(&format!("^(?:{pattern})$"))).transpose();
+            let matcher = matcher.map_err(|error| invalid(format!("A matcher of {event} is not valid: {error}")))?;
+            hooks.push((
+                event,
+                Hook { matcher, run: register(env, "run", entry.get_named_property_unchecked("run").or_internal()?)? },
+            ));
+        }
     }
+    Ok(hooks)
 }

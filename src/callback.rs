@@ -1,80 +1,127 @@
-//! How the core calls its host: JSON in, one outcome back, on whichever thread has it.
+//! A JavaScript function as a [`Callback`]. Whatever it throws or rejects with costs only its own call.
 
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use regex::Regex;
-use serde::Serialize;
-use serde_json::Value;
-use tokio::sync::oneshot;
+use napi::bindgen_prelude::{Array, Function, FunctionCallContext};
+use napi::{Env, ValueType};
+use tack_core::callback::{Callback, Cancel, Done, OnPart, Returned};
+use tack_core::error::Result;
 
-/// What a callback gave.
-#[derive(Debug)]
-pub enum Returned {
-    Json(String),
-    /// A string, without the cost of quoting it.
-    Text(String),
-    /// A long list has gone ahead in parts. This is `[]` if it was the whole value, and else `[its key, the rest]`.
-    AfterParts(String),
+use crate::bridge::{Bridge, Mailbox};
+use crate::options::expect_type;
+use crate::promise::OrInternal;
+
+static LAST_CALL: AtomicI64 = AtomicI64::new(0);
+
+/// A function that `bridge.js` holds for as long as this lives.
+pub struct Registered {
+    pub id: i64,
+    pub mailbox: Arc<Mailbox>,
 }
 
-/// `Err` holds the message of what the callback threw.
-pub type Outcome = Result<Returned, String>;
-pub type Done = Box<dyn FnOnce(Outcome) + Send>;
-pub type OnPart = Arc<dyn Fn(String) + Send + Sync>;
-/// Asks a call to stop. The call may ignore that, so nobody may wait for it without a deadline.
-pub type Cancel = Box<dyn FnOnce() + Send>;
+/// The functions that an object was given. They often refer back to it, and then neither can be collected until it
+/// lets go of them.
+#[derive(Clone)]
+pub struct Held {
+    ids: Vec<i64>,
+    mailbox: Arc<Mailbox>,
+}
 
-pub trait Callback: Send + Sync {
-    /// Starts a call with JSON `input` and a JSON object as its `context`.
-    /// It neither blocks nor calls `done` before it returns, so it can be used under a lock.
-    fn call(&self, input: String, context: String, done: Done) -> Cancel;
-
-    /// For a caller that can read the start of a long list while the rest is being written. Each part is a JSON array.
-    fn call_in_parts(&self, input: String, context: String, _on_part: OnPart, done: Done) -> Cancel {
-        self.call(input, context, done)
+impl Held {
+    /// Those that `read` registers.
+    pub fn during<T>(bridge: &Bridge, read: impl FnOnce() -> Result<T>) -> Result<(T, Self)> {
+        let outer = bridge.recording.replace(Some(Vec::new()));
+        let (value, ids) = (read(), bridge.recording.replace(outer).unwrap_or_default());
+        Ok((value?, Self { ids, mailbox: bridge.mailbox.clone() }))
     }
 
-    /// Ends once the host has begun the calls that were made so far. A caller with a burst of calls waits for this, so
-    /// that other conversations do not queue behind all of them.
+    pub fn release_after<F: Future>(&self, closed: F) -> impl Future<Output = F::Output> + use<F> {
+        let Self { ids, mailbox } = self.clone();
+        closed.inspect(move |_| {
+            mailbox.post(move |env, bridge| ids.into_iter().try_for_each(|id| bridge.call(env, "release", (id,))))
+        })
+    }
+}
+
+pub struct OpenCall {
+    on_part: Option<OnPart>,
+    done: Done,
+}
+
+pub fn register(env: &Env, name: &str, function: Function) -> Result<Arc<dyn Callback>> {
+    Ok(Registered::new(env, name, function)?)
+}
+
+impl Registered {
+    pub fn new(env: &Env, name: &str, function: Function) -> Result<Arc<Self>> {
+        let function = expect_type(name, function, ValueType::Function)?;
+        let bridge = Bridge::of(env).or_internal()?;
+        let id = bridge.new_id();
+        bridge.call::<_, ()>(env, "register", (id, function)).or_internal()?;
+        bridge.recording.borrow_mut().iter_mut().for_each(|ids| ids.push(id));
+        Ok(Arc::new(Self { id, mailbox: bridge.mailbox.clone() }))
+    }
+
+    fn start(&self, input: String, context: String, open: OpenCall) -> Cancel {
+        let (id, call) = (self.id, LAST_CALL.fetch_add(1, Relaxed));
+        self.mailbox.post(move |env, bridge| {
+            let takes_parts = open.on_part.is_some();
+            bridge.open_calls.borrow_mut().insert(call, open);
+            bridge.call::<_, napi::Unknown>(env, "invoke", (id, call, input, context, takes_parts)).map(drop)
+        });
+        let mailbox = self.mailbox.clone();
+        Box::new(move || mailbox.post(move |env, bridge| bridge.call(env, "cancel", (call,))))
+    }
+}
+
+impl Callback for Registered {
+    fn call(&self, input: String, context: String, done: Done) -> Cancel {
+        self.start(input, context, OpenCall { on_part: None, done })
+    }
+
+    fn call_in_parts(&self, input: String, context: String, on_part: OnPart, done: Done) -> Cancel {
+        self.start(input, context, OpenCall { on_part: Some(on_part), done })
+    }
+
     fn caught_up(&self) -> BoxFuture<'static, ()> {
-        Box::pin(async {})
+        self.mailbox.caught_up().boxed()
     }
 }
 
-/// Calls `callback` and waits for it. The call is cancelled if it takes longer than `patience`, or the future is dropped.
-pub async fn call(callback: &dyn Callback, input: String, patience: Duration) -> Outcome {
-    struct CancelOnDrop(Option<Cancel>);
-    impl Drop for CancelOnDrop {
-        fn drop(&mut self) {
-            self.0.take().into_iter().for_each(|cancel| cancel());
-        }
-    }
-    let (done, outcome) = oneshot::channel();
-    let mut open = CancelOnDrop(Some(callback.call(input, "{}".into(), Box::new(|outcome| drop(done.send(outcome))))));
-    let outcome = tokio::time::timeout(patience, outcome)
-        .await
-        .map_err(|_| format!("it timed out after {} ms", patience.as_millis()))?;
-    open.0 = None;
-    outcome.map_err(|_| "the host has gone")?
-}
-
-/// [`call`], with values in place of their JSON.
-pub async fn ask(callback: &dyn Callback, input: &impl Serialize, patience: Duration) -> Result<Value, String> {
-    match call(callback, serde_json::to_string(input).map_err(|error| error.to_string())?, patience).await? {
-        Returned::Json(json) | Returned::AfterParts(json) => parse(&json).map_err(|error| error.to_string()),
-        Returned::Text(text) => Ok(text.into()),
+impl Drop for Registered {
+    fn drop(&mut self) {
+        let id = self.id;
+        self.mailbox.post(move |env, bridge| bridge.call(env, "release", (id,)));
     }
 }
 
-/// Reads what `JSON.stringify` wrote. It escapes only the halves of characters that were cut in two, and they become U+FFFD.
-pub fn parse(json: &str) -> serde_json::Result<Value> {
-    static HALF: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"((?:\\\\)+)|\\ud[89a-f]..").expect("the pattern is valid"));
-    serde_json::from_str(
-        &HALF.replace_all(json, |found: &regex::Captures| {
-            found.get(1).map_or("\u{FFFD}", |kept| kept.as_str()).to_owned()
-        }),
-    )
+/// Called by `bridge.js` with the id, kind and body of each call that has just finished, in one flat array.
+/// Returns whether that answered a script.
+pub fn finish_calls(call: FunctionCallContext) -> napi::Result<bool> {
+    let (bridge, finished) = (Bridge::of(call.env)?, call.first_arg::<Array>()?);
+    let finish = |at: u32| {
+        let open = bridge.open_calls.borrow_mut().remove(&finished.get::<i64>(at).ok()??)?;
+        (open.done)(match (finished.get::<u32>(at + 1).ok()??, finished.get::<String>(at + 2).ok()??) {
+            (0, json) => Ok(Returned::Json(json)),
+            (1, text) => Ok(Returned::Text(text)),
+            (2, json) => Ok(Returned::AfterParts(json)),
+            (_, message) => Err(message),
+        });
+        Some(())
+    };
+    Ok(tack_core::program::batched(|| (0..finished.len()).step_by(3).filter_map(finish).for_each(drop)))
+}
+
+/// Called by `bridge.js` with a call's id and a part of its list.
+pub fn send_part(call: FunctionCallContext) -> napi::Result<()> {
+    let (bridge, (id, part)) = (Bridge::of(call.env)?, call.args::<(i64, String)>()?);
+    let on_part = bridge.open_calls.borrow().get(&id).and_then(|open| open.on_part.clone());
+    if let Some(on_part) = on_part {
+        on_part(part);
+    }
+    Ok(())
 }

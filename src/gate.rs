@@ -1,61 +1,121 @@
-//! The prompt gate: injected prompts reach a conversation once, in order, and never mid-turn.
-//!
-//! It is a state machine that owns no clock, timer or client. It is given an event and the time, and returns what to do.
-//! An event touches one session, so its cost does not depend on how many there are.
+//! `PromptGate`. Its driver is `gate.js`, because a dispatch must take effect before it returns, on JavaScript's clock.
 
-pub mod history;
-mod protocol;
-mod session;
-#[cfg(test)]
-mod simulation;
+use std::cell::RefCell;
+use std::rc::Rc;
 
-use std::collections::{HashMap, VecDeque};
+use napi::bindgen_prelude::{FnArgs, Function, FunctionCallContext, JsObjectValue, Object, This, ToNapiValue};
+use napi::{Env, JsValue, Unknown};
+use napi_derive::napi;
+use tack_core::gate::{Gate, history};
 
-pub use protocol::{Action, Event};
-use session::{Session, Turn};
+use crate::bridge::{Bridge, export};
 
-/// Hosts report on a session for a moment after they have deleted it.
-const DELETED_REMEMBERED: usize = 256;
+/// Lets injected prompts into each session once, in order, and never in the middle of a turn.
+#[napi]
+pub struct PromptGate {}
 
-#[derive(Default)]
-pub struct Gate {
-    sessions: HashMap<String, Session>,
-    deleted: VecDeque<String>,
-    /// The host reports its turns, so polling is only a safety net.
-    has_events: bool,
-    last_token: u64,
+#[napi]
+impl PromptGate {
+    #[napi(constructor, catch_unwind, ts_args_type = "options?: PromptGateOptions")]
+    pub fn new(env: &Env, this: This, options: Unknown) -> napi::Result<Self> {
+        drive(env, this, "", vec![machine(env)?.to_unknown(), options]).map(|_| Self {})
+    }
+
+    /// Sends a prompt now if it can, and otherwise queues it or says why not. A failure of the host is a result.
+    #[napi(catch_unwind, ts_args_type = "options: DispatchOptions", ts_return_type = "Promise<DispatchResult>")]
+    pub fn dispatch<'env>(&self, env: &'env Env, this: This, options: Unknown) -> napi::Result<Unknown<'env>> {
+        drive(env, this, "dispatch", vec![options])
+    }
+
+    /// Frees the session's reservation, if `source` holds it or `options` name its holder.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "sessionId: string, source: string, options?: ReleaseOptions",
+        ts_return_type = "boolean"
+    )]
+    pub fn release<'env>(
+        &self,
+        env: &'env Env,
+        this: This,
+        session_id: Unknown,
+        source: Unknown,
+        options: Unknown,
+    ) -> napi::Result<Unknown<'env>> {
+        drive(env, this, "release", vec![session_id, source, options])
+    }
+
+    /// Reports what a session is doing. From the first call on, the gate relies on these, and polls only as a safety net.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "sessionId: string, event: 'busy' | 'idle' | 'error' | 'deleted'",
+        ts_return_type = "void"
+    )]
+    pub fn notify<'env>(
+        &self,
+        env: &'env Env,
+        this: This,
+        session_id: Unknown,
+        event: Unknown,
+    ) -> napi::Result<Unknown<'env>> {
+        drive(env, this, "notify", vec![session_id, event])
+    }
+
+    /// The sessions that the gate holds anything for.
+    #[napi(catch_unwind, ts_return_type = "string[]")]
+    pub fn session_ids<'env>(&self, env: &'env Env, this: This) -> napi::Result<Unknown<'env>> {
+        drive(env, this, "sessionIds", Vec::new())
+    }
+
+    /// Forgets everything. Queued prompts fail.
+    #[napi(catch_unwind, ts_return_type = "void")]
+    pub fn reset<'env>(&self, env: &'env Env, this: This) -> napi::Result<Unknown<'env>> {
+        drive(env, this, "reset", Vec::new())
+    }
+
+    /// Like `reset`, and refuses further prompts.
+    #[napi(catch_unwind, ts_return_type = "Promise<void>")]
+    pub fn close<'env>(&self, env: &'env Env, this: This) -> napi::Result<Unknown<'env>> {
+        drive(env, this, "close", Vec::new())
+    }
 }
 
-impl Gate {
-    /// `now` is in milliseconds, and may stand still or jump.
-    pub fn handle(&mut self, session_id: &str, event: Event, now: f64) -> Vec<Action> {
-        let is_news = matches!(event, Event::Busy | Event::Idle | Event::Error | Event::Deleted);
-        self.has_events |= is_news;
-        if matches!(event, Event::Busy) && self.deleted.iter().any(|id| id == session_id) {
-            return Vec::new();
-        }
-        match event {
-            Event::Deleted => self.deleted.push_back(session_id.into()),
-            Event::Dispatch(_) => self.deleted.retain(|id| id != session_id),
-            _ => {}
-        }
-        self.deleted.drain(..self.deleted.len().saturating_sub(DELETED_REMEMBERED));
+fn drive<'env>(env: &'env Env, this: This, method: &str, values: Vec<Unknown>) -> napi::Result<Unknown<'env>> {
+    let driver: Function<_, Unknown> = Bridge::of(env)?.module(env, "gate", include_str!("gate.js"))?;
+    driver.call(FnArgs::from((this.object, method, values)))
+}
 
-        let session = self.sessions.entry(session_id.into()).or_default();
-        let mut turn = Turn { now, has_events: self.has_events, last_token: &mut self.last_token, actions: Vec::new() };
-        session.handle(event, &mut turn);
-        if session.is_empty() {
-            self.sessions.remove(session_id);
-        }
-        turn.actions
-    }
+/// The state machine, as `gate.js` uses it.
+fn machine(env: &Env) -> napi::Result<Object<'_>> {
+    let (mut object, gate) = (Object::new(env)?, Rc::new(RefCell::new(Gate::default())));
+    let mut method = Methods { env, object: &mut object, gate };
+    method.add("step", |gate, call| {
+        let (session_id, event, now): (String, String, f64) = call.args()?;
+        Ok(serde_json::to_string(&gate.handle(&session_id, serde_json::from_str(&event)?, now))?)
+    })?;
+    method.add("readMessage", |_, call| {
+        // What JSON in Rust cannot hold, such as half of a surrogate pair, decides nothing.
+        let message = serde_json::from_str(&call.first_arg::<String>()?).unwrap_or_default();
+        Ok(serde_json::to_string(&history::read(&message))?)
+    })?;
+    method.add("sessionIds", |gate, _| Ok(gate.session_ids()))?;
+    method.add("expectEvents", |gate, call| call.first_arg().map(|expected| gate.expect_events(expected)))?;
+    object.set_named_property("messageKeys", history::KEYS.to_vec())?;
+    Ok(object)
+}
 
-    /// For a host that will report its turns, but has had none yet.
-    pub fn expect_events(&mut self, expected: bool) {
-        self.has_events = expected;
-    }
+struct Methods<'a, 'env> {
+    env: &'env Env,
+    object: &'a mut Object<'env>,
+    gate: Rc<RefCell<Gate>>,
+}
 
-    pub fn session_ids(&self) -> Vec<String> {
-        self.sessions.keys().cloned().collect()
+impl Methods<'_, '_> {
+    fn add<T: ToNapiValue>(
+        &mut self,
+        name: &str,
+        body: impl Fn(&mut Gate, FunctionCallContext) -> napi::Result<T> + 'static,
+    ) -> napi::Result<()> {
+        let gate = self.gate.clone();
+        export(self.env, self.object, name, move |call| body(&mut gate.borrow_mut(), call))
     }
 }

@@ -1,265 +1,307 @@
-//! CSV jobs: one worker for each row, with every result in SQLite before it is acknowledged.
-//!
-//! The rows are copied into the database first, so a job needs nothing else to resume, and memory does not depend on their number.
+//! `AgentJobs`. Its results are declared in `header.d.ts`.
 
-mod columns;
-mod dialect;
-mod export;
-mod input;
-mod lease;
-mod model;
-mod output_schema;
-mod padding;
-mod quotes;
-mod reports;
-mod runner;
-mod schema;
-mod store;
-mod table;
-mod template;
-mod worker;
-
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::{PathBuf, absolute};
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
+use napi::bindgen_prelude::{Function, Object, Reference};
+use napi::{Env, Unknown, ValueType};
+use napi_derive::napi;
+use struct_field_names_as_array::FieldNamesAsSlice;
+use tack_core::budget::Budget;
+use tack_core::error::Result;
+use tack_core::jobs::{Crew, JobRequest, Jobs, Progress, Report, Worker};
 
-pub use model::{Item, Job, JobFile, JobRequest, Owner, default_output, new_id};
-pub use reports::Report;
-pub use worker::Worker;
+use crate::agents::Agents;
+use crate::bridge::Bridge;
+use crate::callback::register;
+use crate::json::{camel, json};
+use crate::options::{self, Group, amount, argument, invalid};
+use crate::promise::{Call, KeepAlive, OrInternal, abortable, promise};
 
-use crate::blocking::spawn_blocking;
-use crate::budget::Budget;
-use crate::error::{Code, Error, Result};
-use lease::Leases;
-use model::LocalFile;
-use output_schema::OutputSchema;
-use runner::Runner;
-use store::Store;
+/// A worker takes one object, which has the signal and `stop` beside the task. All share one getter, as in `bridge.js`.
+const WORKER_ADAPTER: &str = "{
+    const CONTEXT = Symbol('context');
+    const SIGNAL = { enumerable: true, get() { return this[CONTEXT].signal; } };
+    (worker) => async (task, context) => {
+        let stop = false;
+        task.stop = () => void (stop = true);
+        Object.defineProperty(task, CONTEXT, { value: context });
+        try {
+            return { result: await worker(Object.defineProperty(task, 'signal', SIGNAL)), stop };
+        } catch (error) {
+            if (!stop) throw error;
+            return { error: String(error?.message ?? error), stop };
+        }
+    };
+}";
 
-/// In the state folder.
-pub const DEFAULT_FILE: &str = "jobs.db";
-const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
-/// What an import holds at most: the longest row, in its several forms.
-const IMPORT_BYTES: usize = 32 << 20;
-
-pub type Progress = Arc<dyn Fn(&Job) + Send + Sync>;
-/// Ends with the job's run. Dropping it does not stop that.
-pub type Run = Shared<BoxFuture<'static, Result<Job>>>;
-
-/// Who does a job's work, and who hears of it.
-#[derive(Clone)]
-pub struct Crew {
-    pub worker: Worker,
-    pub on_progress: Option<Progress>,
-    /// Stands in for the file at the job's output path.
-    pub output: Option<Arc<dyn JobFile>>,
-    /// Cancels the job.
-    pub cancel: CancellationToken,
-    pub budget: Arc<Budget>,
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct AgentJobsOptions {
+    /// The SQLite database, which is made if it is missing. Default: `jobs.db` in the state folder.
+    pub path: Option<String>,
+    /// Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`.
+    pub state_dir: Option<String>,
 }
 
-pub struct Jobs {
-    path: PathBuf,
-    /// `None` once it is closed.
-    store: Arc<Mutex<Option<Store>>>,
-    /// Calls wait here for the store, and not on threads that everything else needs too.
-    store_queue: Arc<tokio::sync::Mutex<()>>,
-    leases: Arc<Leases>,
-    reports: reports::Reports,
-    /// The jobs that run in this process.
-    runs: Mutex<HashMap<String, (Run, CancellationToken)>>,
-    starting: tokio::sync::Mutex<()>,
-    closing: CancellationToken,
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct CsvJobOptions<'env> {
+    pub csv_path: String,
+    /// `{column}` becomes the row's value. `{{` and `}}` are literal braces.
+    pub instruction: String,
+    /// The input's, such as `windows-1252`. Default: UTF-8. A byte-order mark overrides it.
+    pub encoding: Option<String>,
+    /// Default: `<stem>.agent-job-<start of the job's id>.csv`, beside the input. A file there is replaced only if it is an export.
+    pub output_csv_path: Option<String>,
+    /// Default: items are `row-1`, `row-2`, …
+    pub id_column: Option<String>,
+    /// A JSON Schema that every result must fit.
+    #[napi(ts_type = "object")]
+    pub output_schema: Option<Unknown<'env>>,
+    /// From 1 to 64. Default: 16.
+    pub max_concurrency: Option<f64>,
+    /// For each attempt. Default: 1,800.
+    pub max_runtime_seconds: Option<f64>,
+    /// Default: 1.
+    pub max_attempts: Option<f64>,
 }
 
-impl Jobs {
-    /// Its runs also end with `parent`.
-    pub async fn open(path: PathBuf, parent: CancellationToken) -> Result<Arc<Self>> {
-        let open = move || {
-            let mut store = Store::open(&path)?;
-            let path = path.canonicalize()?;
-            let leases = Arc::new(Leases::beside(&path));
-            store.discard_broken_imports(&leases)?;
-            let (store, closing) = (Arc::new(Mutex::new(Some(store))), parent.child_token());
-            Ok(Arc::new(Self {
-                path,
-                store,
-                store_queue: Arc::default(),
-                leases,
-                reports: Default::default(),
-                runs: Mutex::default(),
-                starting: Default::default(),
-                closing,
-            }))
-        };
-        spawn_blocking(open).await?
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct JobRunOptions<'env> {
+    #[napi(ts_type = "JobWorker | Agents")]
+    pub worker: Unknown<'env>,
+    /// Resolve as soon as the job has started. `wait` gives its end.
+    pub background: Option<bool>,
+    /// Called about five times a second, and at the end.
+    #[napi(ts_type = "(job: Job) => unknown")]
+    pub on_progress: Option<Function<'env>>,
+    /// Cancels the job, until this call resolves.
+    #[napi(ts_type = "AbortSignal")]
+    pub signal: Option<Object<'env>>,
+}
+
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct JobReport<'env> {
+    /// The thread that is reporting, as the host knows it and not as the model says.
+    pub thread_id: String,
+    pub job_id: String,
+    pub item_id: String,
+    pub result: Unknown<'env>,
+    /// Cancel the job, once the running workers have finished.
+    pub stop: Option<bool>,
+}
+
+/// What calls on one job take. An option that a call has no use for is ignored.
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct JobOptions<'env> {
+    /// `items`: the first row. Default: 0.
+    pub offset: Option<f64>,
+    /// `items`: default 1,000.
+    pub limit: Option<f64>,
+    /// `exportCsv`: default the job's own.
+    pub output_csv_path: Option<String>,
+    /// Ends the wait, and not the job.
+    #[napi(ts_type = "AbortSignal")]
+    pub signal: Option<Object<'env>>,
+}
+
+/// CSV jobs that survive a crash: one worker for each row, and every result stored before it is acknowledged.
+#[napi]
+pub struct AgentJobs {
+    jobs: Arc<Jobs>,
+}
+
+#[napi]
+impl AgentJobs {
+    /// Rejects with `database`, and leaves the file as it is, if that is damaged or from a newer version.
+    #[napi(catch_unwind, ts_args_type = "options?: AgentJobsOptions", ts_return_type = "Promise<AgentJobs>")]
+    pub fn open<'env>(env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |_| {
+            let AgentJobsOptions { path, state_dir } = options::read(env, options)?;
+            let path = path.map_or_else(
+                || Ok(options::state_dir(env, state_dir)?.join(tack_core::jobs::DEFAULT_FILE)),
+                |path| file("path", &path),
+            )?;
+            Ok(Jobs::open(path, Bridge::of(env).or_internal()?.mailbox.closed.clone())
+                .map(|jobs| jobs.map(|jobs| Self { jobs })))
+        })
     }
 
-    /// Checks and stores the whole input, and starts the job. No worker starts unless all of it is sound.
-    pub async fn start(self: &Arc<Self>, request: JobRequest, crew: Crew) -> Result<(Job, Run)> {
-        self.check_open()?;
-        crew.worker.check_has_room()?;
-        if let Some(schema) = &request.output_schema {
-            OutputSchema::new(schema, &crew.budget).await?;
-        }
-        let (jobs, cancel, output) = (self.clone(), crew.cancel.clone(), crew.output.clone());
-        let import = move || {
-            input::import(request, output.as_deref(), &jobs, || cancel.is_cancelled() || jobs.closing.is_cancelled())
-        };
-        let in_flight = crew.budget.queue_for(IMPORT_BYTES).await;
-        let id = crew.budget.blocking(import).await??;
-        drop(in_flight);
-        self.run(&id, crew).await
+    /// Stores a job, runs it and exports its results. A file that is not sound is refused with `invalid_csv`, before any worker starts.
+    #[napi(catch_unwind, ts_args_type = "options: CsvJobOptions & JobRunOptions", ts_return_type = "Promise<Job>")]
+    pub fn run_csv<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let mut group = Group::of(env, options)?;
+            let options: CsvJobOptions = group.read()?;
+            let request = JobRequest {
+                id: tack_core::jobs::new_id(),
+                owner: None,
+                input: None,
+                csv_path: file("csvPath", &options.csv_path)?,
+                output_csv_path: options.output_csv_path.map(|path| file("outputCsvPath", &path)).transpose()?,
+                instruction: options.instruction,
+                encoding: options.encoding,
+                id_column: options.id_column,
+                output_schema: options
+                    .output_schema
+                    .map(|schema| options::json(env, "outputSchema", schema))
+                    .transpose()?,
+                max_concurrency: amount("maxConcurrency", options.max_concurrency)?,
+                max_runtime_seconds: amount("maxRuntimeSeconds", options.max_runtime_seconds)?,
+                max_attempts: amount("maxAttempts", options.max_attempts)?,
+            };
+            let (jobs, (crew, background)) = (self.jobs.clone(), crew(call, group)?);
+            Ok(async move { finish(jobs.start(request, crew).await?, background).await })
+        })
     }
 
     /// Goes on with a job that was interrupted or cancelled, or joins one that another process is running.
-    pub async fn resume(self: &Arc<Self>, id: &str, crew: Crew) -> Result<(Job, Run)> {
-        self.check_open()?;
-        crew.worker.check_has_room()?;
-        let Job { csv_path, output_csv_path, .. } = self.get(id).await?;
-        let (output, database) = (crew.output.clone(), self.path.clone());
-        let check = move || {
-            let target = LocalFile(output_csv_path);
-            export::check_target(&target.0, output.as_deref().unwrap_or(&target), &csv_path, &database)
-        };
-        crew.budget.blocking(check).await??;
-        self.run(id, crew).await
-    }
-
-    async fn run(self: &Arc<Self>, id: &str, crew: Crew) -> Result<(Job, Run)> {
-        self.check_open()?;
-        let _starting = self.starting.lock().await;
-        if self.runs.lock().contains_key(id) {
-            return Err(Code::InvalidArguments
-                .error(format!("The job {id} is running here already. Wait for it, or cancel it first.")));
-        }
-        let (owned_id, leases) = (id.to_owned(), self.leases.clone());
-        let (definition, lease) =
-            self.with_store(move |store| Ok((store.reopen(&owned_id)?, leases.take(&owned_id)?))).await?;
-        let job = self.get(id).await?;
-
-        let (jobs, owned_id, cancel, mut runs) = (self.clone(), id.to_owned(), crew.cancel.clone(), self.runs.lock());
-        let task = tokio::spawn(async move {
-            let outcome = Runner::run(&jobs, definition, lease, crew).await;
-            jobs.runs.lock().remove(&owned_id);
-            outcome
-        });
-        let run = async { task.await? }.boxed().shared();
-        runs.insert(id.into(), (run.clone(), cancel));
-        Ok((job, run))
-    }
-
-    /// Waits for this process's run of a job, if it has one.
-    pub async fn wait(&self, id: &str) -> Result<Job> {
-        let run = self.runs.lock().get(id).map(|(run, _)| run.clone());
-        match run {
-            Some(run) => run.await,
-            None => self.get(id).await,
-        }
-    }
-
-    /// Stops its workers, in whichever process. Their items become pending again.
-    pub async fn cancel(&self, id: &str) -> Result<Job> {
-        let owned_id = id.to_owned();
-        self.with_store(move |store| store.cancel(&owned_id)).await?;
-        self.runs.lock().get(id).inspect(|(_, cancel)| cancel.cancel());
-        let (mut job, deadline) = (self.wait(id).await?, Instant::now() + CANCEL_PATIENCE);
-        // Another process finds out only when it next looks at the database.
-        while job.active && job.status == "cancelled" && Instant::now() < deadline {
-            sleep(Duration::from_millis(20)).await;
-            job = self.get(id).await?;
-        }
-        Ok(job)
-    }
-
-    pub async fn get(&self, id: &str) -> Result<Job> {
-        let (id, leases) = (id.to_owned(), self.leases.clone());
-        self.with_store(move |store| store.job(&id, &leases)).await
-    }
-
-    /// Newest first, of one workspace or of all.
-    pub async fn list(&self, workspace: Option<String>, limit: u32) -> Result<Vec<Job>> {
-        let leases = self.leases.clone();
-        self.with_store(move |store| store.ids(workspace, limit)?.iter().map(|id| store.job(id, &leases)).collect())
-            .await
-    }
-
-    pub async fn items(&self, id: &str, offset: u64, limit: u64) -> Result<Vec<Item>> {
-        let id = id.to_owned();
-        self.with_store(move |store| {
-            let mut items = Vec::new();
-            store.each_item(&store.definition(&id)?, offset, limit, |item| {
-                items.push(item);
-                Ok(())
-            })?;
-            Ok(items)
+    #[napi(catch_unwind, ts_args_type = "jobId: string, options: JobRunOptions", ts_return_type = "Promise<Job>")]
+    pub fn resume<'env>(&self, env: &'env Env, id: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let (jobs, id, (crew, background)) =
+                (self.jobs.clone(), argument::<String>("jobId", id)?, crew(call, Group::of(env, options)?)?);
+            Ok(async move { finish(jobs.resume(&id, crew).await?, background).await })
         })
-        .await
     }
 
-    /// Writes the results as they are now, and returns where.
-    pub async fn export(&self, id: &str, to: Option<PathBuf>) -> Result<PathBuf> {
-        self.check_open()?;
-        let path = self.deliver(id, to, None).await?;
-        let id = id.to_owned();
-        // The file is written, even if the database has closed meanwhile.
-        let _ = self.with_store(move |store| store.set_export_error(&id, None)).await;
-        Ok(path)
+    /// A worker agent's `report_agent_job_result`. Only the item's own thread is accepted, and only once.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "report: JobReport",
+        ts_return_type = "Promise<{ accepted: boolean; reason?: string }>"
+    )]
+    pub fn report<'env>(&self, env: &'env Env, report: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |_| {
+            let (jobs, JobReport { thread_id, job_id, item_id, result, stop }) =
+                (self.jobs.clone(), options::read(env, report)?);
+            let report = Report {
+                thread_id,
+                job_id,
+                item_id,
+                result: options::json(env, "result", result)?,
+                stop: stop == Some(true),
+            };
+            Ok(async move { Ok(json(jobs.report(report).await)) })
+        })
     }
 
-    /// `output` stands in for the file at the path, which is `to` or else the job's own.
-    async fn deliver(&self, id: &str, to: Option<PathBuf>, output: Option<Arc<dyn JobFile>>) -> Result<PathBuf> {
-        let (id, database) = (id.to_owned(), self.path.clone());
-        // On a connection of its own, so that a long export holds up no running job.
-        spawn_blocking(move || export::write(&Store::reader(&database)?, &id, to, output.as_deref(), &database)).await?
+    /// Newest first.
+    #[napi(catch_unwind, ts_return_type = "Promise<Job[]>")]
+    pub fn list<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+        let jobs = self.jobs.clone();
+        promise(env, |_| Ok(async move { jobs.list(None, u32::MAX).await.map(camel) }))
     }
 
-    /// Forgets the jobs that a conversation started. Their exports stay.
-    pub async fn delete_owned(&self, conversation: &str) -> Result<()> {
-        let (conversation, leases) = (conversation.to_owned(), self.leases.clone());
-        self.with_store(move |store| store.delete_owned(&conversation, &leases)).await
+    #[napi(catch_unwind, ts_args_type = "jobId: string, options?: JobOptions", ts_return_type = "Promise<Job>")]
+    pub fn get<'env>(&self, env: &'env Env, id: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        self.on_job(env, id, options, |jobs, id, _| Ok(async move { jobs.get(&id).await.map(camel) }))
     }
 
-    /// Stops this process's runs. They stay in the database, to be resumed.
-    pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
-        self.closing.cancel();
-        let jobs = self.clone();
-        async move {
-            let _starting = jobs.starting.lock().await;
-            let runs: Vec<_> = jobs.runs.lock().values().map(|(run, _)| run.clone()).collect();
-            futures_util::future::join_all(runs).await;
-            let store = jobs.store.clone();
-            let _ = spawn_blocking(move || drop(store.lock().take())).await;
-        }
+    /// Waits for a job that runs in the background of this process.
+    #[napi(catch_unwind, ts_args_type = "jobId: string, options?: JobOptions", ts_return_type = "Promise<Job>")]
+    pub fn wait<'env>(&self, env: &'env Env, id: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        self.on_job(env, id, options, |jobs, id, _| Ok(async move { jobs.wait(&id).await.map(camel) }))
     }
 
-    fn check_open(&self) -> Result<()> {
-        if self.closing.is_cancelled() { Err(closed()) } else { Ok(()) }
+    /// Stops its workers, in whichever process. Their items become pending again, and the job can be resumed.
+    #[napi(catch_unwind, ts_args_type = "jobId: string, options?: JobOptions", ts_return_type = "Promise<Job>")]
+    pub fn cancel<'env>(&self, env: &'env Env, id: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        self.on_job(env, id, options, |jobs, id, _| Ok(async move { jobs.cancel(&id).await.map(camel) }))
     }
 
-    async fn with_store<T: Send + 'static>(
+    #[napi(catch_unwind, ts_args_type = "jobId: string, options?: JobOptions", ts_return_type = "Promise<JobItem[]>")]
+    pub fn items<'env>(&self, env: &'env Env, id: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        self.on_job(env, id, options, |jobs, id, options| {
+            let (offset, limit) =
+                (amount("offset", options.offset)?.unwrap_or(0), amount("limit", options.limit)?.unwrap_or(1000));
+            Ok(async move { jobs.items(&id, offset, limit).await.map(json) })
+        })
+    }
+
+    /// Writes the results as they are now, and resolves with the path.
+    #[napi(catch_unwind, ts_args_type = "jobId: string, options?: JobOptions", ts_return_type = "Promise<string>")]
+    pub fn export_csv<'env>(
         &self,
-        work: impl FnOnce(&mut Store) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (store, turn) = (self.store.clone(), self.store_queue.clone().lock_owned().await);
-        spawn_blocking(move || (store.lock().as_mut().ok_or_else(closed).and_then(work), turn).0).await?
+        env: &'env Env,
+        id: Unknown,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        self.on_job(env, id, options, |jobs, id, options| {
+            let to = options.output_csv_path.map(|path| file("outputCsvPath", &path)).transpose()?;
+            Ok(async move { jobs.export(&id, to).await.map(json) })
+        })
+    }
+
+    /// Stops the jobs that run in this process. They can be resumed.
+    #[napi(catch_unwind, ts_return_type = "Promise<void>")]
+    pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+        promise(env, |_| Ok(self.jobs.close().map(Ok)))
     }
 }
 
-fn closed() -> Error {
-    Code::Closed.error("These jobs have been closed.")
+impl AgentJobs {
+    fn on_job<'env, F>(
+        &self,
+        env: &'env Env,
+        id: Unknown,
+        options: Option<Unknown>,
+        start: impl FnOnce(Arc<Jobs>, String, JobOptions) -> Result<F>,
+    ) -> napi::Result<Object<'env>>
+    where
+        F: Future<Output = Result<crate::json::Json>> + Send + 'static,
+    {
+        promise(env, |call| {
+            let options: JobOptions = options::read(env, options)?;
+            Ok(abortable(
+                call.token("signal", options.signal)?,
+                start(self.jobs.clone(), argument("jobId", id)?, options)?,
+            ))
+        })
+    }
 }
 
-/// Whether two paths name one file, through whatever links.
-fn is_same_file(left: &Path, right: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-    left == right || identity(left).is_some_and(|left| Some(left) == identity(right))
+/// A job in the background keeps the process alive until it ends.
+async fn finish(
+    (job, run): (tack_core::jobs::Job, tack_core::jobs::Run),
+    background: Option<KeepAlive>,
+) -> Result<crate::json::Json> {
+    let Some(keep_alive) = background else { return run.await.map(camel) };
+    tokio::spawn(run.map(|_| drop(keep_alive)));
+    Ok(camel(job))
+}
+
+fn crew(call: &Call, mut group: Group) -> Result<(Crew, Option<KeepAlive>)> {
+    let (env, JobRunOptions { worker, background, on_progress, signal }) = (call.env, group.read()?);
+    group.finish()?;
+    let worker = if worker.get_type().or_internal()? == ValueType::Function {
+        let adapter: Function<Unknown, Function> =
+            Bridge::of(env).or_internal()?.module(env, "worker", WORKER_ADAPTER).or_internal()?;
+        Worker::Function(register(env, "worker", adapter.call(worker).or_internal()?)?)
+    } else {
+        let tree = argument::<Reference<Agents>>("worker", worker)?.tree.clone();
+        Worker::Agents { root_stopped: tree.root_stopped(), tree, inherited: None }
+    };
+    let on_progress = on_progress.map(|listener| register(env, "onProgress", listener)).transpose()?;
+    let on_progress = on_progress.map(|listener| -> Progress {
+        Arc::new(move |job| drop(listener.call(camel(job).0, "{}".into(), Box::new(drop))))
+    });
+    Ok((
+        Crew { worker, on_progress, output: None, budget: Budget::standalone(), cancel: call.token("signal", signal)? },
+        (background == Some(true)).then(|| KeepAlive::new(env)).transpose()?,
+    ))
+}
+
+fn file(name: &str, path: &str) -> Result<PathBuf> {
+    if path.trim().is_empty() { Err(invalid(format!("{name} must not be blank"))) } else { Ok(absolute(path)?) }
 }

@@ -1,46 +1,62 @@
-//! What JSON costs, worked out before it is built.
+//! Hands JavaScript a result that the core has already shaped for a model, with its keys in camelCase.
 
-use serde_json::Value;
+use std::io::{self, Write};
 
-/// What a value or a key takes once it is parsed, however short its text.
-pub const PARSED_VALUE_BYTES: usize = 100;
+use napi::bindgen_prelude::ToNapiValue;
+use napi::sys::{napi_env, napi_value};
+use napi::{Env, JsValue, Unknown};
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
 
-/// The size of a character inside a JSON string.
-pub fn character_bytes(character: char) -> usize {
-    match character {
-        '"' | '\\' | '\n' | '\r' | '\t' | '\u{8}' | '\u{c}' => 2,
-        ..' ' => 6,
-        _ => character.len_utf8(),
+use crate::bridge::Bridge;
+
+/// JSON text that arrives as its value. One `JSON.parse` is faster than building an object field by field.
+pub struct Json(pub String);
+
+pub fn json(value: impl Serialize) -> Json {
+    Json(serde_json::to_string(&value).expect("a result is plain data"))
+}
+
+/// Only for results whose keys are all ours: it would rename those of a user's data too.
+pub fn camel(result: impl Serialize) -> Json {
+    let mut bytes = Vec::with_capacity(256);
+    result
+        .serialize(&mut Serializer::with_formatter(&mut bytes, CamelKeys { in_key: false }))
+        .expect("a result is plain data");
+    Json(String::from_utf8(bytes).expect("JSON is UTF-8"))
+}
+
+impl ToNapiValue for Json {
+    unsafe fn to_napi_value(env: napi_env, json: Self) -> napi::Result<napi_value> {
+        let env = Env::from_raw(env);
+        Ok(Bridge::of(&env)?.call::<_, Unknown>(&env, "parse", (json.0,))?.raw())
     }
 }
 
-/// The size of `text` as a JSON string, with its quotes.
-pub fn string_bytes(text: &str) -> usize {
-    2 + text.chars().map(character_bytes).sum::<usize>()
+struct CamelKeys {
+    in_key: bool,
 }
 
-/// About the size of `value` as JSON, without escapes. The parser's limit on nesting bounds the recursion.
-pub fn value_bytes(value: &Value) -> usize {
-    4 + match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(value_bytes).sum(),
-        Value::Object(fields) => fields.iter().map(|(key, value)| key.len() + value_bytes(value)).sum(),
-        _ => 0,
+impl Formatter for CamelKeys {
+    fn begin_object_key<W: ?Sized + Write>(&mut self, writer: &mut W, first: bool) -> io::Result<()> {
+        self.in_key = true;
+        writer.write_all(if first { b"" } else { b"," })
     }
-}
 
-/// About how many values and keys `json` has.
-pub fn count_values(json: &str) -> usize {
-    let mut count = 1;
-    let mut is_in_string = false;
-    let mut bytes = json.bytes();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => drop(bytes.next()),
-            b'"' => is_in_string = !is_in_string,
-            b',' | b':' | b'[' if !is_in_string => count += 1,
-            _ => {}
+    fn end_object_key<W: ?Sized + Write>(&mut self, _: &mut W) -> io::Result<()> {
+        self.in_key = false;
+        Ok(())
+    }
+
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
+        if !self.in_key {
+            return writer.write_all(fragment.as_bytes());
         }
+        fragment.split('_').enumerate().try_for_each(|(index, word)| match word.as_bytes() {
+            [first, rest @ ..] if index > 0 => {
+                writer.write_all(&[first.to_ascii_uppercase()]).and(writer.write_all(rest))
+            }
+            word => writer.write_all(word),
+        })
     }
-    count
 }

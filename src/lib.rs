@@ -1,38 +1,43 @@
-//! The runtime under a coding agent's plugin. `docs/architecture.md` has the map.
+//! The addon: the only code that knows napi. It converts values and delegates to `crates/core`, which has the rules.
 
-// The test build has no Node to export the bindings to, so most of the crate looks unused there.
-#![cfg_attr(test, allow(dead_code))]
+// napi's macros expand to `unsafe` code.
+#![allow(unsafe_code)]
 
 mod agents;
-mod bindings;
-mod blocking;
-mod budget;
+mod bridge;
 mod callback;
 mod cell;
-mod checker;
-mod eager;
-mod error;
+mod cell_results;
+mod cell_settings;
+mod cell_types;
 mod exec;
-mod folding;
-mod frame;
+mod exec_settings;
+mod exec_types;
 mod gate;
-mod head_tail;
 mod jobs;
 mod json;
-mod os;
-mod pattern;
-mod program;
-mod remove_tree;
-mod search;
-mod shell;
-mod size;
-mod tokens;
+mod options;
+mod promise;
 mod toolbox;
-mod watched;
+mod waker;
 mod workspace;
+mod workspace_types;
 
-/// Property tests try the same cases on every run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() }
+use napi::Env;
+use napi::bindgen_prelude::{Function, Object};
+use napi_derive::napi;
+
+/// glibc's allocator keeps up to 64 MB for each thread that once handled a large value. This one can give it back.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// napi has no way to declare a method under a symbol.
+#[napi(module_exports)]
+fn support_await_using(exports: Object, env: Env) -> napi::Result<()> {
+    let script = "(exports) => {
+        for (const { prototype } of Object.values(exports)) {
+            if (prototype?.close) prototype[Symbol.asyncDispose] = function () { return this.close(); };
+        }
+    }";
+    env.run_script::<_, Function<Object, ()>>(script)?.call(exports)
 }

@@ -1,189 +1,246 @@
-//! The tools that a model sees, each defined once: its description, its input, and the text of its reply.
+//! `Toolbox`.
 
-pub mod agents;
-mod call;
-pub mod cell;
-mod commands;
-mod conversation;
-mod files;
-mod in_cell;
-mod jobs;
-mod native;
-mod notices;
-mod offer;
-mod owners;
-mod permit;
-mod progress;
-mod reply;
-
-use std::sync::{Arc, Weak};
+use std::cell::RefCell;
+use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::OptionFuture;
-use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use tokio::sync::OnceCell;
-use tokio_util::sync::CancellationToken;
+use napi::bindgen_prelude::{Function, Object};
+use napi::{Env, Unknown, ValueType};
+use napi_derive::napi;
+use struct_field_names_as_array::FieldNamesAsSlice;
+use tack_core::error::Result;
+use tack_core::toolbox::{self, Origin, ReplyLimit, Setup};
+use tack_core::workspace::{Approver, Sandbox};
 
-pub use conversation::Origin;
-pub use offer::Definition;
-pub use reply::{Reply, ReplyLimit};
+use crate::agents::callbacks;
+use crate::callback::{Held, register};
+use crate::cell_settings::{locale_env, session_config, tools};
+use crate::cell_types::{CellCallOptions, CellInfo, CellRuntimeOptions, ModelTool};
+use crate::exec_settings::settings_of;
+use crate::options::{self, Group, amount, argument, invalid};
+use crate::promise::{Call, OrInternal, now, promise};
+use crate::workspace::{sandbox, workspace_or_folder};
 
-use crate::agents::{Callbacks, Config};
-use crate::callback::Callback;
-use crate::cell::{Catalog, Response, SessionConfig, Tool};
-use crate::eager::eagerly;
-use crate::error::{Code, Result};
-use crate::exec;
-use crate::jobs::Jobs;
-use crate::workspace::Workspace;
-use call::Call;
-use native::Native;
-use offer::Offer;
-use owners::Owners;
-
-/// What every conversation starts from.
-pub struct Setup {
-    pub workspace: Arc<Workspace>,
-    pub exec: exec::Settings,
-    pub cells: SessionConfig,
-    pub agents: Config,
-    /// Is asked before a script uses a tool, and about each child.
-    pub permit: Option<Arc<dyn Callback>>,
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct ToolboxOptions<'env> {
+    /// A folder, or a `Workspace` with its own sandbox and approvals.
+    #[napi(ts_type = "string | Workspace")]
+    pub workspace: Unknown<'env>,
+    /// For a folder. Default: `workspace-write`.
+    #[napi(ts_type = "Sandbox")]
+    pub sandbox: Option<Unknown<'env>>,
+    /// For a folder. Without it, whatever the sandbox does not allow is refused.
+    #[napi(ts_type = "Approve")]
+    pub approve: Option<Function<'env>>,
+    /// The tools to offer a model. Default: `exec`, `wait`, `exec_command`, `write_stdin` and, with an `agentHost`,
+    /// `spawn_agent`, `wait_agent` and `spawn_agents_on_csv`. Cells reach all of them.
+    pub show: Option<Vec<String>>,
+    /// Where artifacts and jobs go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`.
+    pub state_dir: Option<String>,
+    /// Is asked before a script uses a tool, yours included, and before any call starts agents. Only `true` allows it.
+    #[napi(ts_type = "(use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>")]
+    pub permit: Option<Function<'env>>,
+    /// Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`.
+    #[napi(ts_type = "AgentHost")]
+    pub agent_host: Option<Object<'env>>,
+    /// For each conversation's tree.
+    #[napi(ts_type = "AgentSettings")]
+    pub agents: Option<Unknown<'env>>,
+    #[napi(ts_type = "AgentHooks")]
+    pub agent_hooks: Option<Object<'env>>,
+    /// Wakes an idle owner when a command, subagent or job has finished: the gate's `send` gets an `AgentMail`.
+    #[napi(ts_type = "PromptGate")]
+    pub gate: Option<Object<'env>>,
 }
 
-/// Dropping it ends every conversation. Each open call keeps it alive.
+#[napi(object, object_to_js = false)]
+#[derive(FieldNamesAsSlice)]
+#[field_names_as_slice(rename_all = "camelCase")]
+pub struct OwnerOptions<'env> {
+    /// The conversation. It has cells, stored values, commands, artifacts and approvals of its own.
+    pub owner: String,
+    /// With a `callId`: gets the latest output, count of rows or `notify()`, at most twice a second.
+    #[napi(ts_type = "(text: string) => unknown")]
+    pub on_progress: Option<Function<'env>>,
+    /// For a host that cuts long replies itself. At least 1,024.
+    pub max_reply_bytes: Option<f64>,
+    /// At least 10.
+    pub max_reply_lines: Option<f64>,
+}
+
+/// The tools that a model is offered, for any number of conversations.
+#[napi]
 pub struct Toolbox {
-    setup: Setup,
-    callbacks: Arc<Callbacks>,
-    natives: Vec<Native>,
-    pub offer: Offer,
-    /// What scripts can call.
-    catalog: Mutex<Arc<Catalog>>,
-    owners: Mutex<Owners>,
-    /// Opened for the first job.
-    jobs: OnceCell<Arc<Jobs>>,
-    closing: CancellationToken,
+    core: Arc<toolbox::Toolbox>,
+    held: Held,
+    held_tools: RefCell<Held>,
 }
 
+#[napi]
 impl Toolbox {
-    /// `shown` names the tools to offer a model. The toolbox also ends with `parent`.
-    pub fn new(
-        mut setup: Setup,
-        callbacks: Callbacks,
-        shown: Option<Vec<String>>,
-        parent: &CancellationToken,
-    ) -> Result<Arc<Self>> {
-        setup.cells.limits = setup.cells.limits.shared_by_conversations();
-        let mut natives = commands::tools(&setup.workspace.environments(), callbacks.waker.is_some());
-        natives.extend(files::tools());
-        if callbacks.host.is_some() {
-            natives.extend(agents::tools(&setup.agents).into_iter().chain(jobs::tools()));
-        }
-        let (offer, no_tools) = (Offer::new(&natives, shown)?, Catalog::new([])?);
-        Ok(Arc::new_cyclic(|this: &Weak<Self>| Self {
-            setup,
-            callbacks: Arc::new(Callbacks { on_thread: Some(owners::adopter(this.clone())), ..callbacks }),
-            natives,
-            offer,
-            catalog: Mutex::new(Arc::new(no_tools)),
-            owners: Mutex::default(),
-            jobs: OnceCell::new(),
-            closing: parent.child_token(),
-        }))
-    }
-
-    /// Gives later scripts the native tools and `own`, which are the host's.
-    pub fn set_tools(self: &Arc<Self>, own: Vec<Tool>) -> Result<()> {
-        let guard = |tool| match &self.setup.permit {
-            Some(permit) => permit::guarded(tool, permit),
-            None => tool,
-        };
-        let own = own.into_iter().map(guard);
-        let catalog = Catalog::new(in_cell::for_cells(&self.natives, &Arc::downgrade(self)).chain(own))?;
-        *self.catalog.lock() = Arc::new(catalog);
-        Ok(())
-    }
-
-    /// Answers a model. Its mistakes are replies too.
-    pub fn call(
-        self: &Arc<Self>,
-        owner: &str,
-        (name, input): (String, Value),
-        origin: Origin,
-    ) -> Result<impl Future<Output = Reply> + use<>> {
-        self.check_open(owner)?;
-        let (toolbox, conversation) = (self.clone(), self.offer.check(&name).and_then(|()| self.conversation(owner)));
-        let (limit, is_script) = (origin.reply_limit, name == "exec");
-        let aborted = conversation.as_ref().map(|conversation| conversation.next_abort()).unwrap_or_default();
-        let answer = async move {
-            let conversation = conversation?;
-            let _shown = conversation.show_progress(&origin, &input);
-            let Some(tool) = toolbox.natives.iter().find(|tool| tool.definition.name == name) else {
-                let tools = toolbox.catalog.lock().clone();
-                return conversation.on_cells(tools, origin, |caller| caller.call(&name, input)).await.map(cell::reply);
+    #[napi(constructor, catch_unwind, ts_args_type = "options: ToolboxOptions & CellRuntimeOptions & ExecSettings")]
+    pub fn new(env: &Env, options: Option<Unknown>) -> napi::Result<Self, &'static str> {
+        now(env, |bridge| {
+            let mut group = Group::of(env, options)?;
+            let (own, cells, exec): (ToolboxOptions, CellRuntimeOptions, _) =
+                (group.read()?, group.read()?, group.read()?);
+            group.finish()?;
+            if own.workspace.get_type().or_internal()? != ValueType::String
+                && (own.sandbox.is_some() || own.approve.is_some())
+            {
+                return Err(invalid("sandbox and approve go with a folder. Give them to the Workspace instead."));
+            }
+            let read = || {
+                let callback = own.approve.map(|approve| register(env, "approve", approve)).transpose()?;
+                let sandbox = own.sandbox.map_or(Ok(Sandbox::workspace_write()), |value| sandbox(env, value))?;
+                let setup = Setup {
+                    workspace: workspace_or_folder(
+                        own.workspace,
+                        sandbox,
+                        Approver { callback, ..Approver::default() },
+                    )?,
+                    exec: settings_of(env, exec, own.state_dir)?,
+                    cells: session_config(env, &cells)?,
+                    agents: own
+                        .agents
+                        .map(|agents| options::data(env, "agents", agents))
+                        .transpose()?
+                        .unwrap_or_default(),
+                    permit: own.permit.map(|permit| register(env, "permit", permit)).transpose()?,
+                };
+                Ok((setup, callbacks(env, own.agent_host, own.agent_hooks, own.gate)?))
             };
-            *conversation.host_env.lock() = origin.host_env;
-            let call = Call {
-                toolbox: toolbox.clone(),
-                conversation,
-                id: origin.call_id,
-                cell_id: None,
-                cancel: origin.abort,
-                aborted,
-                reply_limit: limit,
-                in_flight: Default::default(),
-            };
-            tool.run(call, input).await.map(Reply::from)
-        };
-        // A script exists once this returns, so that an abort which follows finds it.
-        let answer = if is_script { eagerly(answer).left_future() } else { answer.right_future() };
-        Ok(async move { answer.await.unwrap_or_else(Reply::from).within(limit) })
+            let ((setup, callbacks), held) = Held::during(bridge, read)?;
+            let core = toolbox::Toolbox::new(setup, callbacks, own.show, &bridge.mailbox.closed)?;
+            let ((), held_tools) = Held::during(bridge, || core.set_tools(tools(env, cells.tools)?))?;
+            Ok(Self { core, held, held_tools: held_tools.into() })
+        })
     }
 
-    pub fn run(
-        self: &Arc<Self>,
-        owner: &str,
-        source: String,
-        origin: Origin,
-    ) -> Result<impl Future<Output = Result<Response>> + use<>> {
-        let (toolbox, conversation) = (self.clone(), self.conversation(owner)?);
-        Ok(eagerly(async move {
-            let tools = toolbox.catalog.lock().clone();
-            conversation.on_cells(tools, origin, |caller| caller.run(source)).await
-        }))
+    /// The tools to offer a model. A job's `worker` also gets the one to report with. `all` includes those that are not shown.
+    #[napi(catch_unwind, ts_args_type = "audience?: 'agent' | 'worker' | 'all'")]
+    pub fn definitions(&self, env: &Env, audience: Option<Unknown>) -> napi::Result<Vec<ModelTool>, &'static str> {
+        now(env, |_| {
+            let choose = |name| options::choice("audience", &argument::<String>("audience", name)?);
+            let audience = audience.map(choose).transpose()?.unwrap_or_default();
+            Ok(self.core.offer.to(audience).into_iter().cloned().map(Into::into).collect())
+        })
     }
 
-    /// Running jobs are left to be resumed.
-    pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
-        self.closing.cancel();
-        let closed: Vec<_> = self.owners.lock().drain().map(|conversation| conversation.close()).collect();
-        let jobs = OptionFuture::from(self.jobs.get().map(|jobs| jobs.close()));
-        async { drop(tokio::join!(futures_util::future::join_all(closed), jobs)) }
+    /// Replaces the option `tools`, for the scripts that start from now on.
+    #[napi(catch_unwind, ts_args_type = "tools: Tools")]
+    pub fn set_tools(&self, env: &Env, own: Object) -> napi::Result<(), &'static str> {
+        now(env, |bridge| {
+            let ((), held) = Held::during(bridge, || self.core.set_tools(tools(env, Some(own))?))?;
+            self.held_tools.replace(held);
+            Ok(())
+        })
     }
 
-    fn check_open(&self, owner: &str) -> Result<()> {
-        if self.closing.is_cancelled() {
-            return Err(Code::Closed.error("This toolbox has been closed."));
-        }
-        if owner.trim().is_empty() { Err(Code::InvalidArguments.error("owner must not be blank")) } else { Ok(()) }
+    /// Answers a model's call. Its mistakes and the user's refusals come back as a reply with `isError`.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "name: string, input: unknown, options: OwnerOptions & CellCallOptions",
+        ts_return_type = "Promise<ModelReply>"
+    )]
+    pub fn call<'env>(
+        &self,
+        env: &'env Env,
+        name: Unknown,
+        input: Unknown,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let (name, input) = (argument::<String>("name", name)?, options::json(env, "input", input)?);
+            let (owner, origin) = caller(call, options)?;
+            call.expect_news_soon()?;
+            let delivery = call.delivery();
+            Ok(self.core.call(&owner, (name, input), origin)?.then(|reply| delivery.reply(reply)).map(Ok))
+        })
+    }
+
+    /// Runs a script to its end, for a program instead of a model: it does not yield, and keeps 128 MiB of text.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "source: string, options: Pick<OwnerOptions, 'owner'> & Omit<CellCallOptions, 'interrupt'>",
+        ts_return_type = "Promise<CellResponse>"
+    )]
+    pub fn run<'env>(&self, env: &'env Env, source: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let (source, (owner, origin)) = (argument("source", source)?, caller(call, options)?);
+            let origin = Origin { interrupt: Default::default(), ..origin };
+            let response = self.core.run(&owner, source, origin)?;
+            let delivery = call.delivery();
+            Ok(async { Ok(delivery.response(response.await?).await) })
+        })
+    }
+
+    /// The user has spoken. This forgets what was approved for the last turn, and undoes an `abort`.
+    /// The fields in `profile` change what the owner's later children inherit.
+    #[napi(catch_unwind, ts_args_type = "owner: string, profile?: Omit<AgentProfile, 'threadId'>")]
+    pub fn start_turn(&self, env: &Env, owner: Unknown, profile: Option<Unknown>) -> napi::Result<(), &'static str> {
+        now(env, |_| {
+            let changes = profile.map(|profile| options::data(env, "profile", profile)).transpose()?;
+            self.core.start_turn(&argument::<String>("owner", owner)?, changes.unwrap_or_default())
+        })
+    }
+
+    /// The user has stopped an owner. This stops its cells, file calls, subagents and jobs, and nothing wakes it until `startTurn`.
+    #[napi(catch_unwind, ts_args_type = "owner: string", ts_return_type = "Promise<void>")]
+    pub fn abort<'env>(&self, env: &'env Env, owner: Unknown) -> napi::Result<Object<'env>> {
+        promise(env, |_| Ok(self.core.abort(&argument::<String>("owner", owner)?)?.map(Ok)))
+    }
+
+    /// Terminates the cell that a call started, with its commands, also after that call has returned.
+    #[napi(catch_unwind, ts_args_type = "owner: string, callId: string", ts_return_type = "Promise<void>")]
+    pub fn terminate<'env>(&self, env: &'env Env, owner: Unknown, call_id: Unknown) -> napi::Result<Object<'env>> {
+        promise(env, |_| {
+            Ok(self
+                .core
+                .terminate(&argument::<String>("owner", owner)?, &argument::<String>("callId", call_id)?)
+                .map(Ok))
+        })
+    }
+
+    /// An owner's cells that are running, or whose result has not been collected.
+    #[napi(catch_unwind, ts_args_type = "owner: string")]
+    pub fn cells(&self, env: &Env, owner: Unknown) -> napi::Result<Vec<CellInfo>, &'static str> {
+        now(env, |_| Ok(self.core.cells(&argument::<String>("owner", owner)?).into_iter().map(Into::into).collect()))
+    }
+
+    /// Ends an owner's cells, commands, subagents and jobs, and deletes its artifacts and the records of its jobs.
+    #[napi(catch_unwind, ts_args_type = "owner: string", ts_return_type = "Promise<void>")]
+    pub fn delete<'env>(&self, env: &'env Env, owner: Unknown) -> napi::Result<Object<'env>> {
+        promise(env, |_| self.core.delete(&argument::<String>("owner", owner)?))
+    }
+
+    /// Ends every cell, command and subagent. Artifacts stay, jobs can be resumed, and a `Workspace` that you gave stays open.
+    #[napi(catch_unwind, ts_return_type = "Promise<void>")]
+    pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+        promise(env, |_| Ok(self.held.release_after(self.held_tools.borrow().release_after(self.core.close())).map(Ok)))
     }
 }
 
-impl Drop for Toolbox {
-    fn drop(&mut self) {
-        self.closing.cancel();
-    }
-}
-
-fn parse_input<T: DeserializeOwned>(tool: &str, input: Value) -> Result<T> {
-    if !input.is_object() {
-        return Err(
-            Code::InvalidArguments.error(format!("The input of {tool} must be an object with its named arguments."))
-        );
-    }
-    serde_path_to_error::deserialize(input).map_err(|error| {
-        Code::InvalidArguments.error(format!("Invalid input for {tool}: {error}. Fix it and call again."))
-    })
+fn caller(call: &Call, options: Option<Unknown>) -> Result<(String, Origin)> {
+    let mut group = Group::of(call.env, options)?;
+    let (
+        OwnerOptions { owner, on_progress, max_reply_bytes, max_reply_lines },
+        CellCallOptions { call_id, signal, interrupt },
+    ) = (group.read()?, group.read()?);
+    group.finish()?;
+    let origin = Origin {
+        call_id,
+        host_env: options::host_env(call.env)?,
+        locale_env: locale_env(call.env)?,
+        abort: call.token("signal", signal)?,
+        interrupt: call.token("interrupt", interrupt)?,
+        reply_limit: ReplyLimit::new(
+            amount("maxReplyBytes", max_reply_bytes)?,
+            amount("maxReplyLines", max_reply_lines)?,
+        ),
+        on_progress: on_progress.map(|listener| register(call.env, "onProgress", listener)).transpose()?,
+    };
+    Ok((owner, origin))
 }

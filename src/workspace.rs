@@ -1,194 +1,354 @@
-//! Where commands and edits land, and what the user has allowed there.
-//!
-//! An environment is local or reached over SSH, behind one interface. Paths, patches, searches and approvals are
-//! written once, above it. Every path is resolved to one without links before it is checked, and then used as it is.
+//! `Workspace`.
 
-mod approval;
-mod commands;
-mod environment;
-mod files;
-mod git_excludes;
-mod hidden;
-mod local;
-mod named;
-mod patch;
-mod permissions;
-mod resolve;
-mod sandbox;
-mod scope;
-mod search;
-mod spelling;
-mod ssh;
-mod walk;
+use std::sync::Arc;
 
-use std::sync::{Arc, OnceLock};
+use futures_util::FutureExt;
+use napi::bindgen_prelude::{Buffer, Either, Object, Reference, ToNapiValue, Uint8Array};
+use napi::{Env, Unknown, ValueType};
+use napi_derive::napi;
+use tack_core::error::Result;
+use tack_core::search::SearchLimit;
+use tack_core::workspace::{self, Access, Approver, EnvironmentSpec, Grep, Sandbox, SshTarget};
 
-use parking_lot::Mutex;
+use crate::callback::{Held, register};
+use crate::options::{self, amount, argument, invalid};
+use crate::promise::{OrInternal, abortable, now, promise};
+use crate::workspace_types::*;
 
-pub use approval::Approver;
-pub use environment::{Entry, EnvironmentSpec, Metadata};
-pub use files::write_local_file;
-pub use permissions::{Granted, Permissions};
-pub use sandbox::Sandbox;
-pub use scope::Approved;
-pub use search::{Globbed, Grep};
-pub use ssh::SshTarget;
+const DEFAULT_LIMIT: usize = 10_000;
 
-use crate::budget::Budget;
-use crate::error::{Code, Result};
-use crate::exec::PrivateFolder;
-use environment::Environment;
-use sandbox::Grants;
+type Core = Arc<workspace::Workspace>;
 
+/// The environments that commands and edits land in, and what the user has allowed there.
+/// A refused call rejects with `permission_denied`.
+#[napi]
 pub struct Workspace {
-    environments: Vec<Arc<Environment>>,
-    approver: Approver,
-    /// Whatever the sandbox or the user would allow, nothing is written.
-    read_only: bool,
-    turn: Mutex<Turn>,
-    /// One for each environment.
-    session_grants: Mutex<Vec<Grants>>,
-    /// The temporary folder of confined commands.
-    scratch: OnceLock<Arc<PrivateFolder>>,
-    budget: Arc<Budget>,
-    /// Held while files change, so that this conversation's writes go one at a time.
-    editing: Arc<tokio::sync::Mutex<()>>,
+    pub(super) core: Core,
+    held: Held,
 }
 
-struct Turn {
-    number: u64,
-    /// Indexes of environments, the default first.
-    selected: Vec<usize>,
-    grants: Vec<Grants>,
-}
-
-/// What every call has in common.
-#[derive(Clone, Default)]
-pub struct Access {
-    pub environment_id: Option<String>,
-    pub call_id: Option<String>,
-    /// Replaces the environment's sandbox and its grants for this call. Nobody is asked for more.
-    pub sandbox: Option<Sandbox>,
-    /// For `ssh`, in the form of [`crate::exec::Invocation::host_env`].
-    pub host_env: Arc<[u8]>,
-}
-
+#[napi]
 impl Workspace {
-    pub fn new(specs: Vec<EnvironmentSpec>, approver: Approver) -> Result<Self> {
-        for (index, spec) in specs.iter().enumerate() {
-            if spec.id.trim().is_empty() || specs[..index].iter().any(|other| other.id == spec.id) {
-                return Err(Code::InvalidArguments
-                    .error(format!("Each environment needs an id of its own, and {:?} is none.", spec.id)));
+    #[napi(constructor, catch_unwind, ts_args_type = "options: WorkspaceOptions")]
+    pub fn new(env: &Env, options: Option<Unknown>) -> napi::Result<Self, &'static str> {
+        now(env, |bridge| {
+            let options: WorkspaceOptions = options::read(env, options)?;
+            let default = options.sandbox.map_or(Ok(Sandbox::workspace_write()), |value| sandbox(env, value))?;
+            let mut specs = Vec::from_iter(options.cwd.map(|cwd| local(cwd, default.clone())));
+            for value in options.environments.unwrap_or_default() {
+                specs.push(environment(env, value, &default)?);
             }
-        }
-        if specs.is_empty() {
-            return Err(Code::InvalidArguments.error("A workspace needs a cwd or some environments."));
-        }
-        Ok(Self::over(specs.into_iter().map(Environment::new).collect::<Result<_>>()?, approver))
-    }
-
-    /// The same environments and connections for another conversation, which starts with nothing approved.
-    pub fn for_owner(&self, owner: &str, read_only: bool, budget: Arc<Budget>) -> Self {
-        let approver = Approver { owner: Some(owner.into()), ..self.approver.clone() };
-        let forked = Self { read_only, budget, ..Self::over(self.environments.clone(), approver) };
-        forked.turn.lock().selected = self.turn.lock().selected.clone();
-        forked
-    }
-
-    fn over(environments: Vec<Arc<Environment>>, approver: Approver) -> Self {
-        let grants = vec![Grants::default(); environments.len()];
-        let turn = Mutex::new(Turn { number: 0, selected: (0..environments.len()).collect(), grants: grants.clone() });
-        Self {
-            environments,
-            approver,
-            read_only: false,
-            turn,
-            session_grants: Mutex::new(grants),
-            scratch: OnceLock::new(),
-            budget: Budget::standalone(),
-            editing: Arc::default(),
-        }
-    }
-
-    /// This turn's environments, the default first.
-    pub fn environments(&self) -> Vec<&EnvironmentSpec> {
-        self.turn.lock().selected.iter().map(|index| &self.environments[*index].spec).collect()
-    }
-
-    /// Forgets what was approved for the last turn, and selects the environments of the next (by default, all).
-    pub fn start_turn(&self, ids: Option<&[String]>) -> Result<()> {
-        let all: Vec<_> = (0..self.environments.len()).collect();
-        let selected = match ids {
-            Some([]) => return Err(Code::InvalidArguments.error("A turn needs at least one environment.")),
-            Some(ids) => ids.iter().map(|id| self.find(&all, id)).collect::<Result<_>>()?,
-            None => all,
-        };
-        self.forget_turn();
-        self.turn.lock().selected = selected;
-        Ok(())
-    }
-
-    /// Starts a turn in the same environments.
-    pub fn forget_turn(&self) {
-        let mut turn = self.turn.lock();
-        turn.number += 1;
-        turn.grants.fill(Grants::default());
-    }
-
-    /// Tells a model where it can work.
-    pub async fn context(&self, host_env: &Arc<[u8]>) -> Result<String> {
-        let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");
-        let mut text = String::from("<environment_context>\n");
-        let selected = self.turn.lock().selected.clone();
-        for environment in selected.into_iter().map(|index| &self.environments[index]) {
-            let site = environment.connect(host_env).await?;
-            let shell = environment.shell(&*site).rsplit('/').next().map(|name| name.replace("pwsh", "powershell"));
-            let [id, cwd, shell] =
-                [&environment.spec.id, &*site.cwd().to_string_lossy(), &shell.unwrap_or_default()].map(escape);
-            text += &format!(
-                "  <environment id=\"{id}\">\n    <cwd>{cwd}</cwd>\n    <shell>{shell}</shell>\n  </environment>\n"
-            );
-        }
-        Ok(text + "</environment_context>")
-    }
-
-    /// Drops the connections, which ends their commands, and refuses all further work.
-    pub async fn close(&self) {
-        for environment in &self.environments {
-            environment.close().await;
-        }
-        self.clear_scratch().await;
-    }
-
-    /// Dropping the workspace would do this too, but on a thread that must not block.
-    pub async fn clear_scratch(&self) {
-        if let Some(scratch) = self.scratch.get().cloned() {
-            let _ = crate::blocking::spawn_blocking(move || scratch.remove()).await;
-        }
-    }
-
-    fn check_not_read_only(&self) -> Result<()> {
-        let refusal = "You are a read-only agent. Say in your answer what should be changed.";
-        if self.read_only { Err(Code::PermissionDenied.error(refusal)) } else { Ok(()) }
-    }
-
-    fn select(&self, id: Option<&str>) -> Result<usize> {
-        let selected = &self.turn.lock().selected;
-        id.map_or(Ok(selected[0]), |id| self.find(selected, id))
-    }
-
-    fn find(&self, among: &[usize], id: &str) -> Result<usize> {
-        among.iter().copied().find(|index| self.environments[*index].spec.id == id).ok_or_else(|| {
-            let known: Vec<_> = among.iter().map(|index| self.environments[*index].spec.id.as_str()).collect();
-            Code::UnknownEnvironment
-                .error(format!("There is no environment {id:?}. The environments are: {}.", known.join(", ")))
+            let (callback, held) =
+                Held::during(bridge, || options.approve.map(|approve| register(env, "approve", approve)).transpose())?;
+            let approver = Approver {
+                callback,
+                policy: options
+                    .approval_policy
+                    .map(|name| options::choice("approvalPolicy", &name))
+                    .transpose()?
+                    .unwrap_or_default(),
+                owner: None,
+            };
+            Ok(Self { core: Arc::new(workspace::Workspace::new(specs, approver)?), held })
         })
     }
 
-    /// All that has been approved in an environment.
-    fn grants(&self, environment: usize) -> Grants {
-        let mut grants = self.session_grants.lock()[environment].clone();
-        grants.extend(self.turn.lock().grants[environment].clone());
-        grants
+    /// Forgets what was approved for the last turn, and selects this turn's environments (default: all), the default first.
+    #[napi(catch_unwind, ts_args_type = "environmentIds?: string[]")]
+    pub fn start_turn(&self, env: &Env, ids: Option<Unknown>) -> napi::Result<(), &'static str> {
+        now(env, |_| {
+            self.core.start_turn(ids.map(|ids| argument::<Vec<String>>("environmentIds", ids)).transpose()?.as_deref())
+        })
+    }
+
+    /// Tells a model each environment's id, folder and shell.
+    #[napi(catch_unwind, ts_args_type = "options?: FileOptions", ts_return_type = "Promise<string>")]
+    pub fn environment_context<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        self.run(env, options, |core, access, _| Ok(async move { core.context(&access.host_env).await }))
+    }
+
+    /// At most 512 MiB.
+    #[napi(catch_unwind, ts_args_type = "path: string, options?: FileOptions", ts_return_type = "Promise<Buffer>")]
+    pub fn read_file<'env>(
+        &self,
+        env: &'env Env,
+        path: Unknown,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        self.on_text(env, ("path", path), options, |core, path, access| async move {
+            core.read_file(&path, &access).await.map(Buffer::from)
+        })
+    }
+
+    /// Makes missing parents, and replaces an existing file, keeping its mode, attributes and hard links.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "path: string, data: string | Uint8Array, options?: FileOptions",
+        ts_return_type = "Promise<void>"
+    )]
+    pub fn write_file<'env>(
+        &self,
+        env: &'env Env,
+        path: Unknown,
+        data: Unknown,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        self.run(env, options, |core, access, _| {
+            let path: String = argument("path", path)?;
+            let bytes = match argument::<Either<String, Uint8Array>>("data", data)? {
+                Either::A(text) => text.into_bytes(),
+                Either::B(bytes) => bytes.to_vec(),
+            };
+            Ok(async move { core.write_file(&path, bytes, &access).await })
+        })
+    }
+
+    /// Makes missing parents. A folder that exists is fine.
+    #[napi(catch_unwind, ts_args_type = "path: string, options?: FileOptions", ts_return_type = "Promise<void>")]
+    pub fn create_directory<'env>(
+        &self,
+        env: &'env Env,
+        path: Unknown,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        self.on_text(env, ("path", path), options, |core, path, access| async move {
+            core.create_directory(&path, &access).await
+        })
+    }
+
+    /// Sorted by name.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "path: string, options?: FileOptions",
+        ts_return_type = "Promise<DirectoryEntry[]>"
+    )]
+    pub fn read_directory<'env>(
+        &self,
+        env: &'env Env,
+        path: Unknown,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        self.on_text(env, ("path", path), options, |core, path, access| async move {
+            Ok(core.read_directory(&path, &access).await?.into_iter().map(DirectoryEntry::from).collect::<Vec<_>>())
+        })
+    }
+
+    /// Of a link itself, not of its target.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "path: string, options?: FileOptions",
+        ts_return_type = "Promise<FileMetadata>"
+    )]
+    pub fn metadata<'env>(
+        &self,
+        env: &'env Env,
+        path: Unknown,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        self.on_text(env, ("path", path), options, |core, path, access| async move {
+            core.metadata(&path, &access).await.map(FileMetadata::from)
+        })
+    }
+
+    /// The absolute path, with no links.
+    #[napi(catch_unwind, ts_args_type = "path: string, options?: FileOptions", ts_return_type = "Promise<string>")]
+    pub fn canonicalize<'env>(
+        &self,
+        env: &'env Env,
+        path: Unknown,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        self.on_text(env, ("path", path), options, |core, path, access| async move {
+            Ok(core.canonicalize(&path, &access).await?.display().to_string())
+        })
+    }
+
+    /// A link is removed, never its target.
+    #[napi(catch_unwind, ts_args_type = "path: string, options?: FileOptions", ts_return_type = "Promise<void>")]
+    pub fn remove<'env>(&self, env: &'env Env, path: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        self.run(env, options, |core, access, options| {
+            let (path, recursive, force) =
+                (argument::<String>("path", path)?, options.recursive == Some(true), options.force == Some(true));
+            Ok(async move { core.remove(&path, recursive, force, &access).await })
+        })
+    }
+
+    /// A link is copied as a link. Files at the destination are replaced.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "from: string, to: string, options?: FileOptions",
+        ts_return_type = "Promise<void>"
+    )]
+    pub fn copy<'env>(
+        &self,
+        env: &'env Env,
+        from: Unknown,
+        to: Unknown,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        self.run(env, options, |core, access, options| {
+            let (from, to, recursive) =
+                (argument::<String>("from", from)?, argument::<String>("to", to)?, options.recursive == Some(true));
+            Ok(async move { core.copy(&from, &to, recursive, &access).await })
+        })
+    }
+
+    /// Finds files, skipping `.git` and what `.gitignore` names. A pattern without a slash matches a name at any depth.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "pattern: string, options?: FileOptions",
+        ts_return_type = "Promise<GlobResult>"
+    )]
+    pub fn glob<'env>(&self, env: &'env Env, pattern: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        self.run(env, options, |core, access, options| {
+            let (pattern, limit, path) = (argument::<String>("pattern", pattern)?, limit(options.limit)?, options.path);
+            Ok(async move {
+                let workspace::Globbed { paths, truncated } =
+                    core.glob(&pattern, path.as_deref(), limit, &access).await?;
+                Ok(GlobResult { paths, truncated })
+            })
+        })
+    }
+
+    /// Searches text files with a regular expression in ripgrep's syntax, skipping what `glob` skips.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "pattern: string, options?: FileOptions",
+        ts_return_type = "Promise<SearchResult>"
+    )]
+    pub fn grep<'env>(&self, env: &'env Env, pattern: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+        self.run(env, options, |core, access, FileOptions { path, include, ignore_case, limit: max, .. }| {
+            let grep = Grep {
+                pattern: argument("pattern", pattern)?,
+                path,
+                include,
+                ignore_case: ignore_case == Some(true),
+                limit: limit(max)?,
+            };
+            Ok(async move { core.grep(grep, &access).await.map(SearchResult::from) })
+        })
+    }
+
+    /// Applies all of a patch or none of it, and lists the files as `A`, `M` and `D` lines.
+    /// Rejects with `invalid_patch` or `patch_failed`.
+    #[napi(catch_unwind, ts_args_type = "patch: string, options?: FileOptions", ts_return_type = "Promise<string>")]
+    pub fn apply_patch<'env>(
+        &self,
+        env: &'env Env,
+        patch: Unknown,
+        options: Option<Unknown>,
+    ) -> napi::Result<Object<'env>> {
+        self.on_text(env, ("patch", patch), options, |core, patch, access| async move {
+            core.apply_patch(patch, None, &access).await
+        })
+    }
+
+    /// Asks the user for more than the sandbox allows, in one environment, for the turn or the session.
+    #[napi(catch_unwind, ts_args_type = "request: PermissionRequest", ts_return_type = "Promise<GrantedPermissions>")]
+    pub fn request_permissions<'env>(&self, env: &'env Env, request: Option<Unknown>) -> napi::Result<Object<'env>> {
+        promise(env, |call| {
+            let PermissionRequest { permissions, reason, environment_id, call_id, signal } =
+                options::read(env, request)?;
+            let (core, permissions) = (self.core.clone(), options::data(env, "permissions", permissions)?);
+            let access = Access { environment_id, call_id, sandbox: None, host_env: options::host_env(env)? };
+            Ok(abortable(call.token("signal", signal)?, async move {
+                let workspace::Granted { permissions, scope } =
+                    core.request_permissions(permissions, reason.as_deref(), &access).await?;
+                Ok(GrantedPermissions { permissions: serde_json::to_value(permissions).unwrap_or_default(), scope })
+            }))
+        })
+    }
+
+    /// Drops the SSH connections, which ends their commands.
+    #[napi(catch_unwind, ts_return_type = "Promise<void>")]
+    pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+        let core = self.core.clone();
+        promise(env, |_| Ok(self.held.release_after(async move { core.close().await }).map(Ok)))
+    }
+}
+
+impl Workspace {
+    fn run<'env, T, F>(
+        &self,
+        env: &'env Env,
+        options: Option<Unknown>,
+        start: impl FnOnce(Core, Access, FileOptions) -> Result<F>,
+    ) -> napi::Result<Object<'env>>
+    where
+        T: ToNapiValue + Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        promise(env, |call| {
+            let mut options: FileOptions = options::read(env, options)?;
+            let access = Access {
+                environment_id: options.environment_id.take(),
+                call_id: options.call_id.take(),
+                sandbox: options.sandbox.map(|value| sandbox(env, value)).transpose()?,
+                host_env: options::host_env(env)?,
+            };
+            Ok(abortable(call.token("signal", options.signal)?, start(self.core.clone(), access, options)?))
+        })
+    }
+
+    fn on_text<'env, T, F>(
+        &self,
+        env: &'env Env,
+        (name, text): (&str, Unknown),
+        options: Option<Unknown>,
+        start: impl FnOnce(Core, String, Access) -> F,
+    ) -> napi::Result<Object<'env>>
+    where
+        T: ToNapiValue + Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        self.run(env, options, |core, access, _| Ok(start(core, argument(name, text)?, access)))
+    }
+}
+
+/// A `Workspace`, or a folder with the sandbox and the approver that the caller gives to one.
+pub(super) fn workspace_or_folder(value: Unknown, sandbox: Sandbox, approver: Approver) -> Result<Core> {
+    if value.get_type().or_internal()? != ValueType::String {
+        return Ok(argument::<Reference<Workspace>>("workspace", value)?.core.clone());
+    }
+    Ok(Arc::new(workspace::Workspace::new(vec![local(argument("workspace", value)?, sandbox)], approver)?))
+}
+
+fn local(cwd: String, sandbox: Sandbox) -> EnvironmentSpec {
+    EnvironmentSpec { id: "local".into(), cwd, ssh: None, shell: None, sandbox }
+}
+
+fn limit(limit: Option<f64>) -> Result<SearchLimit> {
+    Ok(SearchLimit::of_results(amount("limit", limit)?.map_or(DEFAULT_LIMIT, |limit| limit as usize)))
+}
+
+fn environment(env: &Env, value: Unknown, default: &Sandbox) -> Result<EnvironmentSpec> {
+    let EnvironmentOptions { id, cwd, ssh, shell, sandbox: own } = options::read(env, Some(value))?;
+    let target = |value: Unknown| -> Result<SshTarget> {
+        if value.get_type().or_internal()? == ValueType::String {
+            return Ok(SshTarget { host: argument("ssh", value)?, arguments: Vec::new() });
+        }
+        options::read(env, Some(value))
+            .map(|SshOptions { host, args }| SshTarget { host, arguments: args.unwrap_or_default() })
+    };
+    let sandbox = own.map_or_else(|| Ok(default.clone()), |value| sandbox(env, value))?;
+    Ok(EnvironmentSpec { id, cwd, ssh: ssh.map(target).transpose()?, shell, sandbox })
+}
+
+pub(super) fn sandbox(env: &Env, value: Unknown) -> Result<Sandbox> {
+    if value.get_type().or_internal()? != ValueType::String {
+        let SandboxRoots { readable_roots, writable_roots, network } = options::read(env, Some(value))?;
+        return Ok(Sandbox::Limited {
+            readable: readable_roots,
+            writable: writable_roots.unwrap_or_default(),
+            network: network == Some(true),
+        });
+    }
+    match argument::<String>("sandbox", value)?.as_str() {
+        "read-only" => Ok(Sandbox::read_only()),
+        "workspace-write" => Ok(Sandbox::workspace_write()),
+        "full-access" => Ok(Sandbox::FullAccess),
+        other => Err(invalid(format!(
+            "sandbox must be read-only, workspace-write, full-access or an object of roots, not {other:?}"
+        ))),
     }
 }

@@ -49,7 +49,7 @@ jobs:
         run: |
           git diff --exit-code index.d.ts
           cargo fmt --check
-          cargo clippy --locked --all-targets --all-features -- -D warnings
+          cargo clippy --locked --lib --bins --tests --all-features -- -D warnings
           npm run lint
       - run: npm run test:install
       - run: npm run pack -- tarballs

@@ -37,7 +37,7 @@ const commandTimes = (version) =>
 /** Which of this project's cell sources has the longest function? Without a cell, the model has to read them all. */
 const task = (version) =>
   withOpencode(version, async ({ project, model, session }) => {
-    cpSync(join(root, "src/cell"), join(project, "cell"), { recursive: true });
+    cpSync(join(root, "crates/core/src/cell"), join(project, "cell"), { recursive: true });
     const paths = readdirSync(join(project, "cell")).map((name) => join(project, "cell", name));
     const source = `const sizes = await Promise.all((await tools.glob({ pattern: "cell/*.rs" })).paths.map(async (path) => {
       const lines = ${LINES};

@@ -1,22 +1,13 @@
 //! A cell's and a command's output fit their budgets, and keep their own start and end.
 #![no_main]
 
-#[path = "../../src/cell/audio.rs"]
-mod audio;
-#[path = "../../src/cell/budget.rs"]
-mod cell_budget;
-#[path = "../../src/exec/budget.rs"]
-mod command_budget;
-#[path = "../../src/cell/output.rs"]
-mod output;
-#[path = "../../src/exec/plain_text.rs"]
-mod plain_text;
-#[path = "../../src/tokens.rs"]
-mod tokens;
-#[path = "../../src/exec/unread.rs"]
-mod unread;
+use tack_core::cell::budget as cell_budget;
+use tack_core::cell::output::Item;
+use tack_core::exec::{budget as command_budget, plain_text};
+use tack_core::head_tail::Buffer;
+use wire::tokens;
 
-use output::Item;
+const CAPACITY: usize = 256;
 
 fn check_cell(texts: Vec<String>, error: Option<String>, tokens: usize) {
     let (items, fitted_error) =
@@ -40,11 +31,11 @@ fn check_cell(texts: Vec<String>, error: Option<String>, tokens: usize) {
 }
 
 fn check_command(chunks: &[&[u8]], tokens: usize) {
-    let mut unread = unread::Unread::new(256);
+    let mut unread = Buffer::new(CAPACITY);
     chunks.iter().for_each(|chunk| unread.push(chunk));
-    let plain = plain_text::PlainText::default().convert(unread.peek(true));
+    let plain = plain_text::PlainText::default().convert(unread.peek(CAPACITY, true).into_excerpt());
     assert!(!plain.head.contains('\u{1b}') && !plain.tail.contains('\u{1b}'));
-    for excerpt in [plain, unread.take(true).into_text()] {
+    for excerpt in [plain, unread.take(CAPACITY, true).into_excerpt().into_text()] {
         let whole = (excerpt.gap == 0).then(|| excerpt.head.clone());
         let (text, omitted) = command_budget::fit(excerpt, tokens);
         assert!(serde_json::to_string(&text).unwrap().len() <= tokens * tokens::BYTES_PER_TOKEN);

@@ -1,16 +1,8 @@
 //! No text breaks the parser, and a chunk that applies changes the number of lines by what it adds and removes.
 #![no_main]
 
-#[path = "../../src/workspace/patch/edit.rs"]
-mod edit;
-#[path = "../../src/error.rs"]
-mod error;
-#[path = "../../src/workspace/patch/matching.rs"]
-mod matching;
-#[path = "../../src/workspace/patch/parse.rs"]
-mod parse;
-
-use parse::{Action, Role};
+use tack_core::workspace::patch::edit;
+use tack_core::workspace::patch::parse::{self, Action, Role, Step};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -33,16 +25,17 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (text, old) = (String::from_utf8_lossy(halves.next().unwrap_or_default()), halves.next().unwrap_or_default());
     let body = WORDS.iter().fold(text.into_owned(), |text, (mark, word)| text.replace(*mark, word));
     let _ = (parse::parse(&body), parse::heredoc_body(&body));
-    let Ok(patch) = parse::parse(&format!("*** Begin Patch\n*** Update File: a\n{body}\n*** End Patch")) else {
+    let text = format!("*** Begin Patch\n*** Update File: a\n{body}\n*** End Patch");
+    let Ok(patch) = parse::parse(&text) else {
         return;
     };
     for file in patch.files {
         let Action::Update { chunks, .. } = file.action else { continue };
         let Ok(new) = edit::apply(old, &chunks) else { continue };
         let lines = || chunks.iter().flat_map(|chunk| &chunk.lines);
-        let count = |wanted| lines().filter(|(role, _)| *role == wanted).count() as isize;
+        let count = |wanted| lines().filter(|step| step.role == wanted).count() as isize;
         // An empty line at the end of a block may be left out, and a byte-order mark is no line.
-        if lines().all(|(_, text)| !text.trim().is_empty() && !text.contains('\u{feff}')) {
+        if lines().all(|Step { text, .. }| !text.trim().is_empty() && !text.contains('\u{feff}')) {
             let mark = if old.starts_with(BOM) { BOM.len() } else { 0 };
             let change = count_lines(&new[mark..]) - count_lines(&old[mark..]);
             assert_eq!(change, count(Role::Added) - count(Role::Removed));

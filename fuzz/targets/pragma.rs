@@ -1,8 +1,7 @@
 //! A script's code is the end of its source, and keeps its line numbers.
 #![no_main]
 
-#[path = "../../src/cell/pragma.rs"]
-mod pragma;
+use tack_core::cell::pragma;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for source in [text.to_owned(), format!("// @exec: {text}"), format!("// @exec: {{\"yield_time_ms\":{text}")] {

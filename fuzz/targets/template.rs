@@ -1,15 +1,18 @@
 //! A value goes into an instruction as it is, and a text with its braces doubled comes out as it was.
 #![no_main]
 
-#[path = "../../src/jobs/template.rs"]
-mod template;
+use tack_core::jobs::columns::Columns;
+use tack_core::jobs::template::Template;
 
-use template::Template;
+fn filled(template: &Template, values: &[String]) -> String {
+    template.fill(values, usize::MAX).unwrap()
+}
 
 libfuzzer_sys::fuzz_target!(|input: (&str, Vec<(String, String)>)| {
     let (instruction, (headers, values)): (_, (Vec<_>, Vec<_>)) = (input.0, input.1.into_iter().unzip());
+    let headers = Columns::new(&headers);
     let escaped = instruction.replace('{', "{{").replace('}', "}}");
-    assert_eq!(Template::new(&escaped, &headers).unwrap().fill(&values), instruction);
+    assert_eq!(filled(&Template::new(&escaped, &headers).unwrap(), &values), instruction);
     assert!(Template::names(&escaped).is_empty());
 
     // A mark stands for each value, so that it can be put in afterwards.
@@ -17,8 +20,8 @@ libfuzzer_sys::fuzz_target!(|input: (&str, Vec<(String, String)>)| {
     if let Ok(template) = Template::new(instruction, &headers)
         && instruction.chars().all(|character| character < mark(0))
     {
-        let marked = template.fill(&Vec::from_iter((0..values.len()).map(|index| mark(index).to_string())));
+        let marked = filled(&template, &Vec::from_iter((0..values.len()).map(|index| mark(index).to_string())));
         let value_of = |it: char| (it as usize).checked_sub(0x10_0000).map_or(it.to_string(), |at| values[at].clone());
-        assert_eq!(template.fill(&values), marked.chars().map(value_of).collect::<String>());
+        assert_eq!(filled(&template, &values), marked.chars().map(value_of).collect::<String>());
     }
 });

@@ -1,0 +1,113 @@
+//! A script's event loop: tool replies and timers in turn, running freely or one step at a time.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use wire::cell::{FromWorker, Question, ToWorker};
+
+use crate::channel::{self, Frame};
+
+pub enum Event {
+    /// Holds a [`ToWorker::Settle`].
+    Reply(Frame),
+    Timer(u32),
+}
+
+#[derive(Clone, Copy, Default)]
+enum Pace {
+    #[default]
+    Free,
+    /// Working off `ready`. Later events wait for the next step, which keeps steps repeatable.
+    Step(u32),
+    Frozen,
+}
+
+#[derive(Default)]
+pub struct Events {
+    pace: Pace,
+    ready: VecDeque<Event>,
+    /// Replies that have been read but not yet let through.
+    held: Vec<Frame>,
+    timers: BTreeSet<(Instant, u32)>,
+    deadlines: HashMap<u32, Instant>,
+}
+
+impl Events {
+    pub fn new(stepping: bool) -> Self {
+        Self { pace: if stepping { Pace::Step(0) } else { Pace::Free }, ..Self::default() }
+    }
+
+    /// Returns how many timers are now set.
+    pub fn set_timer(&mut self, id: u32, delay: Duration) -> usize {
+        let deadline = Instant::now() + delay;
+        self.timers.insert((deadline, id));
+        self.deadlines.insert(id, deadline);
+        self.deadlines.len()
+    }
+
+    pub fn clear_timer(&mut self, id: u32) {
+        if let Some(deadline) = self.deadlines.remove(&id) {
+            self.timers.remove(&(deadline, id));
+        }
+    }
+
+    /// Blocks until there is something for the script to do.
+    pub fn next(&mut self) -> Event {
+        loop {
+            if let Some(event) = self.ready.pop_front() {
+                return event;
+            }
+            match self.pace {
+                Pace::Step(step) => {
+                    channel::send_now(&FromWorker::Idle(step));
+                    self.pace = Pace::Frozen;
+                }
+                Pace::Frozen => self.accept(channel::receive()),
+                Pace::Free => self.wait_freely(),
+            }
+        }
+    }
+
+    /// Blocks for the host's answer, setting aside whatever arrives first.
+    pub fn ask(&mut self, question: Question) -> Option<String> {
+        channel::send_now(&FromWorker::Ask(question));
+        loop {
+            let frame = if channel::spin() { channel::receive_ready() } else { channel::receive() };
+            if let ToWorker::Answer { exists } = frame.message() {
+                return exists.then(|| String::from_utf8_lossy(frame.body()).into_owned());
+            }
+            self.accept(frame);
+        }
+    }
+
+    /// Looks at the socket and at the timers on every round, so that neither starves the other.
+    fn wait_freely(&mut self) {
+        let deadline = self.timers.first().map(|(deadline, _)| *deadline);
+        let timer_is_due = deadline.is_some_and(|deadline| deadline <= Instant::now());
+        if self.held.is_empty() && ((!timer_is_due && channel::spin()) || channel::wait(deadline)) {
+            self.accept(channel::receive_ready());
+        }
+        self.release();
+    }
+
+    fn accept(&mut self, frame: Frame) {
+        match frame.message() {
+            ToWorker::Settle { .. } => self.held.push(frame),
+            ToWorker::Step(step) => {
+                self.pace = Pace::Step(step);
+                self.release();
+            }
+            ToWorker::Resume => self.pace = Pace::Free,
+            ToWorker::Run(_) | ToWorker::Answer { .. } => {}
+        }
+    }
+
+    fn release(&mut self) {
+        self.ready.extend(self.held.drain(..).map(Event::Reply));
+        let now = Instant::now();
+        while let Some(&(_, id)) = self.timers.first().filter(|(deadline, _)| *deadline <= now) {
+            self.clear_timer(id);
+            self.ready.push_back(Event::Timer(id));
+        }
+    }
+}

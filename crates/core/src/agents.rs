@@ -1,0 +1,258 @@
+//! A tree of agents under one capacity limit, on a host that is only callbacks.
+//!
+//! The host runs the model's turns. This owns the tree, its slots, its mail and its hooks. Every change to the tree
+//! happens under one lock, so checking and taking a slot is one step, and a message is in exactly one place.
+
+mod approvals;
+mod config;
+mod hooks;
+mod mail;
+mod roles;
+mod spawn;
+mod tree;
+mod turns;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use config::{Callbacks, Config, Host, OnThread, Profile};
+pub use hooks::{Hook, Hooks};
+use mail::Message;
+pub use mail::{Delivery, Mail, Waker};
+pub use roles::DEFAULT_ROLE;
+use serde::Serialize;
+use serde_json::{Map, Value};
+pub use spawn::{Slot, SpawnRequest};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tree::Tree;
+pub use tree::{Info, ROOT, Status, is_below};
+
+use crate::budget::Budget;
+use crate::error::{Code, Result};
+use crate::watched::Watched;
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(3600);
+
+/// Agents are named by id, by path, or by the host's id for their thread.
+pub struct Agents {
+    config: Config,
+    callbacks: Arc<Callbacks>,
+    tree: Watched<Tree>,
+    closing: CancellationToken,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Waited {
+    pub agents: Vec<Info>,
+    #[serde(flatten)]
+    pub mail: Mail,
+    pub timed_out: bool,
+    #[serde(skip)]
+    pub has_more_mail: bool,
+}
+
+impl Agents {
+    /// The tree also ends with `parent`.
+    pub fn new(
+        config: Config,
+        callbacks: Arc<Callbacks>,
+        root: Profile,
+        budget: Arc<Budget>,
+        parent: &CancellationToken,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            tree: Watched::new(Tree::new(root, config.max_threads, budget)),
+            config,
+            callbacks,
+            closing: parent.child_token(),
+        })
+    }
+
+    /// Queues a message. It starts the next turn of an agent that has finished.
+    pub fn send(
+        self: &Arc<Self>,
+        from: &str,
+        target: &str,
+        text: String,
+        encrypted: Option<String>,
+        interrupt: bool,
+    ) -> Result<Info> {
+        mail::check(&text, encrypted.as_deref())?;
+        self.tree.update(|tree| {
+            let author = tree.find(ROOT, from)?;
+            let path = tree.find(&author, target)?;
+            let agent = tree.open(&path)?;
+            if author == path || agent.is_worker {
+                return Err(Code::InvalidArguments.error(format!("{path} takes no messages from {author}.")));
+            }
+            if path != ROOT && !agent.has_slot {
+                tree.check_capacity()?;
+            }
+            tree.post(Message::new(&author, &path, text, encrypted))?;
+            if interrupt && tree::is_below(&path, &author) && tree.get(&path).has_started {
+                tree.get(&path).turn.cancel();
+            }
+            self.dispatch(tree);
+            Ok(tree.get(&path).info())
+        })
+    }
+
+    /// Waits until a target is final, or mail arrives. By default the targets are the caller's children that are at work.
+    /// Mail past `max_bytes` is left for the next wait.
+    pub async fn wait(
+        self: &Arc<Self>,
+        from: &str,
+        targets: &[String],
+        time: Option<Duration>,
+        max_bytes: usize,
+    ) -> Result<Waited> {
+        if targets.len() > spawn::MAX_AGENTS {
+            return Err(Code::InvalidArguments.error("There are over 1,000 targets. Name each agent once."));
+        }
+        let (caller, turn, shown, awaited) = {
+            let tree = &mut *self.tree.lock();
+            let caller = tree.find(ROOT, from)?;
+            let named = targets.iter().map(|target| tree.find(&caller, target)).collect::<Result<Vec<_>>>()?;
+            let shown = if named.is_empty() { tree.children(&caller) } else { named };
+            let awaited: Vec<_> =
+                shown.iter().filter(|path| !targets.is_empty() || tree.get(path).has_slot).cloned().collect();
+            let turn = if caller == ROOT { CancellationToken::new() } else { tree.get(&caller).turn.clone() };
+            (caller, turn, shown, awaited)
+        };
+        let _waiting = Waiting::new(self, &caller);
+        let has_news = |tree: &mut Tree| {
+            let is_resting = |path: &String| tree.agents.get(path).is_none_or(|agent| !agent.has_slot);
+            // An agent with no children may still be waiting to hear from another.
+            let is_over = awaited.iter().any(is_resting) || (awaited.is_empty() && caller == ROOT);
+            is_over || turn.is_cancelled() || tree.agents.get(&caller).is_none_or(|agent| !agent.mailbox.is_empty())
+        };
+        let timed_out = timeout(time.unwrap_or(DEFAULT_WAIT).min(MAX_WAIT), self.tree.until(has_news)).await.is_err();
+        let mut tree = self.tree.lock();
+        let agents = shown.iter().filter_map(|path| Some(tree.agents.get(path)?.info())).collect();
+        // A turn that has been stopped cannot read mail, so that is left for the next.
+        let mail = if turn.is_cancelled() { Mail::default() } else { tree.take_some_mail(&caller, max_bytes) };
+        let has_more_mail = tree.agents.get(&caller).is_some_and(|agent| !agent.mailbox.is_empty());
+        Ok(Waited { agents, mail, timed_out, has_more_mail })
+    }
+
+    /// For a host that can put an agent's mail into its next model request.
+    pub fn take_mail(&self, target: &str) -> Result<Mail> {
+        let mut tree = self.tree.lock();
+        tree.find(ROOT, target).map(|path| tree.take_mail(&path))
+    }
+
+    /// Closes one of the caller's descendants and all of its own. Returns it as it was.
+    pub async fn close_agent(&self, from: &str, target: &str) -> Result<Info> {
+        let before = self.tree.update(|tree| {
+            let caller = tree.find(ROOT, from)?;
+            let path = tree.find(&caller, target)?;
+            if !tree::is_below(&path, &caller) {
+                return Err(Code::PermissionDenied
+                    .error(format!("{caller} can close only its own descendants, and {path} is none.")));
+            }
+            let before = tree.get(&path).info();
+            tree.stop(|other| other == path || tree::is_below(other, &path), Status::Shutdown);
+            Ok(before)
+        })?;
+        self.rested(|other| other == before.path || tree::is_below(other, &before.path)).await;
+        Ok(before)
+    }
+
+    /// Interrupts an agent and its descendants. None is woken again until it is sent a message or [`Self::resume`]d.
+    pub fn abort(self: &Arc<Self>, target: &str) -> Result<impl Future<Output = ()> + use<>> {
+        let path = self.tree.lock().find(ROOT, target)?;
+        let chosen = move |other: &str| other == path || tree::is_below(other, &path);
+        self.tree.update(|tree| tree.stop(&chosen, Status::Interrupted));
+        let agents = self.clone();
+        Ok(async move { agents.rested(chosen).await })
+    }
+
+    /// The user is talking to the root again, so its mail may wake it. `changes` are fields of its profile.
+    pub fn resume(self: &Arc<Self>, changes: Map<String, Value>) -> Result<()> {
+        let mut tree = self.tree.lock();
+        let mut profile = tree.get(ROOT).profile.clone();
+        profile.change(changes)?;
+        if tree.get(ROOT).profile.thread_id != profile.thread_id {
+            self.withdraw_wake_up(&mut tree);
+        }
+        tree.get(ROOT).profile = profile;
+        tree.get(ROOT).is_muted = false;
+        self.dispatch(&mut tree);
+        Ok(())
+    }
+
+    /// Cancelled when the root is next aborted, or the tree is closed.
+    pub fn root_stopped(&self) -> CancellationToken {
+        self.tree.lock().get(ROOT).turn.clone()
+    }
+
+    /// What an agent runs with, and hands down.
+    pub fn profile(&self, target: &str) -> Result<Profile> {
+        let mut tree = self.tree.lock();
+        tree.find(ROOT, target).map(|path| tree.get(&path).profile.clone())
+    }
+
+    pub fn budget(&self) -> Arc<Budget> {
+        self.tree.lock().budget.clone()
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub fn list(&self) -> Vec<Info> {
+        self.tree.lock().agents.values().map(tree::Agent::info).collect()
+    }
+
+    pub fn info(&self, from: &str, target: &str) -> Result<Info> {
+        let mut tree = self.tree.lock();
+        tree.find(&tree.find(ROOT, from)?, target).map(|path| tree.get(&path).info())
+    }
+
+    /// The developer instructions for an agent's model.
+    pub fn instructions(&self, target: &str) -> Result<String> {
+        self.profile(target).map(|profile| profile.all_instructions())
+    }
+
+    pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
+        self.closing.cancel();
+        self.tree.update(|tree| {
+            tree.stop(|_| true, Status::Shutdown);
+            self.withdraw_wake_up(tree);
+        });
+        let agents = self.clone();
+        async move { agents.rested(|_| true).await }
+    }
+
+    fn host(&self) -> Result<&Host, String> {
+        self.callbacks.host.as_ref().ok_or_else(|| "this host cannot run agents".into())
+    }
+
+    /// Every turn ends in a bounded time once it has been told to.
+    async fn rested(&self, chosen: impl Fn(&str) -> bool) {
+        self.tree
+            .until(|tree| tree.agents.iter().all(|(path, agent)| !(chosen(path) && agent.has_slot && agent.is_muted)))
+            .await;
+    }
+}
+
+/// While an agent waits, its mail is left for that call.
+struct Waiting<'a>(&'a Arc<Agents>, &'a str);
+
+impl<'a> Waiting<'a> {
+    fn new(agents: &'a Arc<Agents>, path: &'a str) -> Self {
+        agents.tree.lock().root_waits += usize::from(path == ROOT);
+        Self(agents, path)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let mut tree = self.0.tree.lock();
+        tree.root_waits -= usize::from(self.1 == ROOT);
+        self.0.dispatch(&mut tree);
+    }
+}

@@ -1,0 +1,58 @@
+//! Puts a worker's long messages back together, and adds its output to the cell's.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use wire::cell::FromWorker;
+
+use super::state::Cell;
+use crate::budget::{Budget, Charge, OverBudget};
+
+pub struct Inbox {
+    /// The [`FromWorker::Part`]s since the last message with a body.
+    parts: String,
+    charge: Charge,
+}
+
+pub enum Refusal {
+    OverBudget(OverBudget),
+    /// The prelude would never have sent this.
+    BadMessage,
+}
+
+impl Inbox {
+    pub fn new(budget: &Arc<Budget>) -> Self {
+        Self { parts: String::new(), charge: budget.empty_charge() }
+    }
+
+    /// The whole body of the message whose own part is `last`. The caller charges for it from now on.
+    pub fn body<'a>(&mut self, last: &'a str) -> Cow<'a, str> {
+        if self.parts.is_empty() {
+            return last.into();
+        }
+        self.charge.overdraw(0);
+        (std::mem::take(&mut self.parts) + last).into()
+    }
+
+    /// Takes a part or an item of output. Any other message is refused.
+    pub fn accept(&mut self, message: FromWorker, cell: &Cell) -> Result<(), Refusal> {
+        let output = &mut cell.state.lock().output;
+        let accepted = match message {
+            FromWorker::Part(part) => self.charge.resize(self.parts.len() + part.len()).map(|()| self.parts += part),
+            FromWorker::Text(text) => output.push_text(text),
+            FromWorker::MoreText(text) => output.continue_text(text),
+            FromWorker::Image { url, detail: detail @ ("auto" | "low" | "high" | "original") } => {
+                output.push_image(self.data_url(url)?, detail)
+            }
+            FromWorker::Audio(url) => output.push_audio(self.data_url(url)?),
+            _ => return Err(Refusal::BadMessage),
+        };
+        accepted.map_err(Refusal::OverBudget)
+    }
+
+    fn data_url(&mut self, last: &str) -> Result<String, Refusal> {
+        let url = self.body(last).into_owned();
+        let is_data = url.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("data:"));
+        if is_data { Ok(url) } else { Err(Refusal::BadMessage) }
+    }
+}

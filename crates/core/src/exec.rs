@@ -1,0 +1,40 @@
+//! Exec sessions: one process engine, with a polled face and a background face on it.
+//!
+//! Every command runs under a keeper, which owns its whole tree. The host holds only descriptors: it spends no thread
+//! on a command, and hears of its exit as an event. Where and under what rules a command runs is a [`Launcher`]'s business.
+
+mod artifacts;
+mod background;
+pub mod budget;
+mod command;
+mod driver;
+mod foreground;
+mod input;
+mod launcher;
+pub mod plain_text;
+mod polled;
+mod polling;
+mod private_folder;
+mod screen;
+mod sessions;
+mod transcript;
+mod tree;
+mod wait_for;
+
+pub use artifacts::{ArtifactConfig, DEFAULT_PAGE_BYTES, MAX_PAGE_BYTES};
+pub use background::{BackgroundRequest, Snapshot};
+pub use command::{Command, Stop};
+pub use foreground::{BashRequest, BashResult, Stdin};
+pub use launcher::{Launch, LaunchRequest, Launcher, Prepared, Program, Relay};
+pub use polled::{DEFAULT_TOKENS, ExecRequest, Poll, Readout, Typed};
+pub use private_folder::PrivateFolder;
+pub use sessions::{Guard, Invocation, Sessions, Settings, Shell};
+pub use tree::Tree;
+pub use wire::keeper::{Confinement, Exit, Start, Streams};
+
+/// A variable of an environment in the form of [`Invocation::host_env`].
+pub fn host_variable<'a>(host_env: &'a [u8], name: &str) -> Option<&'a str> {
+    let value = |at: usize| host_env[at + name.len()..].strip_prefix(b"=").filter(|_| at == 0 || host_env[at - 1] == 0);
+    let value = memchr::memmem::find_iter(host_env, name).find_map(value)?;
+    std::ffi::CStr::from_bytes_until_nul(value).ok()?.to_str().ok()
+}

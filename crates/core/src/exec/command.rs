@@ -1,0 +1,201 @@
+//! One command, as its driver and the two faces share it. Output and status are read under one lock.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use wire::keeper::Exit;
+
+use super::artifacts::Artifact;
+use super::plain_text::PlainText;
+use super::polling::Silence;
+use super::screen::Screen;
+use super::transcript;
+use crate::budget::{Budget, Charge};
+use crate::head_tail::{Buffer, Excerpt};
+use crate::watched::Watched;
+
+/// How much unread output a command keeps for a model. It may always keep this much, whatever its conversation holds.
+pub const DEFAULT_UNREAD_BYTES: usize = 256 << 10;
+
+pub struct Command {
+    /// `None` if no process was needed.
+    pub pid: Option<i32>,
+    pub shown_cwd: String,
+    pub(super) state: Watched<State>,
+    /// `None` without a terminal.
+    pub(super) screen: Option<Screen>,
+    pub(super) transcript: transcript::Shared,
+    pub(super) stops: mpsc::UnboundedSender<Stop>,
+}
+
+/// Each ends the whole tree. The polite ones kill whatever is left after a grace.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stop {
+    Interrupt,
+    Terminate,
+    Kill,
+}
+
+impl Stop {
+    pub fn grace(self) -> Duration {
+        Duration::from_millis(if self == Self::Kill { 0 } else { 500 })
+    }
+}
+
+pub(super) struct State {
+    /// Behind a relay, the real command starts some time after the local process.
+    pub started: bool,
+    pub unread: Buffer,
+    max_unread_bytes: usize,
+    charge: Charge,
+    pub total_bytes: u64,
+    pub silence: Silence,
+    /// `None` without open input.
+    pub input: Option<Arc<File>>,
+    /// `None` without a terminal, or if the caller wants its raw output.
+    pub plain: Option<PlainText>,
+    /// While a call waits for a pattern: the output that it has not looked at yet.
+    pub unmatched: Option<Vec<u8>>,
+    pub exit: Option<Exit>,
+    pub end: Option<End>,
+    /// No process of the tree is left.
+    pub gone: bool,
+}
+
+/// Output on its way to a reader. Turning it into text can take a while, so that happens outside the lock.
+pub(super) struct RawOutput {
+    pub bytes: Buffer,
+    pub plain: Option<PlainText>,
+}
+
+impl RawOutput {
+    /// Also returns the converter, which remembers an unfinished line.
+    pub fn into_text(mut self) -> (Excerpt, Option<PlainText>) {
+        let excerpt = self.bytes.into_excerpt();
+        let text = match &mut self.plain {
+            Some(plain) => plain.convert(excerpt),
+            None => excerpt.into_text(),
+        };
+        (text, self.plain)
+    }
+}
+
+/// How a command ended. It is set once the leader is reaped and its output has been drained.
+#[derive(Clone, Debug)]
+pub struct End {
+    pub at: Instant,
+    pub exit: Option<Exit>,
+    /// We stopped it before its leader exited.
+    pub stopped: bool,
+    pub error: Option<String>,
+    /// Processes that are still running.
+    pub survivors: u32,
+    /// They still hold the output open.
+    pub incomplete: bool,
+}
+
+impl End {
+    pub fn exited(exit: Exit) -> Self {
+        Self { at: Instant::now(), exit: Some(exit), stopped: false, error: None, survivors: 0, incomplete: false }
+    }
+
+    pub fn exit_code(&self) -> Option<i32> {
+        match self.exit {
+            Some(Exit::Code(code)) if !self.stopped => Some(code),
+            _ => None,
+        }
+    }
+
+    pub fn note(&self) -> Option<String> {
+        let running = "Processes that it started are still running, until this session closes";
+        match (self.incomplete && self.error.is_none(), self.survivors) {
+            (true, _) => {
+                Some(format!("{running}, so the captured output is incomplete. What they print goes to the artifact."))
+            }
+            (false, 1..) => Some(format!("{running}.")),
+            (false, 0) => None,
+        }
+    }
+}
+
+impl Command {
+    pub fn stop(&self, stop: Stop) {
+        // With no driver left, there is nothing to stop.
+        let _ = self.stops.send(stop);
+    }
+
+    pub async fn ended(&self) {
+        self.state.until(|state| state.end.is_some()).await;
+    }
+
+    /// Kills the tree and waits until it is gone, or has proved unkillable.
+    pub async fn kill(&self) {
+        self.stop(Stop::Kill);
+        let _ = tokio::time::timeout(Duration::from_secs(5), self.state.until(|state| state.gone)).await;
+    }
+
+    /// The first characters of the output, which stay unread.
+    pub fn first_characters(&self, count: usize) -> String {
+        self.state.lock().peek().head.chars().take(count).collect()
+    }
+
+    /// The end of the unread output, as plain text.
+    pub fn latest_output(&self, bytes: usize) -> String {
+        PlainText::default().convert_part(&self.state.lock().unread.last(bytes))
+    }
+
+    /// Saves the whole output so far. If that fails, the reason joins `note`.
+    pub(super) async fn artifact(&self, note: &mut Option<String>) -> Option<Artifact> {
+        let failed = |reason| *note = Some(note.take().into_iter().chain([reason]).collect::<Vec<_>>().join(" "));
+        transcript::persist(&self.transcript).await.map_err(failed).ok()
+    }
+}
+
+impl State {
+    pub fn new(max_unread_bytes: usize, budget: &Arc<Budget>) -> Self {
+        Self {
+            started: true,
+            unread: Buffer::new(max_unread_bytes),
+            max_unread_bytes,
+            charge: budget.empty_charge(),
+            total_bytes: 0,
+            silence: Silence::new(Instant::now()),
+            input: None,
+            plain: None,
+            unmatched: None,
+            exit: None,
+            end: None,
+            gone: false,
+        }
+    }
+
+    /// Returns whether a call is waiting for this output.
+    pub fn capture(&mut self, bytes: &[u8]) -> bool {
+        // What does not fit is still in the artifact, and the result says so.
+        if !self.charge.budget().can_spare(bytes.len()) {
+            self.unread.stop_growing(DEFAULT_UNREAD_BYTES);
+        }
+        self.unread.push(bytes);
+        self.charge.overdraw(self.unread.held_bytes());
+        self.total_bytes += bytes.len() as u64;
+        self.silence.output(Instant::now());
+        self.unmatched.as_mut().map(|unmatched| unmatched.extend(bytes)).is_some()
+    }
+
+    /// The two ends of the unread output, which stays unread.
+    pub fn peek(&self) -> Excerpt {
+        self.peek_raw(DEFAULT_UNREAD_BYTES).into_text().0
+    }
+
+    pub fn peek_raw(&self, max_bytes: usize) -> RawOutput {
+        RawOutput { bytes: self.unread.peek(max_bytes, self.end.is_some()), plain: self.plain.clone() }
+    }
+
+    pub fn take(&mut self) -> RawOutput {
+        self.charge.overdraw(0);
+        RawOutput { bytes: self.unread.take(self.max_unread_bytes, self.end.is_some()), plain: self.plain.clone() }
+    }
+}

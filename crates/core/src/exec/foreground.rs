@@ -1,0 +1,252 @@
+//! `bash` and its check and stop: a command runs in the foreground, and moves to the background if it is slow.
+//!
+//! Every failure is a result with an error code, because these results go to a model as they are.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{Instant, timeout};
+use wire::keeper::Streams;
+
+use super::artifacts::Artifact;
+use super::background::{BackgroundRequest, Preview, Snapshot};
+use super::command::Command;
+use super::input;
+use super::launcher::Program;
+use super::sessions::{Invocation, Sessions, Setup};
+use crate::error::{Code, Error, Result};
+use crate::watched::Watched;
+
+const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
+const MAX_TIMEOUT_SECONDS: u64 = 600;
+const MAX_DEADLINE_SECONDS: u64 = 24 * 60 * 60;
+
+pub struct BashRequest {
+    pub command: String,
+    pub timeout_seconds: Option<u64>,
+    pub stdin: Stdin,
+    pub in_background: bool,
+    pub invocation: Invocation,
+}
+
+pub struct Stdin {
+    pub text: Option<String>,
+    /// Endless `y` lines follow the text.
+    pub auto_confirm: bool,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Default, Serialize)]
+pub struct BashResult {
+    /// `success`, `running` or `error`.
+    pub status: &'static str,
+    pub content: String,
+    pub metadata: Metadata,
+    pub error_code: Option<&'static str>,
+    pub truncated: bool,
+    pub original_bytes: Option<u64>,
+    pub visible_bytes: Option<u64>,
+    pub artifact: Option<Artifact>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Default, Serialize)]
+pub struct Metadata {
+    pub status: Option<&'static str>,
+    pub session_id: Option<String>,
+    pub exit_code: Option<i32>,
+    pub cwd: Option<String>,
+    pub background_processes: Option<u32>,
+    pub note: Option<String>,
+}
+
+impl From<Error> for BashResult {
+    fn from(error: Error) -> Self {
+        let code = if error.code == Code::InvalidArguments { "invalid_tool_arguments" } else { error.code.into() };
+        let mut content = json!({ "ok": false, "error": error.message, "error_code": code });
+        if let Some(field) = error.mistyped_field {
+            content["issues"] = json!([{ "instance_path": format!("/{field}"), "rule": "type" }]);
+        }
+        Self { status: "error", content: content.to_string(), error_code: Some(code), ..Self::default() }
+    }
+}
+
+impl Sessions {
+    /// `Err` only if the call was cancelled or the sessions are closed.
+    pub async fn bash(&self, request: BashRequest) -> Result<BashResult> {
+        self.run_bash(request).await.or_else(|error| match error.code {
+            Code::Aborted | Code::Closed => Err(error),
+            _ => Ok(error.into()),
+        })
+    }
+
+    pub async fn check_background_command(&self, id: &str) -> BashResult {
+        if id.trim().is_empty() { blank_id() } else { self.snapshot(id).await.into() }
+    }
+
+    pub async fn stop_background_command(&self, id: &str) -> BashResult {
+        if id.trim().is_empty() {
+            return blank_id();
+        }
+        match self.stop_background(id).await {
+            Snapshot { stopped: true, output, .. } => {
+                with_output(output, None, Metadata { status: Some("stopped"), ..Metadata::default() })
+            }
+            other => other.into(),
+        }
+    }
+
+    /// Commands in the foreground end or move on in a bounded time, so their places are worth waiting for.
+    async fn queue_for_foreground(&self) -> Result<OwnedSemaphorePermit> {
+        let limit = self.config.max_handles;
+        tokio::select! {
+        biased;
+        Ok(place) = self.foreground.clone().acquire_owned() => Ok(place),
+        () = self.moved_to_background.until(|count| *count >= limit) => Err(Code::TooManySessions.error(format!(
+        "The limit of {limit} commands (maxHandles) is reached: that many have outlasted their timeout. Stop one first."
+        ))),
+        }
+    }
+
+    async fn run_bash(&self, request: BashRequest) -> Result<BashResult> {
+        let BashRequest { command: line, timeout_seconds, stdin, in_background, invocation } = request;
+        if line.trim().is_empty() {
+            return Err(Code::CommandRequired.error("command must not be blank."));
+        }
+        let _place = in_background.then(|| self.reserve_background()).transpose()?;
+        let seconds = timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).clamp(1, MAX_TIMEOUT_SECONDS);
+        let foreground_place = match in_background {
+            true => None,
+            false => Some(self.unless_stopped(&invocation, self.queue_for_foreground()).await?),
+        };
+        let has_input = stdin.text.is_some() || stdin.auto_confirm;
+        let setup =
+            Setup { streams: if has_input { Streams::InputAndOutput } else { Streams::Output }, ..Setup::default() };
+        let command = self.start(Program::Line { text: &line, shell: &self.config.shell }, &invocation, setup).await?;
+        let started = Instant::now();
+        if has_input {
+            tokio::spawn(feed(command.clone(), stdin));
+        }
+        let shell = self.config.shell.program.clone();
+        let in_the_background = |deadline| {
+            self.adopt(
+                BackgroundRequest { command: line, shell, deadline, started, scope: invocation.scope.clone() },
+                command.clone(),
+            )
+        };
+
+        if in_background {
+            let id = in_the_background(
+                timeout_seconds.map(|seconds| Duration::from_secs(seconds.clamp(1, MAX_DEADLINE_SECONDS))),
+            );
+            return Ok(running(json!({ "status": "running", "session_id": id }), id));
+        }
+        let _ =
+            self.await_or_kill(&command, &invocation, timeout(Duration::from_secs(seconds), command.ended())).await?;
+        Ok(match Preview::of(&command).await {
+            (output, Some(end)) => {
+                let exit_code = end.exit_code().unwrap_or(-1);
+                let metadata = Metadata {
+                    exit_code: Some(exit_code),
+                    cwd: Some(command.shown_cwd.clone()),
+                    ..Metadata::default()
+                };
+                with_output(output, (exit_code != 0 || end.error.is_some()).then_some("command_failed"), metadata)
+            }
+            (output, None) => {
+                let id = in_the_background(None);
+                let moved = MovedToBackground::new(&self.moved_to_background, foreground_place);
+                let command = command.clone();
+                tokio::spawn(async move {
+                    command.ended().await;
+                    drop(moved);
+                });
+                let message = format!(
+                    "Still running after {seconds} s, now in the background. Follow it with check_background_command."
+                );
+                let content = json!({ "status": "running", "session_id": id, "transitioned_to_background": true, "output": output.text, "message": message });
+                BashResult { artifact: output.artifact, ..running(content, id) }
+            }
+        })
+    }
+}
+
+/// A slow command keeps its place in the foreground until it ends, so that timing out is no way round the limit.
+struct MovedToBackground {
+    count: Arc<Watched<usize>>,
+    _place: Option<OwnedSemaphorePermit>,
+}
+
+impl MovedToBackground {
+    fn new(count: &Arc<Watched<usize>>, place: Option<OwnedSemaphorePermit>) -> Self {
+        count.update(|count| *count += 1);
+        Self { count: count.clone(), _place: place }
+    }
+}
+
+impl Drop for MovedToBackground {
+    fn drop(&mut self) {
+        *self.count.lock() -= 1;
+    }
+}
+
+impl From<Snapshot> for BashResult {
+    fn from(snapshot: Snapshot) -> Self {
+        let failed = Some("background_command_failed");
+        let metadata = Metadata { status: Some(snapshot.status), exit_code: snapshot.exit_code, ..Metadata::default() };
+        match snapshot.status {
+            "running" => running(json!(snapshot), snapshot.session_id),
+            "completed" => with_output(snapshot.output, None, metadata),
+            "missing" => {
+                let text = format!("There is no background command {:?}.", snapshot.session_id);
+                with_output(Preview { text, ..Preview::default() }, failed, metadata)
+            }
+            _ => with_output(snapshot.output, failed, metadata),
+        }
+    }
+}
+
+fn blank_id() -> BashResult {
+    Code::SessionIdRequired.error("session_id must not be blank.").into()
+}
+
+fn running(content: Value, id: String) -> BashResult {
+    let metadata = Metadata { status: Some("running"), session_id: Some(id), ..Metadata::default() };
+    BashResult { status: "running", content: content.to_string(), metadata, ..BashResult::default() }
+}
+
+fn with_output(output: Preview, error_code: Option<&'static str>, metadata: Metadata) -> BashResult {
+    let Preview { text, original_bytes, artifact, note, survivors } = output;
+    BashResult {
+        status: if error_code.is_some() { "error" } else { "success" },
+        metadata: Metadata { note, background_processes: (survivors > 0).then_some(survivors), ..metadata },
+        error_code,
+        truncated: original_bytes.is_some(),
+        original_bytes,
+        visible_bytes: original_bytes.map(|_| text.len() as u64),
+        artifact,
+        content: text,
+    }
+}
+
+/// Writes the input and closes it. A command may end without reading it.
+async fn feed(command: Arc<Command>, stdin: Stdin) {
+    let Some(file) = command.state.lock().input.take() else { return };
+    let write_all = async {
+        input::write(&file, stdin.text.unwrap_or_default().as_bytes(), Duration::MAX).await?;
+        if !stdin.auto_confirm {
+            return std::io::Result::Ok(());
+        }
+        loop {
+            input::write(&file, "y\n".repeat(2048).as_bytes(), Duration::MAX).await?;
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::select! {
+        _ = write_all => {}
+        () = command.ended() => {}
+    }
+}

@@ -1,0 +1,420 @@
+//! The polled face: each call returns the output since the last, and a handle while the command runs.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use serde::Serialize;
+use tokio::sync::SetOnce;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+use wire::keeper::{Exit, Streams};
+
+use super::artifacts::Artifact;
+use super::command::{Command, DEFAULT_UNREAD_BYTES, End, Stop};
+use super::launcher::Program;
+use super::polling::Polling;
+use super::sessions::{Invocation, MAX_TEXT_BYTES, Scope, Sessions, Setup, is_in, new_handle};
+use super::{budget, input, transcript, wait_for};
+use crate::budget::InFlight;
+use crate::checker::RegexSource;
+use crate::error::{Code, Error, Result};
+use crate::pattern::Pattern;
+
+pub const DEFAULT_TOKENS: usize = 2000;
+const MAX_TOKENS: usize = 8192;
+/// How much unread output a command keeps for a caller that has no budget.
+const UNBUDGETED_CAP: usize = 16 << 20;
+const DEFAULT_YIELD: Duration = Duration::from_secs(10);
+const YIELD_AFTER_INPUT: Duration = Duration::from_millis(250);
+const WRITE_PATIENCE: Duration = Duration::from_secs(30);
+const MAX_REMEMBERED_EXPIRED: usize = 1024;
+
+pub struct ExecRequest {
+    pub cmd: String,
+    pub streams: Streams,
+    /// A terminal's output as it came, escape sequences and all.
+    pub raw: bool,
+    pub invocation: Invocation,
+}
+
+/// How long one call waits, and what it returns.
+#[derive(Clone, Default)]
+pub struct Poll {
+    pub yield_time: Option<Duration>,
+    /// A regular expression.
+    pub wait_for: Option<String>,
+    pub max_tokens: Option<u64>,
+    /// The caller is a program, not a model, and `max_tokens` has no default and no ceiling.
+    pub unbudgeted: bool,
+    pub screen: bool,
+}
+
+#[derive(Default)]
+pub struct Typed {
+    pub chars: String,
+    pub eof: bool,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Default, Serialize)]
+pub struct Readout {
+    pub status: &'static str,
+    pub output: String,
+    pub session_id: Option<String>,
+    pub exit_code: Option<i32>,
+    pub signal: Option<&'static str>,
+    pub output_omitted_bytes: Option<u64>,
+    pub error: Option<String>,
+    pub polling: Option<Polling>,
+    pub background_processes: Option<u32>,
+    pub note: Option<String>,
+    pub artifact: Option<Artifact>,
+    pub screen: Option<String>,
+    /// Held by whoever has to pass a long output on.
+    #[serde(skip)]
+    pub in_flight: Option<InFlight>,
+}
+
+#[derive(Default)]
+pub struct Handles {
+    open: HashMap<String, Arc<Handle>>,
+    starting: usize,
+    /// The latest `wait_for`, because a prompt is waited for again and again.
+    pattern: Option<Arc<Pattern>>,
+    /// The id of each expired handle, and what to say about its output.
+    expired: VecDeque<(String, Arc<SetOnce<String>>)>,
+}
+
+struct Handle {
+    id: String,
+    command: Arc<Command>,
+    scope: Option<Scope>,
+    /// Calls on one handle run in turn.
+    turn: tokio::sync::Mutex<()>,
+}
+
+/// A place among the handles, held while its command starts.
+struct Reservation<'a>(&'a Sessions);
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.0.polled.lock().starting -= 1;
+    }
+}
+
+impl Sessions {
+    /// Also returns the command, for a caller that may still be cancelled before it has delivered the result.
+    pub async fn exec_command(&self, request: ExecRequest, poll: Poll) -> Result<(Readout, Arc<Command>)> {
+        let ExecRequest { cmd, streams, raw, invocation } = request;
+        for (name, value) in [("cmd", Some(&cmd)), ("workdir", invocation.workdir.as_ref())] {
+            if value.is_some_and(|value| value.trim().is_empty()) {
+                return Err(Code::InvalidArguments.error(format!("{name} must not be blank.")));
+            }
+        }
+        let reservation = self.reserve()?;
+        let pattern = self.pattern(&poll).await?;
+        let unread_cap = if poll.unbudgeted { UNBUDGETED_CAP } else { DEFAULT_UNREAD_BYTES };
+        let setup = Setup {
+            streams,
+            defaults: quiet_variables(streams, &invocation.host_env),
+            unread_cap,
+            raw,
+            ..Setup::default()
+        };
+        let command = self.start(Program::Line { text: &cmd, shell: &self.config.shell }, &invocation, setup).await;
+        // These are mistakes in the call, on this face.
+        let command = command.map_err(|error| match error.code {
+            Code::PathEscapesWorkspace | Code::InvalidExecDir => Code::InvalidArguments.error(error.message),
+            _ => error,
+        })?;
+        let handle = Arc::new(Handle {
+            id: new_handle("sh"),
+            command,
+            scope: invocation.scope.clone(),
+            turn: Default::default(),
+        });
+        self.polled.lock().open.insert(handle.id.clone(), handle.clone());
+        drop(reservation);
+
+        let waiting = self.wait(&handle.command, pattern.as_ref(), poll.yield_time.unwrap_or(DEFAULT_YIELD));
+        let note =
+            self.await_or_kill(&handle.command, &invocation, waiting).await.inspect_err(|_| self.forget(&handle.id))?;
+        Ok((self.read(&handle, &poll, note).await?, handle.command.clone()))
+    }
+
+    /// Cancelling it leaves the command running and its output unread.
+    pub async fn write_stdin(&self, id: &str, typed: Typed, poll: Poll, cancel: &CancellationToken) -> Result<Readout> {
+        if typed.chars.len() > MAX_TEXT_BYTES {
+            return Err(Code::InvalidArguments.error("chars is over 65,536 bytes. Send it in several calls."));
+        }
+        let handle = self.handle(id).await?;
+        let command = &handle.command;
+        let interrupts = typed.chars == "\u{3}" && command.screen.is_none() && !cancel.is_cancelled();
+        if interrupts && command.state.lock().exit.is_none() {
+            command.stop(Stop::Interrupt);
+        }
+        let take_turn = async {
+            let turn = handle.turn.lock().await;
+            if interrupts {
+                command.ended().await;
+                return Ok((turn, None));
+            }
+            let pattern = self.pattern(&poll).await?;
+            let has_input = !typed.chars.is_empty() || typed.eof;
+            if has_input {
+                type_into(command, &typed).await?;
+            }
+            let default_time = if has_input && pattern.is_none() { YIELD_AFTER_INPUT } else { DEFAULT_YIELD };
+            Ok::<_, Error>((turn, self.wait(command, pattern.as_ref(), poll.yield_time.unwrap_or(default_time)).await))
+        };
+        let (_turn, note) = cancel.run_until_cancelled(take_turn).await.ok_or_else(Error::aborted)??;
+        self.read(&handle, &poll, note).await
+    }
+
+    pub async fn resize(&self, id: &str, rows: u16, columns: u16) -> Result<()> {
+        if ![rows, columns].iter().all(|count| (2..=1000).contains(count)) {
+            return Err(Code::InvalidArguments.error("rows and columns must be from 2 to 1,000."));
+        }
+        let handle = self.handle(id).await?;
+        let screen = handle.command.screen.as_ref();
+        screen
+            .ok_or_else(|| Code::InvalidArguments.error("This command has no terminal."))?
+            .resize(rows, columns)
+            .await;
+        let state = handle.command.state.lock();
+        Ok(state.input.as_deref().map_or(Ok(()), |master| sys::terminal::resize(master, rows, columns))?)
+    }
+
+    /// Kills a command, terminal or not. The next poll has the rest of its output.
+    pub async fn kill(&self, id: &str) -> Result<()> {
+        self.handle(id).await?.command.kill().await;
+        Ok(())
+    }
+
+    /// The handles that were started in `scope` and are still running.
+    pub fn running_in(&self, scope: &Scope) -> Vec<String> {
+        let is_running =
+            |handle: &&Arc<Handle>| is_in(&handle.scope, scope) && handle.command.state.lock().end.is_none();
+        let mut ids: Vec<_> =
+            self.polled.lock().open.values().filter(is_running).map(|handle| handle.id.clone()).collect();
+        ids.extend(self.background.lock().running_in(scope));
+        ids
+    }
+
+    pub fn command(&self, id: &str) -> Option<Arc<Command>> {
+        self.polled.lock().open.get(id).map(|handle| handle.command.clone())
+    }
+
+    pub fn forget(&self, id: &str) {
+        self.polled.lock().open.remove(id);
+    }
+
+    async fn pattern(&self, poll: &Poll) -> Result<Option<Arc<Pattern>>> {
+        let Some(text) = &poll.wait_for else { return Ok(None) };
+        if let Some(known) = self.polled.lock().pattern.clone().filter(|known| known.source.text == *text) {
+            return Ok(Some(known));
+        }
+        let source = RegexSource { text: text.clone(), ignore_case: false, by_lines: false };
+        let pattern = Arc::new(Pattern::compile(source, &self.budget).await?);
+        self.polled.lock().pattern = Some(pattern.clone());
+        Ok(Some(pattern))
+    }
+
+    /// Until the command ends, the unread output matches, or the time is up. Returns a note if the pattern failed.
+    async fn wait(&self, command: &Command, pattern: Option<&Arc<Pattern>>, time: Duration) -> Option<String> {
+        let matched = async {
+            match pattern {
+                Some(pattern) => wait_for::until_match(command, pattern, &self.budget).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+        biased;
+        () = command.ended() => None,
+        matched = timeout(time, matched) => Some(matched.ok()?.err()?.message),
+        }
+    }
+
+    async fn read(&self, handle: &Handle, poll: &Poll, note: Option<String>) -> Result<Readout> {
+        let unread_bytes = handle.command.state.lock().unread.held_bytes();
+        // Its bytes, its text and that text's JSON, with escapes, exist at the same time.
+        let in_flight =
+            OptionFuture::from((unread_bytes > DEFAULT_UNREAD_BYTES).then(|| self.budget.queue_for(4 * unread_bytes)))
+                .await;
+        let tokens = match poll.max_tokens.map(|tokens| tokens as usize) {
+            tokens if poll.unbudgeted => tokens.unwrap_or(usize::MAX).max(1),
+            tokens => tokens.unwrap_or(DEFAULT_TOKENS).clamp(1, MAX_TOKENS),
+        };
+        let (unread, mut readout, incomplete) = {
+            let state = &mut *handle.command.state.lock();
+            let readout = state.end.as_ref().map_or_else(
+                || Readout {
+                    status: "running",
+                    session_id: Some(handle.id.clone()),
+                    polling: Some(state.silence.readout(Instant::now(), state.exit.is_some(), self.config.result_ttl)),
+                    ..Readout::default()
+                },
+                final_readout,
+            );
+            (state.take(), readout, state.end.as_ref().is_some_and(|end| end.incomplete))
+        };
+        if readout.session_id.is_none() {
+            self.forget(&handle.id);
+        }
+        readout.note = readout.note.or(note);
+        if let Some(screen) = handle.command.screen.as_ref().filter(|_| poll.screen) {
+            readout.screen = screen.contents().await;
+        }
+        let is_long = unread.bytes.held_bytes() > wait_for::INLINE_TERMINAL_BYTES;
+        let convert = move || {
+            let (excerpt, plain) = unread.into_text();
+            (budget::fit(excerpt, tokens), plain)
+        };
+        let ((output, omitted), plain) = self.budget.blocking_if(is_long, convert).await?;
+        handle.command.state.lock().plain = plain;
+        if omitted > 0 || incomplete {
+            readout.artifact = handle.command.artifact(&mut readout.note).await;
+        }
+        Ok(Readout { output, in_flight, output_omitted_bytes: (omitted > 0).then_some(omitted), ..readout })
+    }
+
+    async fn handle(&self, id: &str) -> Result<Arc<Handle>> {
+        let saved = {
+            let mut handles = self.polled.lock();
+            if let Some(handle) = handles.open.get(id).cloned() {
+                let ended_at = handle.command.state.lock().end.as_ref().map(|end| end.at);
+                if ended_at.is_none_or(|at| at.elapsed() < self.config.result_ttl) {
+                    return Ok(handle);
+                }
+                handles.expire(&handle);
+            }
+            handles.expired.iter().find(|(expired, _)| expired == id).map(|(_, saved)| saved.clone())
+        };
+        let mut message = format!(
+            "There is no session {id:?}. A handle ends with its final result, or can expire unread. Host restart also ends it."
+        );
+        if let Some(saved) = saved {
+            message.extend([" ", saved.wait().await]);
+        }
+        Err(Code::UnknownSession.error(message))
+    }
+
+    /// Finished handles expire early to make room. A running command is never evicted.
+    fn reserve(&self) -> Result<Reservation<'_>> {
+        let (mut handles, limit) = (self.polled.lock(), self.config.max_handles);
+        let ended = |handle: &Arc<Handle>| Some((handle.command.state.lock().end.as_ref()?.at, handle.clone()));
+        let mut finished: Vec<_> =
+            handles.open.values().filter(|handle| Arc::strong_count(handle) == 1).filter_map(ended).collect();
+        finished.sort_by_key(|(at, _)| *at);
+        for (at, handle) in finished {
+            if at.elapsed() >= self.config.result_ttl || handles.open.len() + handles.starting >= limit {
+                handles.expire(&handle);
+            }
+        }
+        if handles.open.len() + handles.starting >= limit {
+            return Err(Code::TooManySessions.error(format!(
+                "The limit of {limit} running commands (maxHandles) is reached. Wait for one, or stop one."
+            )));
+        }
+        handles.starting += 1;
+        Ok(Reservation(self))
+    }
+}
+
+impl Handles {
+    /// Frees the handle, and saves what nobody has read.
+    fn expire(&mut self, handle: &Handle) {
+        self.open.remove(&handle.id);
+        let (saved, command) = (Arc::new(SetOnce::new()), handle.command.clone());
+        self.expired.push_back((handle.id.clone(), saved.clone()));
+        if self.expired.len() > MAX_REMEMBERED_EXPIRED {
+            self.expired.pop_front();
+        }
+        tokio::spawn(async move {
+            let readout = command.state.lock().end.as_ref().map(final_readout).unwrap_or_default();
+            let exit = readout.exit_code.map(|code| format!(", exit code {code}")).unwrap_or_default();
+            command.transcript.lock().await.pending.extend(format!("\n[{}{exit}]\n", readout.status).bytes());
+            let artifact = transcript::persist(&command.transcript).await;
+            saved.set(
+                artifact.map_or_else(
+                    |note| note,
+                    |artifact| format!("Its output and exit status are in {}", artifact.path),
+                ),
+            )
+        });
+    }
+}
+
+fn final_readout(end: &End) -> Readout {
+    let status = match end.exit_code() {
+        _ if end.error.is_some() => "error",
+        Some(_) => "completed",
+        None => "killed",
+    };
+    let signal = match end.exit {
+        Some(Exit::Signal(number)) => sys::process::signal_name(number),
+        _ => None,
+    };
+    let background_processes = (end.survivors > 0).then_some(end.survivors);
+    Readout {
+        status,
+        exit_code: end.exit_code(),
+        signal,
+        error: end.error.clone(),
+        background_processes,
+        note: end.note(),
+        ..Readout::default()
+    }
+}
+
+async fn type_into(command: &Command, typed: &Typed) -> Result<()> {
+    let is_terminal = command.screen.is_some();
+    let file = match &*command.state.lock() {
+        state if state.exit.is_some() || state.end.is_some() => return Ok(()),
+        state if state.input.is_none() && typed.chars.is_empty() => return Ok(()),
+        state => state.input.clone(),
+    };
+    let file = file.ok_or_else(|| {
+        Code::NoInteractiveStdin.error(
+            "This command has no interactive stdin, or it was closed. Start it with interactive or tty, or send U+0003 to stop it.",
+        )
+    })?;
+    let bytes = [typed.chars.as_bytes(), if typed.eof && is_terminal { b"\x04" } else { b"" }].concat();
+    let has_exited = || command.state.until(|state| state.exit.is_some() || state.end.is_some());
+    let written = tokio::select! {
+        biased;
+        written = input::write(&file, &bytes, WRITE_PATIENCE) => written,
+        () = has_exited() => Ok(()),
+    };
+    // The pipe breaks a moment before the keeper reports the exit.
+    if let Err(error) = written
+        && timeout(Duration::from_millis(250), has_exited()).await.is_err()
+    {
+        return Err(Code::StdinFailed.error(format!("Failed to write to stdin: {error}")));
+    }
+    let mut state = command.state.lock();
+    state.silence.input();
+    state.input.take_if(|_| typed.eof && !is_terminal);
+    Ok(())
+}
+
+/// Keeps programs from paging, colouring, or printing anything but UTF-8.
+fn quiet_variables(streams: Streams, host_env: &[u8]) -> Vec<(String, String)> {
+    let term = if matches!(streams, Streams::Terminal { .. }) { "xterm-256color" } else { "dumb" };
+    let mut variables = vec![
+        ("NO_COLOR", "1"),
+        ("TERM", term),
+        ("COLORTERM", ""),
+        ("PAGER", "cat"),
+        ("GIT_PAGER", "cat"),
+        ("GH_PAGER", "cat"),
+    ];
+    const LOCALES: [&str; 3] = ["LC_ALL", "LC_CTYPE", "LANG"];
+    let locale = LOCALES.iter().find_map(|name| super::host_variable(host_env, name).filter(|value| !value.is_empty()));
+    if !locale.is_some_and(|locale| locale.to_lowercase().replace('-', "").contains("utf8")) {
+        variables.extend(LOCALES.map(|name| (name, "C.UTF-8")));
+    }
+    variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
+}

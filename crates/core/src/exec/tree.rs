@@ -1,0 +1,218 @@
+//! A process tree, as the host sees it through its keeper, and the pool of idle keepers.
+
+use std::fs::File;
+use std::io;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sys::errors::OsError;
+use sys::process::Pid;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+use wire::keeper::{Exit, FromKeeper, Start, Streams, ToKeeper};
+
+use crate::program::{self, Process, Receiver, Sender};
+
+const MAX_MESSAGE_BYTES: usize = 1 << 16;
+const MAX_IDLE_KEEPERS: usize = 16;
+/// All idle keepers but one leave after this.
+const LINGER: Duration = Duration::from_millis(250);
+/// A keeper that has not answered by then may have been stopped with SIGSTOP.
+const ANSWER_TIME: Duration = Duration::from_millis(20);
+
+static IDLE: Mutex<Vec<(Instant, Keeper)>> = Mutex::new(Vec::new());
+/// A burst of starts would otherwise fill the run queue, and the host's own thread would wait behind it.
+static STARTING: Semaphore = Semaphore::const_new(2);
+
+struct Keeper {
+    process: Process,
+    sender: Sender,
+    receiver: Receiver,
+}
+
+impl Keeper {
+    fn start() -> io::Result<Self> {
+        let (process, sender, receiver) = program::start("keeper", &[], &[], None)?;
+        Ok(Self { process, sender, receiver })
+    }
+
+    async fn receive(&mut self) -> io::Result<FromKeeper> {
+        postcard::from_bytes(self.receiver.next(MAX_MESSAGE_BYTES).await?).map_err(io::Error::other)
+    }
+
+    /// For when the keeper owes an answer.
+    async fn receive_answer(&mut self) -> io::Result<FromKeeper> {
+        loop {
+            match tokio::time::timeout(ANSWER_TIME, self.receive()).await {
+                Ok(answer) => return answer,
+                Err(_) => self.process.resume(),
+            }
+        }
+    }
+
+    /// Skips the answer to a census of the previous tree.
+    async fn launch(&mut self, start: &ToKeeper, env: &[u8]) -> io::Result<Result<i32, String>> {
+        self.sender.send_with_body(start, env.to_vec())?;
+        loop {
+            match self.receive_answer().await? {
+                FromKeeper::Started { pid } => return Ok(Ok(pid)),
+                FromKeeper::Failed(reason) => return Ok(Err(reason)),
+                _ => {}
+            }
+        }
+    }
+
+    fn rest(self) {
+        let mut idle = IDLE.lock();
+        if idle.len() < MAX_IDLE_KEEPERS {
+            idle.push((Instant::now() + LINGER, self));
+        }
+        if idle.len() > 1 {
+            tokio::spawn(async {
+                tokio::time::sleep(LINGER).await;
+                let mut idle = IDLE.lock();
+                let extra = idle.len().saturating_sub(1);
+                idle.extract_if(..extra, |(departure, _)| *departure <= Instant::now()).for_each(drop);
+            });
+        }
+    }
+}
+
+/// Has a keeper ready for the first command.
+pub fn warm_keeper() {
+    if IDLE.lock().is_empty()
+        && let Ok(keeper) = Keeper::start()
+    {
+        keeper.rest();
+    }
+}
+
+#[derive(Debug)]
+pub enum Event {
+    Exited(Exit),
+    Empty,
+    Census(u32),
+    /// The keeper is gone. The leader's group has been killed in its place.
+    Lost,
+}
+
+/// Dropping it kills the tree.
+pub struct Tree {
+    pub pid: i32,
+    /// `None` once the tree is empty or the keeper is lost.
+    keeper: Option<Keeper>,
+    exited: bool,
+    /// Once it has been told to end: when to look again whether the keeper has been stopped.
+    next_look: Option<Instant>,
+    is_killing: bool,
+}
+
+impl Tree {
+    /// Returns the tree, its output and its input. Both are non-blocking. Dropping the future leaves nothing running.
+    pub async fn start(start: Start, env: Vec<u8>) -> io::Result<(Self, File, Option<File>)> {
+        let _turn = STARTING.acquire().await;
+        // In a task, because a keeper that is dropped is killed, and it may have started the command by then.
+        tokio::spawn(Self::launch(start, env)).await?
+    }
+
+    async fn launch(start: Start, env: Vec<u8>) -> io::Result<(Self, File, Option<File>)> {
+        let has_input = start.streams != Streams::Output;
+        let start = ToKeeper::Start(start);
+        let (mut keeper, launched) = loop {
+            let idle = IDLE.lock().pop();
+            let was_idle = idle.is_some();
+            let mut keeper = idle.map_or_else(Keeper::start, |(_, keeper)| Ok(keeper))?;
+            match keeper.launch(&start, &env).await {
+                Ok(launched) => break (keeper, launched),
+                // It died while idle, and has not seen this command.
+                Err(error) if was_idle && error.kind() == io::ErrorKind::BrokenPipe => {}
+                Err(_) => {
+                    return Err(io::Error::other(format!(
+                        "its keeper process ended ({})",
+                        keeper.process.stop().await?
+                    )));
+                }
+            }
+        };
+        let pid = match launched {
+            Ok(pid) => pid,
+            Err(reason) => {
+                keeper.rest();
+                return Err(io::Error::other(reason));
+            }
+        };
+        let mut files = keeper.receiver.take_files().into_iter();
+        let tree = Self { pid, keeper: Some(keeper), exited: false, next_look: None, is_killing: false };
+        match (files.next(), files.next()) {
+            (Some(output), input) if input.is_some() == has_input => Ok((tree, output, input)),
+            // The kernel drops the descriptors that do not fit.
+            _ => Err(OsError::TooManyOpenFiles.into()),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keeper.is_none()
+    }
+
+    pub(super) fn send(&mut self, message: ToKeeper) {
+        self.is_killing |= matches!(message, ToKeeper::Kill);
+        self.next_look = self.next_look.or((!matches!(message, ToKeeper::Count)).then(|| Instant::now() + ANSWER_TIME));
+        // A keeper that is gone is noticed in `next`.
+        let _ = self.keeper.as_ref().map(|keeper| keeper.sender.send(&message));
+    }
+
+    pub async fn kill(&mut self) {
+        self.send(ToKeeper::Kill);
+        while !self.is_empty() {
+            self.next().await;
+        }
+    }
+
+    /// Never returns once the tree is empty.
+    pub async fn next(&mut self) -> Event {
+        let Some(keeper) = &mut self.keeper else { return std::future::pending().await };
+        let message = loop {
+            let Some(next_look) = &mut self.next_look else { break keeper.receive().await };
+            if let Ok(message) = tokio::time::timeout_at(*next_look, keeper.receive()).await {
+                break message;
+            }
+            *next_look = Instant::now() + ANSWER_TIME;
+            // A command that stops its keeper again and again has to be ended from here. A stopped keeper reaps nobody, so
+            // these ids are still its children's.
+            if self.is_killing && keeper.process.is_stopped() {
+                let leader = (!self.exited).then_some(Pid(self.pid));
+                for child in keeper.process.children().into_iter().chain(leader) {
+                    child.kill_group();
+                    child.kill();
+                }
+            }
+            keeper.process.resume();
+        };
+        let (event, empty) = match message {
+            Ok(FromKeeper::Exited { exit, empty }) => (Event::Exited(exit), empty),
+            Ok(FromKeeper::Empty) => (Event::Empty, true),
+            Ok(FromKeeper::Census(count)) => (Event::Census(count), false),
+            _ => {
+                if !self.exited {
+                    Pid(self.pid).kill_group();
+                }
+                self.keeper = None;
+                return Event::Lost;
+            }
+        };
+        self.exited |= matches!(event, Event::Exited(_));
+        if let Some(keeper) = self.keeper.take_if(|_| empty) {
+            keeper.rest();
+        }
+        event
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        let Some(keeper) = self.keeper.take() else { return };
+        let runtime = keeper.sender.runtime();
+        let mut tree = Self { keeper: Some(keeper), ..*self };
+        runtime.spawn(async move { tree.kill().await });
+    }
+}

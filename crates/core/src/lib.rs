@@ -1,0 +1,30 @@
+//! agent-tack's services and their rules. Nothing here knows Node. `docs/architecture.md` has the map.
+
+pub mod agents;
+mod blocking;
+pub mod budget;
+pub mod callback;
+pub mod cell;
+mod checker;
+pub mod eager;
+pub mod error;
+pub mod exec;
+mod folding;
+pub mod gate;
+pub mod head_tail;
+pub mod jobs;
+mod json;
+mod pattern;
+pub mod program;
+pub mod search;
+pub mod shell;
+mod size;
+pub mod toolbox;
+mod watched;
+pub mod workspace;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() }
+}

@@ -1,0 +1,188 @@
+//! The tools that a model sees, each defined once: its description, its input, and the text of its reply.
+
+pub mod agents;
+mod call;
+pub mod cell;
+mod commands;
+mod conversation;
+mod files;
+mod in_cell;
+mod jobs;
+mod native;
+mod notices;
+mod offer;
+mod owners;
+mod permit;
+mod progress;
+mod reply;
+
+use std::sync::{Arc, Weak};
+
+use call::Call;
+pub use conversation::Origin;
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
+use native::Native;
+pub use offer::Definition;
+use offer::Offer;
+use owners::Owners;
+use parking_lot::Mutex;
+pub use reply::{Reply, ReplyLimit};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use crate::agents::{Callbacks, Config};
+use crate::callback::Callback;
+use crate::cell::{Catalog, Response, SessionConfig, Tool};
+use crate::eager::eagerly;
+use crate::error::{Code, Result};
+use crate::exec;
+use crate::jobs::Jobs;
+use crate::workspace::Workspace;
+
+/// What every conversation starts from.
+pub struct Setup {
+    pub workspace: Arc<Workspace>,
+    pub exec: exec::Settings,
+    pub cells: SessionConfig,
+    pub agents: Config,
+    /// Is asked before a script uses a tool, and about each child.
+    pub permit: Option<Arc<dyn Callback>>,
+}
+
+/// Dropping it ends every conversation. Each open call keeps it alive.
+pub struct Toolbox {
+    setup: Setup,
+    callbacks: Arc<Callbacks>,
+    natives: Vec<Native>,
+    pub offer: Offer,
+    /// What scripts can call.
+    catalog: Mutex<Arc<Catalog>>,
+    owners: Mutex<Owners>,
+    /// Opened for the first job.
+    jobs: OnceCell<Arc<Jobs>>,
+    closing: CancellationToken,
+}
+
+impl Toolbox {
+    /// `shown` names the tools to offer a model. The toolbox also ends with `parent`.
+    pub fn new(
+        mut setup: Setup,
+        callbacks: Callbacks,
+        shown: Option<Vec<String>>,
+        parent: &CancellationToken,
+    ) -> Result<Arc<Self>> {
+        setup.cells.limits = setup.cells.limits.shared_by_conversations();
+        let mut natives = commands::tools(&setup.workspace.environments(), callbacks.waker.is_some());
+        natives.extend(files::tools());
+        if callbacks.host.is_some() {
+            natives.extend(agents::tools(&setup.agents).into_iter().chain(jobs::tools()));
+        }
+        let (offer, no_tools) = (Offer::new(&natives, shown)?, Catalog::new([])?);
+        Ok(Arc::new_cyclic(|this: &Weak<Self>| Self {
+            setup,
+            callbacks: Arc::new(Callbacks { on_thread: Some(owners::adopter(this.clone())), ..callbacks }),
+            natives,
+            offer,
+            catalog: Mutex::new(Arc::new(no_tools)),
+            owners: Mutex::default(),
+            jobs: OnceCell::new(),
+            closing: parent.child_token(),
+        }))
+    }
+
+    /// Gives later scripts the native tools and `own`, which are the host's.
+    pub fn set_tools(self: &Arc<Self>, own: Vec<Tool>) -> Result<()> {
+        let guard = |tool| match &self.setup.permit {
+            Some(permit) => permit::guarded(tool, permit),
+            None => tool,
+        };
+        let own = own.into_iter().map(guard);
+        let catalog = Catalog::new(in_cell::for_cells(&self.natives, &Arc::downgrade(self)).chain(own))?;
+        *self.catalog.lock() = Arc::new(catalog);
+        Ok(())
+    }
+
+    /// Answers a model. Its mistakes are replies too.
+    pub fn call(
+        self: &Arc<Self>,
+        owner: &str,
+        (name, input): (String, Value),
+        origin: Origin,
+    ) -> Result<impl Future<Output = Reply> + use<>> {
+        self.check_open(owner)?;
+        let (toolbox, conversation) = (self.clone(), self.offer.check(&name).and_then(|()| self.conversation(owner)));
+        let (limit, is_script) = (origin.reply_limit, name == "exec");
+        let aborted = conversation.as_ref().map(|conversation| conversation.next_abort()).unwrap_or_default();
+        let answer = async move {
+            let conversation = conversation?;
+            let _shown = conversation.show_progress(&origin, &input);
+            let Some(tool) = toolbox.natives.iter().find(|tool| tool.definition.name == name) else {
+                let tools = toolbox.catalog.lock().clone();
+                return conversation.on_cells(tools, origin, |caller| caller.call(&name, input)).await.map(cell::reply);
+            };
+            *conversation.host_env.lock() = origin.host_env;
+            let call = Call {
+                toolbox: toolbox.clone(),
+                conversation,
+                id: origin.call_id,
+                cell_id: None,
+                cancel: origin.abort,
+                aborted,
+                reply_limit: limit,
+                in_flight: Default::default(),
+            };
+            tool.run(call, input).await.map(Reply::from)
+        };
+        // A script exists once this returns, so that an abort which follows finds it.
+        let answer = if is_script { eagerly(answer).left_future() } else { answer.right_future() };
+        Ok(async move { answer.await.unwrap_or_else(Reply::from).within(limit) })
+    }
+
+    pub fn run(
+        self: &Arc<Self>,
+        owner: &str,
+        source: String,
+        origin: Origin,
+    ) -> Result<impl Future<Output = Result<Response>> + use<>> {
+        let (toolbox, conversation) = (self.clone(), self.conversation(owner)?);
+        Ok(eagerly(async move {
+            let tools = toolbox.catalog.lock().clone();
+            conversation.on_cells(tools, origin, |caller| caller.run(source)).await
+        }))
+    }
+
+    /// Running jobs are left to be resumed.
+    pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
+        self.closing.cancel();
+        let closed: Vec<_> = self.owners.lock().drain().map(|conversation| conversation.close()).collect();
+        let jobs = OptionFuture::from(self.jobs.get().map(|jobs| jobs.close()));
+        async { drop(tokio::join!(futures_util::future::join_all(closed), jobs)) }
+    }
+
+    fn check_open(&self, owner: &str) -> Result<()> {
+        if self.closing.is_cancelled() {
+            return Err(Code::Closed.error("This toolbox has been closed."));
+        }
+        if owner.trim().is_empty() { Err(Code::InvalidArguments.error("owner must not be blank")) } else { Ok(()) }
+    }
+}
+
+impl Drop for Toolbox {
+    fn drop(&mut self) {
+        self.closing.cancel();
+    }
+}
+
+fn parse_input<T: DeserializeOwned>(tool: &str, input: Value) -> Result<T> {
+    if !input.is_object() {
+        return Err(
+            Code::InvalidArguments.error(format!("The input of {tool} must be an object with its named arguments."))
+        );
+    }
+    serde_path_to_error::deserialize(input).map_err(|error| {
+        Code::InvalidArguments.error(format!("Invalid input for {tool}: {error}. Fix it and call again."))
+    })
+}

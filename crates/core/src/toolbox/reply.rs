@@ -1,0 +1,116 @@
+//! What a model gets back, within what its host lets through.
+
+use serde_json::Value;
+use wire::tokens::BYTES_PER_TOKEN;
+
+use super::native::Answer;
+use crate::cell::{DEFAULT_TOKENS, Item};
+use crate::error::Error;
+use crate::head_tail::{Ends, without_middle};
+
+/// Well within the budget of one reply.
+const PAGE_BYTES: usize = 32_000;
+/// Room for a line that says what was left out, and how to get it.
+const NOTE_BYTES: usize = 256;
+
+pub struct Reply {
+    pub items: Vec<Item>,
+    pub is_error: bool,
+}
+
+/// For all of a reply's texts, joined by line breaks. A host that cuts a reply itself keeps only its start.
+#[derive(Clone, Copy, Debug)]
+pub struct ReplyLimit {
+    bytes: usize,
+    lines: usize,
+}
+
+impl ReplyLimit {
+    pub fn new(bytes: Option<u64>, lines: Option<u64>) -> Self {
+        let at_least = |least, given: Option<u64>| given.map_or(usize::MAX, |given| given.max(least) as usize);
+        Self { bytes: at_least(1024, bytes), lines: at_least(10, lines) }
+    }
+
+    pub(super) fn page_bytes(self) -> usize {
+        PAGE_BYTES.min(self.bytes - NOTE_BYTES)
+    }
+
+    pub(super) fn page_lines(self) -> usize {
+        self.lines - 2
+    }
+
+    /// Of output inside JSON, where escapes make it longer.
+    pub(super) fn output_tokens(self) -> u64 {
+        ((self.bytes - 2 * NOTE_BYTES) / (BYTES_PER_TOKEN + 2)) as u64
+    }
+
+    fn cut(self, text: &str) -> String {
+        let bytes = (self.bytes - NOTE_BYTES) / 2;
+        let breaks = self.page_lines() / 2 - 1;
+        let ends = Ends::whole(text)
+            .keep(bytes, bytes, char::len_utf8)
+            .keep(breaks, breaks, |character| usize::from(character == '\n'));
+        ends.around(&format!(
+            "\n[… {} bytes omitted, to fit this host's limit. Ask for less at a time. …]\n",
+            ends.omitted_bytes
+        ))
+    }
+}
+
+impl Reply {
+    /// Past the limit, it keeps its media and both ends of its text.
+    pub(super) fn within(mut self, limit: ReplyLimit) -> Self {
+        let texts: Vec<_> = self
+            .items
+            .iter()
+            .filter_map(|item| if let Item::Text(text) = item { Some(&**text) } else { None })
+            .collect();
+        let bytes = texts.iter().map(|text| text.len() + 1).sum::<usize>();
+        let lines = || texts.iter().map(|text| memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1).sum::<usize>();
+        if bytes > limit.bytes || (bytes > limit.lines && lines() > limit.lines) {
+            let text = limit.cut(&texts.join("\n"));
+            self.items.retain(|item| !matches!(item, Item::Text(_)));
+            self.items.insert(0, Item::Text(text));
+        }
+        self
+    }
+}
+
+impl From<Answer> for Reply {
+    fn from(answer: Answer) -> Self {
+        let text = match answer {
+            Answer::Value(Value::String(text)) | Answer::Json(text) => text,
+            Answer::Value(value) => value.to_string(),
+        };
+        Self { items: vec![Item::Text(without_middle(text, DEFAULT_TOKENS))], is_error: false }
+    }
+}
+
+impl From<Error> for Reply {
+    fn from(error: Error) -> Self {
+        Self { is_error: true, ..Answer::Value(error.message.into()).into() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_reply_fits_and_keeps_its_ends(texts in prop::collection::vec("[a汉😀\n]{0,300}", 1..5), lines in 10..200_u64) {
+            let reply = Reply { items: texts.iter().cloned().map(Item::Text).collect(), is_error: false };
+            let as_text = |item| if let Item::Text(text) = item { text } else { String::new() };
+            let fitted: Vec<_> = reply.within(ReplyLimit::new(Some(1024), Some(lines))).items.into_iter().map(as_text).collect();
+            let (whole, fitted) = (texts.join("\n"), fitted.join("\n"));
+            prop_assert!(fitted.len() <= 1024 && fitted.split('\n').count() <= lines as usize);
+            let (head, rest) = fitted.split_once("\n[… ").unwrap_or((&fitted, ""));
+            prop_assert!(whole.starts_with(head) && whole.ends_with(rest.split_once("…]\n").unwrap_or_default().1));
+            prop_assert_eq!(whole.len() < 1024 && whole.split('\n').count() <= lines as usize, whole == fitted);
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! `apply_patch`: a patch is parsed, checked against every file, and only then written, all or nothing.
+
+mod commit;
+pub mod edit;
+mod indentation;
+mod matching;
+pub mod parse;
+mod placement;
+mod plan;
+mod preview;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use commit::Failure;
+use parse::Action;
+use plan::{Paths, Plan};
+use tokio_util::sync::CancellationToken;
+
+use super::environment::{Site, Writable};
+use super::resolve::shown;
+use super::scope::{Need, Purpose};
+use super::{Access, Workspace};
+use crate::budget::Budget;
+use crate::error::{Code, Error, Result};
+use crate::shell;
+
+const MAX_PATCH_BYTES: usize = 64 << 20;
+/// What a line of a patch takes once it is parsed and indexed.
+const LINE_BYTES: usize = 128;
+/// A patch that loses a race with another writer is applied again, to the new content, after a growing pause.
+const MAX_ATTEMPTS: u32 = 24;
+const MAX_PAUSE_MS: u64 = 128;
+
+/// What has to be known of a patch before any file may be read.
+struct Outline {
+    environment_id: Option<String>,
+    needs: Vec<Need>,
+    diff: String,
+}
+
+impl Workspace {
+    /// Paths start at `base`, or else at the environment's folder. Returns the list of what changed.
+    pub async fn apply_patch(&self, text: String, base: Option<&Path>, access: &Access) -> Result<String> {
+        if text.len() > MAX_PATCH_BYTES {
+            return Err(Code::InvalidPatch.error("The patch is over the limit of 64 MiB."));
+        }
+        let text = Arc::new(text);
+        let outline = {
+            let (text, budget) = (text.clone(), self.budget.clone());
+            let base = base.map(Path::to_owned).unwrap_or_default();
+            move || outline(&text, &base, &budget)
+        };
+        let Outline { environment_id, needs, diff } = self.budget.blocking(outline).await??;
+
+        let mut access = access.clone();
+        if let Some(named) = environment_id {
+            if let Some(other) = access.environment_id.as_ref().filter(|other| **other != named) {
+                return Err(Code::InvalidPatch
+                    .error(format!("The patch names the environment {named:?}, but the call is for {other:?}.")));
+            }
+            access.environment_id = Some(named);
+        }
+        let purpose = Purpose { patch: Some(&text), diff: Some(&diff), ..Purpose::from("patch") };
+        let approved = self.approve_paths(&access, purpose, needs).await?;
+
+        let mut attempts = 0;
+        loop {
+            let attempt =
+                Attempt { text: text.clone(), writable: approved.writable.clone(), budget: self.budget.clone() };
+            let contested = match approved.run(move |site, paths, cancel| Ok(attempt.run(site, paths, cancel))).await? {
+                Ok(summary) => return Ok(summary),
+                Err(Failure::Other(error)) => return Err(error),
+                Err(Failure::Conflict(path)) => path,
+            };
+            attempts += 1;
+            if attempts == MAX_ATTEMPTS {
+                return Err(Code::PatchFailed.error(format!(
+"{}: another program keeps changing it, or has it open. Nothing was changed. Try again once that has ended.",
+shown(&*approved.site, &contested)
+)));
+            }
+            // Random, so that two writers do not keep meeting.
+            let (random, _) = uuid::Uuid::new_v4().as_u64_pair();
+            tokio::time::sleep(Duration::from_millis(random % MAX_PAUSE_MS.min(1 << attempts))).await;
+        }
+    }
+}
+
+/// Blocks.
+fn outline(text: &str, base: &Path, budget: &Arc<Budget>) -> Result<Outline> {
+    let _charge = budget.charge(parsed_bytes(text))?;
+    let patch = parse::parse(text)?;
+    let need = |path: &str| Need::write(&base.join(path).to_string_lossy());
+    let mut made = HashSet::new();
+    // Three for each file, in the order of the fields of `Paths`.
+    let needs = patch.files.iter().flat_map(|file| {
+        let key = |path: &str| base.join(".").join(path);
+        // Where this patch has made a file, a link that was there before no longer counts.
+        let source = || if made.contains(&key(file.path)) { need(file.path).link_itself() } else { need(file.path) };
+        let (needs, target) = match file.action {
+            Action::Update { move_to: None, .. } => ([source(), source(), source()], None),
+            Action::Update { move_to: Some(target), .. } => {
+                ([source(), need(file.path).link_itself(), need(target).link_itself()], Some(target))
+            }
+            Action::Add(_) | Action::Delete => ([(); 3].map(|()| need(file.path).link_itself()), Some(file.path)),
+        };
+        made.extend(target.map(key));
+        needs
+    });
+    Ok(Outline {
+        environment_id: patch.environment_id.map(str::to_owned),
+        needs: needs.collect(),
+        diff: preview::unified(&patch.files),
+    })
+}
+
+struct Attempt {
+    text: Arc<String>,
+    writable: Arc<[PathBuf]>,
+    budget: Arc<Budget>,
+}
+
+impl Attempt {
+    /// Blocks. The patch is parsed again, because that takes less than keeping a copy of each line would.
+    fn run(&self, site: &dyn Site, paths: &[PathBuf], cancel: &CancellationToken) -> Result<String, Failure> {
+        let _charge = self.budget.charge(parsed_bytes(&self.text)).map_err(Error::from)?;
+        let patch = parse::parse(&self.text)?;
+        let mut plan = Plan::new(site, self.budget.empty_charge());
+        for (file, [source, name, target]) in patch.files.iter().zip(paths.as_chunks().0) {
+            plan.add(file, Paths { source, name, target })?;
+            if cancel.is_cancelled() {
+                return Err(Error::aborted().into());
+            }
+        }
+        let writable = Writable::new(&self.writable, cancel.clone());
+        let detached = commit::commit(site, &plan.changes, &writable)?;
+        let note = |path: &Path| {
+            format!("[{} had a hard link outside the sandbox, which keeps the old content.]\n", shown(site, path))
+        };
+        Ok(plan.summary() + &detached.into_iter().map(note).collect::<String>())
+    }
+}
+
+fn parsed_bytes(text: &str) -> usize {
+    text.len() + LINE_BYTES * memchr::memchr_iter(b'\n', text.as_bytes()).count()
+}
+
+/// The folder and the patch of `[cd DIR &&] apply_patch <<EOF`, if that is all that the command is.
+pub fn intercept(command: &str) -> Result<Option<(String, String)>> {
+    let command = command.trim();
+    if command.starts_with(parse::BEGIN) {
+        return Err(Code::InvalidArguments.error("This is a patch, not a command. Pass it to apply_patch."));
+    }
+    let recognize = || {
+        let (head, heredoc) = command.split_at(command.lines().next()?.find("<<")?);
+        let before =
+            ["apply_patch", "applypatch"].iter().find_map(|name| head.trim_end().strip_suffix(name))?.trim_end();
+        let patch = parse::heredoc_body(heredoc)?;
+        if before.is_empty() {
+            return Some((String::new(), patch.into()));
+        }
+        let line = shell::parse(before.strip_suffix("&&")?);
+        match (&line.commands[..], line.opaque || !line.redirections.is_empty() || !before.starts_with("cd ")) {
+            ([cd], false) if cd.words.len() == 2 && cd.words[1].literal => {
+                Some((cd.words[1].text.clone(), patch.into()))
+            }
+            _ => None,
+        }
+    };
+    Ok(recognize())
+}

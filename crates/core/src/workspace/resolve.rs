@@ -1,0 +1,80 @@
+//! Follows a path as the system would, to the one without links or `..` that it really names, with each name
+//! spelled as its folder lists it.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use sys::errors::OsError;
+
+use super::environment::{Kind, Metadata, Site};
+use super::spelling::true_name;
+
+const MAX_LINKS: usize = 40;
+const MAX_PATH_BYTES: usize = 4096;
+
+/// The path need not exist. Unless `follow_last`, a link at its end names the link itself.
+pub fn resolve(site: &dyn Site, path: &Path, follow_last: bool) -> io::Result<PathBuf> {
+    if path.as_os_str().len() > MAX_PATH_BYTES {
+        return Err(OsError::NameTooLong.into());
+    }
+    // An SFTP server would drop the connection.
+    if path.as_os_str().as_encoded_bytes().contains(&0) {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "a path cannot contain a NUL character"));
+    }
+    let names = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+    let mut resolved = site.cwd().to_owned();
+    // The working folder has been resolved already, which saves a remote host most of the round trips.
+    let mut remaining = names(path.strip_prefix(site.cwd()).unwrap_or(path));
+    let (mut links, mut exists) = (0, true);
+    while let Some(name) = remaining.pop() {
+        match name.to_str() {
+            Some(".") => {}
+            Some("/") => resolved = "/".into(),
+            Some("..") if exists => drop(resolved.pop()),
+            Some("..") => return Err(OsError::NotFound.into()),
+            _ => {
+                resolved.push(name);
+                if !exists {
+                    continue;
+                }
+                let kind = existing(site, &resolved)?.map(|metadata| metadata.kind);
+                if kind.is_some()
+                    && let Some(listed) = true_name(site, &resolved)?
+                {
+                    resolved = listed;
+                }
+                match kind {
+                    None => exists = false,
+                    Some(_) if remaining.is_empty() && !follow_last => {}
+                    Some(Kind::Symlink) if links == MAX_LINKS => return Err(OsError::TooManyLinks.into()),
+                    Some(Kind::Symlink) => {
+                        links += 1;
+                        remaining.extend(names(&site.read_link(&resolved)?));
+                        resolved.pop();
+                    }
+                    Some(Kind::File | Kind::Other) if !remaining.is_empty() => {
+                        return Err(OsError::NotADirectory.into());
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+    }
+    Ok(resolved)
+}
+
+pub fn existing(site: &dyn Site, path: &Path) -> io::Result<Option<Metadata>> {
+    match site.metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Relative to the working folder if it is inside, and `.` for that folder itself.
+pub fn shown(site: &dyn Site, path: &Path) -> String {
+    match path.strip_prefix(site.cwd()).unwrap_or(path).to_string_lossy() {
+        inside if inside.is_empty() => ".".into(),
+        other => other.into(),
+    }
+}

@@ -1,0 +1,68 @@
+//! Starts a command in a process group of its own, on pipes or on a new terminal. For the keeper only.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use wire::keeper::{Start, Streams};
+
+use super::paths::find_program;
+use super::process::Pid;
+use super::terminal::Terminal;
+use super::{confine, pipes};
+
+pub struct Launched {
+    pub pid: Pid,
+    pub ends: HostEnds,
+    /// While this is open, a command that has closed its terminal can open it again and still be heard.
+    pub terminal: Option<File>,
+}
+
+/// The ends of a command's streams that are passed to the host.
+pub struct HostEnds {
+    pub output: File,
+    pub input: Option<File>,
+}
+
+impl HostEnds {
+    pub fn all(&self) -> Vec<&File> {
+        [&self.output].into_iter().chain(&self.input).collect()
+    }
+}
+
+/// The command inherits the keeper's environment.
+pub fn launch(start: &Start) -> io::Result<Launched> {
+    let (name, arguments) = start.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    // With a full path and no hook, the standard library spawns without forking.
+    let mut command = Command::new(find_program(name, &start.cwd)?);
+    command.arg0(name).args(arguments).current_dir(&start.cwd);
+    let terminal = match start.streams {
+        Streams::Terminal { rows, columns } => Some(Terminal::open(rows, columns)?),
+        _ => None,
+    };
+    let ends = match &terminal {
+        Some(terminal) => {
+            terminal.attach(&mut command)?;
+            HostEnds { output: terminal.master.try_clone()?, input: Some(terminal.master.try_clone()?) }
+        }
+        None => attach_pipes(&mut command, start.streams)?,
+    };
+    if let Some(confinement) = &start.confinement {
+        let device_path = terminal.as_ref().map(|terminal| terminal.device_path.clone());
+        confine::command::apply(&mut command, confinement, device_path)?;
+    }
+    ends.all().into_iter().try_for_each(pipes::stop_blocking)?;
+    #[allow(clippy::zombie_processes, reason = "the keeper's main loop reaps every child")]
+    let child = command.spawn()?;
+    Ok(Launched { pid: Pid::of(&child), ends, terminal: terminal.map(|terminal| terminal.device) })
+}
+
+fn attach_pipes(command: &mut Command, streams: Streams) -> io::Result<HostEnds> {
+    let (output, writer) = io::pipe()?;
+    let errors = if streams == Streams::Protocol { Stdio::null() } else { writer.try_clone()?.into() };
+    let (reader, input) = (streams != Streams::Output).then(io::pipe).transpose()?.unzip();
+    command.stdin(reader.map_or(Stdio::null(), Stdio::from)).stdout(writer).stderr(errors).process_group(0);
+    Ok(HostEnds { output: OwnedFd::from(output).into(), input: input.map(|input| OwnedFd::from(input).into()) })
+}

@@ -1,0 +1,126 @@
+//! The connection between the host and one of its programs: a Unix socket, which is the program's standard input.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    recvmsg, sendmsg,
+};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use super::pipes::watch;
+use super::wakeups::wait_readable;
+
+/// A message carries at most a command's output and its input.
+const FILES_SPACE: usize = rustix::cmsg_space!(ScmRights(2));
+
+/// The host's end. It never blocks.
+pub struct HostEnd(AsyncFd<UnixStream>);
+
+impl HostEnd {
+    /// Also returns the standard input for the program.
+    pub fn new() -> io::Result<(Self, Stdio)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        // Interest in writing would wake the runtime each time the program reads.
+        Ok((Self(watch(ours, Interest::READABLE)?), OwnedFd::from(theirs).into()))
+    }
+
+    /// Fails with `WouldBlock` when the connection is full.
+    pub fn write(&self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.get_ref().write(bytes)
+    }
+
+    /// Calls `write` whenever there is room, until it gives something other than `WouldBlock`.
+    pub async fn write_when_ready(&self, mut write: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+        let socket = watch(self.0.get_ref().try_clone()?, Interest::WRITABLE)?;
+        socket.async_io(Interest::WRITABLE, |_| write()).await
+    }
+
+    /// Waits for bytes, and returns 0 once the program has gone. Files that come with the bytes replace `files`.
+    pub async fn read(&self, buffer: &mut [u8], files: &mut Vec<File>) -> io::Result<usize> {
+        loop {
+            let mut ready = self.0.readable().await?;
+            let Ok(count) = ready.try_io(|socket| receive(socket.get_ref(), buffer, files)) else { continue };
+            let count = count?;
+            // A short read has emptied the socket, unless it stopped early at a message with files.
+            if count > 0 && count < buffer.len() && files.is_empty() {
+                ready.clear_ready();
+            }
+            return Ok(count);
+        }
+    }
+
+    pub fn shut_down(&self) {
+        let _ = self.0.get_ref().shutdown(Shutdown::Both);
+    }
+}
+
+fn receive(socket: &UnixStream, buffer: &mut [u8], files: &mut Vec<File>) -> io::Result<usize> {
+    #[cfg(target_os = "linux")]
+    const FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    const FLAGS: RecvFlags = RecvFlags::empty();
+    let mut space = [MaybeUninit::uninit(); FILES_SPACE];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let count = recvmsg(socket, &mut [IoSliceMut::new(buffer)], &mut control, FLAGS)?.bytes;
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(received) = message {
+            // Replacing bounds what a program can make the host hold.
+            *files = received.map(File::from).collect();
+            #[cfg(not(target_os = "linux"))]
+            files.iter().try_for_each(|file| rustix::io::fcntl_setfd(file, rustix::io::FdFlags::CLOEXEC))?;
+        }
+    }
+    Ok(count)
+}
+
+/// A program's end. It blocks. Commands never inherit it, because each gets a standard input of its own.
+pub struct ProgramEnd(UnixStream);
+
+impl ProgramEnd {
+    /// A program calls this once.
+    pub fn from_standard_input() -> Self {
+        // SAFETY: the host passes its socket as standard input, which nothing else in the program uses.
+        Self(unsafe { UnixStream::from_raw_fd(libc::STDIN_FILENO) })
+    }
+
+    /// Returns whether there is something to read. A signal ends the wait early.
+    pub fn wait(&self, timeout: Option<Duration>) -> bool {
+        wait_readable([self.as_fd()], timeout) == [true]
+    }
+
+    pub fn send_with_files(&self, bytes: &[u8], files: &[&File]) -> io::Result<()> {
+        let descriptors: Vec<_> = files.iter().map(AsFd::as_fd).collect();
+        let mut space = [MaybeUninit::uninit(); FILES_SPACE];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !descriptors.is_empty() {
+            control.push(SendAncillaryMessage::ScmRights(&descriptors));
+        }
+        sendmsg(&self.0, &[IoSlice::new(bytes)], &mut control, SendFlags::empty())?;
+        Ok(())
+    }
+
+    pub fn write_all(&self, bytes: &[u8]) -> io::Result<()> {
+        (&self.0).write_all(bytes)
+    }
+
+    pub(super) fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Read for &ProgramEnd {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        (&self.0).read(buffer)
+    }
+}
