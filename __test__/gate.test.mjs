@@ -116,7 +116,8 @@ for (const [name, status, blocks] of [
 const user = (...parts) => ({ info: { role: "user" }, parts: parts.map((part) => ({ type: "text", ...part })) });
 const assistant = (info, ...parts) => ({ info: { role: "assistant", ...info }, parts });
 const tool = (status, fields) => ({ type: "tool", state: { status }, ...fields });
-const [WORDS, DONE] = [{ type: "text", text: "words" }, { time: { completed: 1 } }];
+const WORDS = { type: "text", text: "words" };
+const DONE = { time: { completed: 1 } };
 const OPEN = assistant({}, WORDS);
 const cycle = { info: { role: "assistant" } };
 cycle.parts = [cycle];
@@ -177,7 +178,8 @@ for (const [name, messages, blocks] of [
 gateTest(
   "history is fetched a few at a time, from the input's directory, or with its limit",
   async ({ session, send }) => {
-    const [all, requests] = [[OPEN, ...Array(20).fill(user({ text: MARKER }))], []];
+    const all = [OPEN, ...Array(20).fill(user({ text: MARKER }))];
+    const requests = [];
     session.messages = (request) => (requests.push(request), all.slice(-request.query.limit));
     assert.equal((await send("a", { mode: "sync" })).status, "active");
     assert.equal(
@@ -287,7 +289,8 @@ gateTest(
     await send("holder");
     const input = (signal) => ({ text: "t", signal, run: function named() {} });
     const reordered = { run: function named() {}, signal: 2, text: "t" };
-    const [first, outcomes] = [input(1), []];
+    const first = input(1);
+    const outcomes = [];
     const options = { postDispatchHoldMs: 0, onSettled: (result) => outcomes.push(result.status) };
     const results = [
       await send("a", { input: first, ...options }),
@@ -399,7 +402,8 @@ gateTest(
 
 gateTest("a queued prompt can be cancelled, but not for another caller that shares it", async ({ send, sentAre }) => {
   await send("holder");
-  const [abort, outcome] = [new AbortController(), latch()];
+  const abort = new AbortController();
+  const outcome = latch();
   await send("a", { signal: abort.signal, onSettled: outcome.open });
   await send("shared", { signal: abort.signal });
   await send("shared");

@@ -3,7 +3,8 @@ const SOURCE = "*.{c,cc,cpp,cs,css,go,h,html,java,js,jsx,mjs,ts,tsx,mts,cts,kt,m
 const queue = (await tools.glob({ pattern: SOURCE })).paths.filter((path) => !path.includes("node_modules/")).values();
 
 const files = [];
-let [bytes, unreadable] = [0, 0];
+let bytes = 0;
+let unreadable = 0;
 async function readSome() {
   for (const path of queue) {
     const content = await tools.read_file({ path }).catch(() => void unreadable++);

@@ -26,7 +26,8 @@ const items = await survey().catch((error) => {
 const elapsed = Math.round(performance.now() - started);
 
 const lines = items.map((item) => (item.type === "input_text" ? item.text : ""));
-const [bytesRead, report] = [Number(lines.pop()), lines.join("\n")];
+const bytesRead = Number(lines.pop());
+const report = lines.join("\n");
 const count = (/** @type {number} */ number) => number.toLocaleString("en");
 console.log(`${report}\n`);
 console.log(`The cell took ${elapsed} ms on ${engines()[0]}.`);

@@ -1,6 +1,6 @@
 // What the build and the tests share. It imports no package, because it is what installs them.
 import { spawnSync } from "node:child_process";
-import { existsSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -36,6 +36,19 @@ export function install(folder) {
 export function installOpencode() {
   const flags = ["--no-package-lock", "--ignore-scripts", "--no-bin-links", "--include=dev", "--prefer-offline"];
   run("npm", ["install", ...flags, ...QUIET], join(root, "__test__", "opencode"));
+}
+
+/**
+ * The test files whose paths within __test__ are wanted. With none, a runner would search the whole project, so that fails.
+ * @param {(path: string) => boolean} isWanted
+ */
+export function testFiles(isWanted) {
+  const files = readdirSync(join(root, "__test__"), { recursive: true, encoding: "utf8" })
+    .filter((path) => path.endsWith(".test.mjs") && !path.includes("node_modules") && isWanted(path))
+    .map((path) => `./__test__/${path}`);
+  if (files.length > 0) return files;
+  console.error("No test file has such a path. Give one within __test__, such as cells or exec/polled.");
+  return process.exit(2);
 }
 
 /** The target that `napi build` passes to cargo. Passing the same one shares its compiled dependencies. */

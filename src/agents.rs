@@ -143,7 +143,8 @@ impl Agents {
     #[napi(catch_unwind, ts_args_type = "options: SpawnAgentOptions", ts_return_type = "Promise<AgentInfo>")]
     pub fn review<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |call| {
-            let (tree, (from, request, signal)) = (self.tree.clone(), spawn_request(options::read(env, options)?));
+            let tree = self.tree.clone();
+            let (from, request, signal) = spawn_request(options::read(env, options)?);
             Ok(abortable(call.token("signal", signal)?, async move {
                 tree.run_worker((&from, None), request, true, |_| {}).await.map(json)
             }))
@@ -175,7 +176,8 @@ impl Agents {
     pub fn wait<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |call| {
             let WaitAgentOptions { targets, timeout_ms, from, signal } = options::read(env, options)?;
-            let (tree, time) = (self.tree.clone(), amount("timeoutMs", timeout_ms)?.map(Duration::from_millis));
+            let tree = self.tree.clone();
+            let time = amount("timeoutMs", timeout_ms)?.map(Duration::from_millis);
             let wait = async move {
                 tree.wait(from.as_deref().unwrap_or(ROOT), &targets.unwrap_or_default(), time, usize::MAX)
                     .await
@@ -189,7 +191,8 @@ impl Agents {
     #[napi(catch_unwind, ts_args_type = "options: CloseAgentOptions", ts_return_type = "Promise<AgentInfo>")]
     pub fn close_agent<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |_| {
-            let (tree, CloseAgentOptions { target, from }) = (self.tree.clone(), options::read(env, options)?);
+            let tree = self.tree.clone();
+            let CloseAgentOptions { target, from } = options::read(env, options)?;
             Ok(async move { tree.close_agent(from.as_deref().unwrap_or(ROOT), &target).await.map(json) })
         })
     }
@@ -241,8 +244,9 @@ impl Agents {
         request: Unknown,
     ) -> napi::Result<Object<'env>> {
         promise(env, |_| {
-            let (tree, from, request) =
-                (self.tree.clone(), argument::<String>("from", from)?, options::json(env, "request", request)?);
+            let tree = self.tree.clone();
+            let from = argument::<String>("from", from)?;
+            let request = options::json(env, "request", request)?;
             Ok(async move { tree.request_approval(&from, request).await.map(json) })
         })
     }

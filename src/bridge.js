@@ -86,7 +86,7 @@
   let loopHasTurned = true;
   const noteTurn = () => (loopHasTurned = true);
 
-  /** Takes news that is about to come, without the system calls and the wake-up that it would cost. */
+  /** Takes a job that is about to come, without the system calls and the wake-up that it would cost. */
   function hurry() {
     const isFirst = loopHasTurned;
     if (isFirst) setImmediate(noteTurn);

@@ -35,7 +35,8 @@ impl Held {
     /// Those that `read` registers.
     pub fn during<T>(bridge: &Bridge, read: impl FnOnce() -> Result<T>) -> Result<(T, Self)> {
         let outer = bridge.recording.replace(Some(Vec::new()));
-        let (value, ids) = (read(), bridge.recording.replace(outer).unwrap_or_default());
+        let value = read();
+        let ids = bridge.recording.replace(outer).unwrap_or_default();
         Ok((value?, Self { ids, mailbox: bridge.mailbox.clone() }))
     }
 
@@ -67,7 +68,8 @@ impl Registered {
     }
 
     fn start(&self, input: String, context: String, open: OpenCall) -> Cancel {
-        let (id, call) = (self.id, LAST_CALL.fetch_add(1, Relaxed));
+        let id = self.id;
+        let call = LAST_CALL.fetch_add(1, Relaxed);
         self.mailbox.post(move |env, bridge| {
             let takes_parts = open.on_part.is_some();
             bridge.open_calls.borrow_mut().insert(call, open);
@@ -102,7 +104,8 @@ impl Drop for Registered {
 /// Called by `bridge.js` with the id, kind and body of each call that has just finished, in one flat array.
 /// Returns whether that answered a script.
 pub fn finish_calls(call: FunctionCallContext) -> napi::Result<bool> {
-    let (bridge, finished) = (Bridge::of(call.env)?, call.first_arg::<Array>()?);
+    let bridge = Bridge::of(call.env)?;
+    let finished = call.first_arg::<Array>()?;
     let finish = |at: u32| {
         let open = bridge.open_calls.borrow_mut().remove(&finished.get::<i64>(at).ok()??)?;
         (open.done)(match (finished.get::<u32>(at + 1).ok()??, finished.get::<String>(at + 2).ok()??) {
@@ -118,7 +121,8 @@ pub fn finish_calls(call: FunctionCallContext) -> napi::Result<bool> {
 
 /// Called by `bridge.js` with a call's id and a part of its list.
 pub fn send_part(call: FunctionCallContext) -> napi::Result<()> {
-    let (bridge, (id, part)) = (Bridge::of(call.env)?, call.args::<(i64, String)>()?);
+    let bridge = Bridge::of(call.env)?;
+    let (id, part) = call.args::<(i64, String)>()?;
     let on_part = bridge.open_calls.borrow().get(&id).and_then(|open| open.on_part.clone());
     if let Some(on_part) = on_part {
         on_part(part);

@@ -116,7 +116,8 @@ impl CellRuntime {
                 abort: call.token("signal", options.signal)?,
                 interrupt: call.token("interrupt", options.interrupt)?,
             };
-            let (name, input) = (argument::<String>("name", name)?, options::json(env, "input", input)?);
+            let name = argument::<String>("name", name)?;
+            let input = options::json(env, "input", input)?;
             let delivery = call.delivery();
             Ok(async move {
                 let reply = caller.call(&name, input).await.map_or_else(toolbox::Reply::from, toolbox::cell::reply);
@@ -158,7 +159,7 @@ impl CellRuntime {
         let until = until(amount("yieldTimeMs", options.yield_time_ms)?);
         let observation = observation(call, until, options.max_output_tokens, options.signal, options.interrupt)?;
         let response = self.session.execute(request, observation)?;
-        call.expect_news_soon()?;
+        call.expect_answer_soon()?;
         let delivery = call.delivery();
         Ok(async { Ok(delivery.response(response.await).await) })
     }

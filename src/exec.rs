@@ -9,9 +9,9 @@ use napi::{Env, Unknown, ValueType};
 use napi_derive::napi;
 use tack_core::budget::Budget;
 use tack_core::eager::eagerly;
-use tack_core::error::{Error, Result};
+use tack_core::error::Result;
 use tack_core::exec::{
-    self, BackgroundRequest, BashRequest, BashResult, ExecRequest, Invocation, Poll, Sessions, Stop, Streams, Typed,
+    self, BackgroundRequest, BashRequest, BashResult, ExecRequest, Handover, Invocation, Poll, Sessions, Streams, Typed,
 };
 use tack_core::search::SearchLimit;
 use tack_core::workspace::Sandbox;
@@ -22,7 +22,7 @@ use crate::exec_settings::{settings_of, variables};
 use crate::exec_types::*;
 use crate::json::{Json, camel};
 use crate::options::{self, Group, amount, argument};
-use crate::promise::{Call, KeepAlive, OrInternal, abortable, now, promise, promise_with_last_word};
+use crate::promise::{Call, KeepAlive, OrInternal, abortable, now, promise, promise_of_command};
 use crate::workspace::workspace_or_folder;
 use crate::workspace_types::SearchResult;
 
@@ -45,7 +45,8 @@ impl ExecSessions {
     pub fn new(env: &Env, options: Option<Unknown>) -> napi::Result<Self, &'static str> {
         now(env, |bridge| {
             let mut group = Group::of(env, options)?;
-            let (own, settings): (ExecSessionsOptions, _) = (group.read()?, group.read()?);
+            let own: ExecSessionsOptions = group.read()?;
+            let settings = group.read()?;
             group.finish()?;
             let launcher = workspace_or_folder(own.workspace, Sandbox::FullAccess, Default::default())?;
             let (settings, held) = Held::during(bridge, || settings_of(env, settings, own.state_dir))?;
@@ -64,30 +65,19 @@ impl ExecSessions {
         ts_return_type = "Promise<ExecResult>"
     )]
     pub fn exec_command<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
-        promise_with_last_word(env, |call| {
+        promise_of_command(env, |call, handover| {
             let mut group = Group::of(env, options)?;
             let ExecCommandOptions { cmd, workdir, interactive, tty, raw } = group.read()?;
-            let (poll, invocation) = (self.poll(group.read()?)?, self.invocation(call, group, workdir)?);
-            let (sessions, cancel) = (self.sessions.clone(), invocation.cancel.clone());
+            let poll = self.poll(group.read()?)?;
+            let invocation = self.invocation(call, handover, group, workdir)?;
+            let sessions = self.sessions.clone();
             let request = ExecRequest {
                 cmd,
                 streams: Streams::new(interactive == Some(true), tty == Some(true)),
                 raw: raw == Some(true),
                 invocation,
             };
-            Ok(async move {
-                let (readout, command) = sessions.exec_command(request, poll).await?;
-                let result = camel(&readout);
-                // An abort can still come while the result is on its way to this thread.
-                Ok(move || {
-                    if !cancel.is_cancelled() {
-                        return Ok(result);
-                    }
-                    command.stop(Stop::Kill);
-                    readout.session_id.inspect(|id| sessions.forget(id));
-                    Err(Error::aborted())
-                })
-            })
+            Ok(async move { sessions.exec_command(request, poll).await.map(camel) })
         })
     }
 
@@ -100,12 +90,13 @@ impl ExecSessions {
     pub fn write_stdin<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |call| {
             let mut group = Group::of(env, options)?;
-            let (WriteStdinOptions { session_id, chars, eof, signal }, poll) =
-                (group.read()?, self.poll(group.read()?)?);
+            let WriteStdinOptions { session_id, chars, eof, signal } = group.read()?;
+            let poll = self.poll(group.read()?)?;
             group.finish()?;
-            let (sessions, cancel) = (self.sessions.clone(), call.token("signal", signal)?);
+            let sessions = self.sessions.clone();
+            let cancel = call.token("signal", signal)?;
             let typed = Typed { chars: chars.unwrap_or_default(), eof: eof == Some(true) };
-            call.expect_news_soon()?;
+            call.expect_answer_soon()?;
             Ok(eagerly(async move { sessions.write_stdin(&session_id, typed, poll, &cancel).await.map(camel) }))
         })
     }
@@ -113,8 +104,8 @@ impl ExecSessions {
     #[napi(catch_unwind, ts_args_type = "options: ResizeOptions", ts_return_type = "Promise<void>")]
     pub fn resize<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |_| {
-            let (sessions, ResizeOptions { session_id, rows, columns }) =
-                (self.sessions.clone(), options::read(env, options)?);
+            let sessions = self.sessions.clone();
+            let ResizeOptions { session_id, rows, columns } = options::read(env, options)?;
             Ok(async move { sessions.resize(&session_id, rows as u16, columns as u16).await })
         })
     }
@@ -123,8 +114,8 @@ impl ExecSessions {
     #[napi(catch_unwind, ts_args_type = "options: SessionIdOptions", ts_return_type = "Promise<void>")]
     pub fn kill<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |call| {
-            let (sessions, SessionIdOptions { session_id, signal }) =
-                (self.sessions.clone(), options::read(env, options)?);
+            let sessions = self.sessions.clone();
+            let SessionIdOptions { session_id, signal } = options::read(env, options)?;
             Ok(abortable(call.token("signal", signal)?, async move { sessions.kill(&session_id).await }))
         })
     }
@@ -132,7 +123,7 @@ impl ExecSessions {
     /// Runs a command, and moves it to the background if it is slow. Every failure is a result with an `errorCode`.
     #[napi(catch_unwind, ts_args_type = "options: BashOptions & StartOptions", ts_return_type = "Promise<BashResult>")]
     pub fn bash<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
-        self.as_result(env, |call, sessions| {
+        self.as_result(env, |call, sessions, handover| {
             let mut group = Group::of(env, options)?;
             let BashOptions { command, exec_dir, timeout, stdin, auto_confirm, run_in_background } = group.read()?;
             let request = BashRequest {
@@ -140,7 +131,7 @@ impl ExecSessions {
                 timeout_seconds: amount("timeout", timeout.map(|seconds| seconds.clamp(0.0, f64::MAX)))?,
                 stdin: exec::Stdin { text: stdin, auto_confirm: auto_confirm == Some(true) },
                 in_background: run_in_background == Some(true),
-                invocation: self.invocation(call, group, exec_dir)?,
+                invocation: self.invocation(call, handover, group, exec_dir)?,
             };
             Ok(async move { sessions.bash(request).await })
         })
@@ -153,7 +144,7 @@ impl ExecSessions {
         env: &'env Env,
         options: Option<Unknown>,
     ) -> napi::Result<Object<'env>> {
-        self.as_result(env, |_, sessions| {
+        self.as_result(env, |_, sessions, _| {
             let SessionIdOptions { session_id, .. } = options::read(env, options)?;
             Ok(async move { Ok(sessions.check_background_command(&session_id).await) })
         })
@@ -165,7 +156,7 @@ impl ExecSessions {
         env: &'env Env,
         options: Option<Unknown>,
     ) -> napi::Result<Object<'env>> {
-        self.as_result(env, |call, sessions| {
+        self.as_result(env, |call, sessions, _| {
             let SessionIdOptions { session_id, signal } = options::read(env, options)?;
             Ok(abortable(call.token("signal", signal)?, async move {
                 Ok(sessions.stop_background_command(&session_id).await)
@@ -180,11 +171,12 @@ impl ExecSessions {
         ts_return_type = "Promise<string>"
     )]
     pub fn start<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
-        promise(env, |call| {
+        promise_of_command(env, |call, handover| {
             let mut group = Group::of(env, options)?;
             let BackgroundOptions { command, cwd, timeout_seconds, shell, env: extra } = group.read()?;
-            let (sessions, invocation, variables) =
-                (self.sessions.clone(), self.invocation(call, group, cwd)?, variables(env, "env", extra)?);
+            let sessions = self.sessions.clone();
+            let invocation = self.invocation(call, handover, group, cwd)?;
+            let variables = variables(env, "env", extra)?;
             let request = BackgroundRequest {
                 command,
                 shell,
@@ -200,7 +192,8 @@ impl ExecSessions {
     #[napi(catch_unwind, ts_args_type = "sessionId: string", ts_return_type = "Promise<BackgroundSnapshot>")]
     pub fn check<'env>(&self, env: &'env Env, id: Unknown) -> napi::Result<Object<'env>> {
         promise(env, |_| {
-            let (sessions, id) = (self.sessions.clone(), argument::<String>("sessionId", id)?);
+            let sessions = self.sessions.clone();
+            let id = argument::<String>("sessionId", id)?;
             Ok(async move { Ok(camel(sessions.snapshot(&id).await)) })
         })
     }
@@ -225,11 +218,9 @@ impl ExecSessions {
         listener: Function,
     ) -> napi::Result<Function<'env, (), ()>, &'static str> {
         now(env, |_| {
-            let (id, listener, waiting) = (
-                argument::<String>("sessionId", id)?,
-                register(env, "listener", listener)?,
-                (KeepAlive::new(env)?, self.sessions.clone()),
-            );
+            let id = argument::<String>("sessionId", id)?;
+            let listener = register(env, "listener", listener)?;
+            let waiting = (KeepAlive::new(env)?, self.sessions.clone());
             let cancel = self.sessions.subscribe(
                 &id,
                 Box::new(move |snapshot| {
@@ -251,10 +242,11 @@ impl ExecSessions {
         ts_return_type = "Promise<CapturedProcess>"
     )]
     pub fn spawn<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
-        promise(env, |call| {
+        promise_of_command(env, |call, handover| {
             let mut group = Group::of(env, options)?;
             let SpawnOptions { argv, cwd } = group.read()?;
-            let (sessions, invocation) = (self.sessions.clone(), self.invocation(call, group, cwd)?);
+            let sessions = self.sessions.clone();
+            let invocation = self.invocation(call, handover, group, cwd)?;
             Ok(async move { sessions.spawn(&argv, &invocation).await.map(|command| CapturedProcess { command }) })
         })
     }
@@ -280,8 +272,8 @@ impl ExecSessions {
     pub fn read_artifact<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |call| {
             let ReadArtifactOptions { path, offset, length, signal } = options::read(env, options)?;
-            let (artifacts, length) =
-                (self.sessions.artifacts.clone(), amount("length", length)?.unwrap_or(exec::DEFAULT_PAGE_BYTES));
+            let artifacts = self.sessions.artifacts.clone();
+            let length = amount("length", length)?.unwrap_or(exec::DEFAULT_PAGE_BYTES);
             Ok(abortable(call.token("signal", signal)?, async move {
                 artifacts.read(&path, offset.unwrap_or(0), length, usize::MAX).await.map(camel)
             }))
@@ -292,7 +284,8 @@ impl ExecSessions {
     pub fn search_artifact<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |call| {
             let SearchArtifactOptions { path, pattern, limit, signal } = options::read(env, options)?;
-            let (artifacts, limit) = (self.sessions.artifacts.clone(), amount("limit", limit)?.unwrap_or(100) as usize);
+            let artifacts = self.sessions.artifacts.clone();
+            let limit = amount("limit", limit)?.unwrap_or(100) as usize;
             Ok(abortable(call.token("signal", signal)?, async move {
                 artifacts.search(&path, pattern, SearchLimit::of_results(limit)).await.map(SearchResult::from)
             }))
@@ -303,7 +296,8 @@ impl ExecSessions {
     #[napi(catch_unwind, ts_args_type = "scope: string", ts_return_type = "Promise<void>")]
     pub fn close_scope<'env>(&self, env: &'env Env, scope: Unknown) -> napi::Result<Object<'env>> {
         promise(env, |_| {
-            let (sessions, scope) = (self.sessions.clone(), argument::<String>("scope", scope)?);
+            let sessions = self.sessions.clone();
+            let scope = argument::<String>("scope", scope)?;
             Ok(sessions.close_scope(sessions.scope(&scope)).map(Ok))
         })
     }
@@ -316,17 +310,17 @@ impl ExecSessions {
 }
 
 impl ExecSessions {
-    /// On this face, a wrong argument is a result too.
+    /// In this API, a wrong argument is a result too.
     fn as_result<'env, F>(
         &self,
         env: &'env Env,
-        start: impl FnOnce(&Call, Arc<Sessions>) -> Result<F>,
+        start: impl FnOnce(&Call, Arc<Sessions>, Handover) -> Result<F>,
     ) -> napi::Result<Object<'env>>
     where
         F: Future<Output = Result<BashResult>> + Send + 'static,
     {
-        promise(env, |call| {
-            let started = start(call, self.sessions.clone());
+        promise_of_command(env, |call, handover| {
+            let started = start(call, self.sessions.clone(), handover);
             Ok(async move {
                 match started {
                     Ok(result) => result.await.map(camel),
@@ -337,10 +331,17 @@ impl ExecSessions {
     }
 
     /// Reads the last of a call's groups of options.
-    fn invocation(&self, call: &Call, mut group: Group, workdir: Option<String>) -> Result<Invocation> {
+    fn invocation(
+        &self,
+        call: &Call,
+        handover: Handover,
+        mut group: Group,
+        workdir: Option<String>,
+    ) -> Result<Invocation> {
         let StartOptions { environment_id, call_id, scope, detach, escalate, signal } = group.read()?;
         group.finish()?;
-        let (host_env, cancel) = (options::host_env(call.env)?, call.token("signal", signal)?);
+        let host_env = options::host_env(call.env)?;
+        let cancel = call.token("signal", signal)?;
         let scope = scope.map(|name| self.sessions.scope(&name));
         Ok(Invocation {
             workdir,
@@ -350,6 +351,7 @@ impl ExecSessions {
             scope,
             detach: detach == Some(true),
             escalation: escalate,
+            handover,
             cancel,
         })
     }

@@ -86,7 +86,8 @@ fn drive<'env>(env: &'env Env, this: This, method: &str, values: Vec<Unknown>) -
 
 /// The state machine, as `gate.js` uses it.
 fn machine(env: &Env) -> napi::Result<Object<'_>> {
-    let (mut object, gate) = (Object::new(env)?, Rc::new(RefCell::new(Gate::default())));
+    let mut object = Object::new(env)?;
+    let gate = Rc::new(RefCell::new(Gate::default()));
     let mut method = Methods { env, object: &mut object, gate };
     method.add("step", |gate, call| {
         let (session_id, event, now): (String, String, f64) = call.args()?;

@@ -10,7 +10,7 @@ use napi_derive::napi;
 use struct_field_names_as_array::FieldNamesAsSlice;
 use tack_core::budget::Budget;
 use tack_core::error::Result;
-use tack_core::jobs::{Crew, JobRequest, Jobs, Progress, Report, Worker};
+use tack_core::jobs::{JobRequest, Jobs, Progress, Report, RunSetup, Worker};
 
 use crate::agents::Agents;
 use crate::bridge::Bridge;
@@ -160,8 +160,9 @@ impl AgentJobs {
                 max_runtime_seconds: amount("maxRuntimeSeconds", options.max_runtime_seconds)?,
                 max_attempts: amount("maxAttempts", options.max_attempts)?,
             };
-            let (jobs, (crew, background)) = (self.jobs.clone(), crew(call, group)?);
-            Ok(async move { finish(jobs.start(request, crew).await?, background).await })
+            let jobs = self.jobs.clone();
+            let (run_setup, background) = run_setup(call, group)?;
+            Ok(async move { finish(jobs.start(request, run_setup).await?, background).await })
         })
     }
 
@@ -169,9 +170,10 @@ impl AgentJobs {
     #[napi(catch_unwind, ts_args_type = "jobId: string, options: JobRunOptions", ts_return_type = "Promise<Job>")]
     pub fn resume<'env>(&self, env: &'env Env, id: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |call| {
-            let (jobs, id, (crew, background)) =
-                (self.jobs.clone(), argument::<String>("jobId", id)?, crew(call, Group::of(env, options)?)?);
-            Ok(async move { finish(jobs.resume(&id, crew).await?, background).await })
+            let jobs = self.jobs.clone();
+            let id = argument::<String>("jobId", id)?;
+            let (run_setup, background) = run_setup(call, Group::of(env, options)?)?;
+            Ok(async move { finish(jobs.resume(&id, run_setup).await?, background).await })
         })
     }
 
@@ -183,8 +185,8 @@ impl AgentJobs {
     )]
     pub fn report<'env>(&self, env: &'env Env, report: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |_| {
-            let (jobs, JobReport { thread_id, job_id, item_id, result, stop }) =
-                (self.jobs.clone(), options::read(env, report)?);
+            let jobs = self.jobs.clone();
+            let JobReport { thread_id, job_id, item_id, result, stop } = options::read(env, report)?;
             let report = Report {
                 thread_id,
                 job_id,
@@ -223,8 +225,8 @@ impl AgentJobs {
     #[napi(catch_unwind, ts_args_type = "jobId: string, options?: JobOptions", ts_return_type = "Promise<JobItem[]>")]
     pub fn items<'env>(&self, env: &'env Env, id: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         self.on_job(env, id, options, |jobs, id, options| {
-            let (offset, limit) =
-                (amount("offset", options.offset)?.unwrap_or(0), amount("limit", options.limit)?.unwrap_or(1000));
+            let offset = amount("offset", options.offset)?.unwrap_or(0);
+            let limit = amount("limit", options.limit)?.unwrap_or(1000);
             Ok(async move { jobs.items(&id, offset, limit).await.map(json) })
         })
     }
@@ -281,8 +283,9 @@ async fn finish(
     Ok(camel(job))
 }
 
-fn crew(call: &Call, mut group: Group) -> Result<(Crew, Option<KeepAlive>)> {
-    let (env, JobRunOptions { worker, background, on_progress, signal }) = (call.env, group.read()?);
+fn run_setup(call: &Call, mut group: Group) -> Result<(RunSetup, Option<KeepAlive>)> {
+    let env = call.env;
+    let JobRunOptions { worker, background, on_progress, signal } = group.read()?;
     group.finish()?;
     let worker = if worker.get_type().or_internal()? == ValueType::Function {
         let adapter: Function<Unknown, Function> =
@@ -297,7 +300,13 @@ fn crew(call: &Call, mut group: Group) -> Result<(Crew, Option<KeepAlive>)> {
         Arc::new(move |job| drop(listener.call(camel(job).0, "{}".into(), Box::new(drop))))
     });
     Ok((
-        Crew { worker, on_progress, output: None, budget: Budget::standalone(), cancel: call.token("signal", signal)? },
+        RunSetup {
+            worker,
+            on_progress,
+            output: None,
+            budget: Budget::standalone(),
+            cancel: call.token("signal", signal)?,
+        },
         (background == Some(true)).then(|| KeepAlive::new(env)).transpose()?,
     ))
 }

@@ -31,9 +31,26 @@ use napi_derive::napi;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// napi has no way to declare a method under a symbol.
 #[napi(module_exports)]
-fn support_await_using(exports: Object, env: Env) -> napi::Result<()> {
+fn on_load(exports: Object, env: Env) -> napi::Result<()> {
+    start_log(&env)?;
+    support_await_using(exports, &env)
+}
+
+/// It reads `process.env`, because under Bun and in Workers that is not the real environment.
+fn start_log(env: &Env) -> napi::Result<()> {
+    let variables: Object = env.run_script("process.env")?;
+    let variable = |name| Ok::<_, napi::Error>(variables.get::<String>(name)?.filter(|value| !value.is_empty()));
+    let Some(level) = variable("AGENT_TACK_LOG")? else { return Ok(()) };
+    if let Err(error) = tack_core::log::start(&level, variable("AGENT_TACK_LOG_FILE")?.as_deref()) {
+        // A mistake in a debugging aid must not keep the host's plugin from loading.
+        eprintln!("agent-tack keeps no log. {error}");
+    }
+    Ok(())
+}
+
+/// napi has no way to declare a method under a symbol.
+fn support_await_using(exports: Object, env: &Env) -> napi::Result<()> {
     let script = "(exports) => {
         for (const { prototype } of Object.values(exports)) {
             if (prototype?.close) prototype[Symbol.asyncDispose] = function () { return this.close(); };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use napi::Env;
 use napi::bindgen_prelude::{Object, ToNapiValue};
 use tack_core::error::{Code, Error, Result};
+use tack_core::exec::Handover;
 use tokio_util::sync::CancellationToken;
 
 use crate::bridge::{Bridge, Mailbox};
@@ -20,7 +21,7 @@ pub struct Call<'env> {
 
 impl Call<'_> {
     /// For a call that is often answered sooner than a sleeping thread wakes up.
-    pub fn expect_news_soon(&self) -> Result<()> {
+    pub fn expect_answer_soon(&self) -> Result<()> {
         self.bridge.call::<_, ()>(self.env, "linger", (0,)).or_internal()
     }
 
@@ -54,6 +55,22 @@ where
     F: Future<Output = Result<T>> + Send + 'static,
 {
     promise_with_last_word(env, |call| start(call).map(|future| async { future.await.map(|value| || Ok(value)) }))
+}
+
+/// Like [`promise`], for a call that starts a command. An abort that comes before the promise settles kills the command.
+pub fn promise_of_command<'env, T, F>(
+    env: &'env Env,
+    start: impl FnOnce(&Call, Handover) -> Result<F>,
+) -> napi::Result<Object<'env>>
+where
+    T: ToNapiValue + Send + 'static,
+    F: Future<Output = Result<T>> + Send + 'static,
+{
+    promise_with_last_word(env, |call| {
+        let handover = Handover::default();
+        let future = start(call, handover.clone())?;
+        Ok(async { future.await.map(|value| || handover.complete(value)) })
+    })
 }
 
 /// Like [`promise`], but the future's value is made on the JavaScript thread, right as the promise settles.

@@ -9,7 +9,7 @@ use napi::{Env, Unknown, ValueType};
 use napi_derive::napi;
 use struct_field_names_as_array::FieldNamesAsSlice;
 use tack_core::error::Result;
-use tack_core::toolbox::{self, Origin, ReplyLimit, Setup};
+use tack_core::toolbox::{self, Origin, Reply, ReplyLimit, Setup};
 use tack_core::workspace::{Approver, Sandbox};
 
 use crate::agents::callbacks;
@@ -18,7 +18,7 @@ use crate::cell_settings::{locale_env, session_config, tools};
 use crate::cell_types::{CellCallOptions, CellInfo, CellRuntimeOptions, ModelTool};
 use crate::exec_settings::settings_of;
 use crate::options::{self, Group, amount, argument, invalid};
-use crate::promise::{Call, OrInternal, now, promise};
+use crate::promise::{Call, OrInternal, now, promise, promise_with_last_word};
 use crate::workspace::{sandbox, workspace_or_folder};
 
 #[napi(object, object_to_js = false)]
@@ -84,8 +84,9 @@ impl Toolbox {
     pub fn new(env: &Env, options: Option<Unknown>) -> napi::Result<Self, &'static str> {
         now(env, |bridge| {
             let mut group = Group::of(env, options)?;
-            let (own, cells, exec): (ToolboxOptions, CellRuntimeOptions, _) =
-                (group.read()?, group.read()?, group.read()?);
+            let own: ToolboxOptions = group.read()?;
+            let cells: CellRuntimeOptions = group.read()?;
+            let exec = group.read()?;
             group.finish()?;
             if own.workspace.get_type().or_internal()? != ValueType::String
                 && (own.sandbox.is_some() || own.approve.is_some())
@@ -152,12 +153,15 @@ impl Toolbox {
         input: Unknown,
         options: Option<Unknown>,
     ) -> napi::Result<Object<'env>> {
-        promise(env, |call| {
-            let (name, input) = (argument::<String>("name", name)?, options::json(env, "input", input)?);
+        promise_with_last_word(env, |call| {
+            let name = argument::<String>("name", name)?;
+            let input = options::json(env, "input", input)?;
             let (owner, origin) = caller(call, options)?;
-            call.expect_news_soon()?;
+            call.expect_answer_soon()?;
             let delivery = call.delivery();
-            Ok(self.core.call(&owner, (name, input), origin)?.then(|reply| delivery.reply(reply)).map(Ok))
+            let handover = origin.handover.clone();
+            let reply = self.core.call(&owner, name, input, origin)?.then(|reply| delivery.reply(reply));
+            Ok(reply.map(|reply| Ok(|| handover.complete(reply).or_else(|aborted| Ok(Reply::from(aborted).into())))))
         })
     }
 
@@ -169,7 +173,8 @@ impl Toolbox {
     )]
     pub fn run<'env>(&self, env: &'env Env, source: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         promise(env, |call| {
-            let (source, (owner, origin)) = (argument("source", source)?, caller(call, options)?);
+            let source = argument("source", source)?;
+            let (owner, origin) = caller(call, options)?;
             let origin = Origin { interrupt: Default::default(), ..origin };
             let response = self.core.run(&owner, source, origin)?;
             let delivery = call.delivery();
@@ -225,13 +230,12 @@ impl Toolbox {
 
 fn caller(call: &Call, options: Option<Unknown>) -> Result<(String, Origin)> {
     let mut group = Group::of(call.env, options)?;
-    let (
-        OwnerOptions { owner, on_progress, max_reply_bytes, max_reply_lines },
-        CellCallOptions { call_id, signal, interrupt },
-    ) = (group.read()?, group.read()?);
+    let OwnerOptions { owner, on_progress, max_reply_bytes, max_reply_lines } = group.read()?;
+    let CellCallOptions { call_id, signal, interrupt } = group.read()?;
     group.finish()?;
     let origin = Origin {
         call_id,
+        handover: Default::default(),
         host_env: options::host_env(call.env)?,
         locale_env: locale_env(call.env)?,
         abort: call.token("signal", signal)?,

@@ -29,7 +29,8 @@ impl GateWaker {
 
 impl Waker for GateWaker {
     fn wake(&self, thread_id: &str, delivery: Delivery) {
-        let (dispatcher, thread_id) = (self.0.clone(), thread_id.to_owned());
+        let dispatcher = self.0.clone();
+        let thread_id = thread_id.to_owned();
         self.0.mailbox.post(move |env, bridge| {
             let taken = Rc::new(delivery);
             let failed = taken.clone();
@@ -46,7 +47,8 @@ impl Waker for GateWaker {
     }
 
     fn withdraw(&self, thread_id: &str) {
-        let (dispatcher, thread_id) = (self.0.clone(), thread_id.to_owned());
+        let dispatcher = self.0.clone();
+        let thread_id = thread_id.to_owned();
         self.0.mailbox.post(move |env, bridge| {
             bridge.call::<_, Function<String, Unknown>>(env, "registered", (dispatcher.id,))?.call(thread_id).map(drop)
         });

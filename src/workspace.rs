@@ -167,8 +167,9 @@ impl Workspace {
     #[napi(catch_unwind, ts_args_type = "path: string, options?: FileOptions", ts_return_type = "Promise<void>")]
     pub fn remove<'env>(&self, env: &'env Env, path: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         self.run(env, options, |core, access, options| {
-            let (path, recursive, force) =
-                (argument::<String>("path", path)?, options.recursive == Some(true), options.force == Some(true));
+            let path = argument::<String>("path", path)?;
+            let recursive = options.recursive == Some(true);
+            let force = options.force == Some(true);
             Ok(async move { core.remove(&path, recursive, force, &access).await })
         })
     }
@@ -187,8 +188,9 @@ impl Workspace {
         options: Option<Unknown>,
     ) -> napi::Result<Object<'env>> {
         self.run(env, options, |core, access, options| {
-            let (from, to, recursive) =
-                (argument::<String>("from", from)?, argument::<String>("to", to)?, options.recursive == Some(true));
+            let from = argument::<String>("from", from)?;
+            let to = argument::<String>("to", to)?;
+            let recursive = options.recursive == Some(true);
             Ok(async move { core.copy(&from, &to, recursive, &access).await })
         })
     }
@@ -201,7 +203,9 @@ impl Workspace {
     )]
     pub fn glob<'env>(&self, env: &'env Env, pattern: Unknown, options: Option<Unknown>) -> napi::Result<Object<'env>> {
         self.run(env, options, |core, access, options| {
-            let (pattern, limit, path) = (argument::<String>("pattern", pattern)?, limit(options.limit)?, options.path);
+            let pattern = argument::<String>("pattern", pattern)?;
+            let limit = limit(options.limit)?;
+            let path = options.path;
             Ok(async move {
                 let workspace::Globbed { paths, truncated } =
                     core.glob(&pattern, path.as_deref(), limit, &access).await?;
@@ -249,7 +253,8 @@ impl Workspace {
         promise(env, |call| {
             let PermissionRequest { permissions, reason, environment_id, call_id, signal } =
                 options::read(env, request)?;
-            let (core, permissions) = (self.core.clone(), options::data(env, "permissions", permissions)?);
+            let core = self.core.clone();
+            let permissions = options::data(env, "permissions", permissions)?;
             let access = Access { environment_id, call_id, sandbox: None, host_env: options::host_env(env)? };
             Ok(abortable(call.token("signal", signal)?, async move {
                 let workspace::Granted { permissions, scope } =

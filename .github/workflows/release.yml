@@ -44,11 +44,12 @@ jobs:
       - name: Check that V8 is built in
         run: node -e 'assert.equal(require("./").engines()[0], "v8")'
       - run: npm test
+      - run: npm run test:hosts
       - if: matrix.platform == 'linux-x64-gnu'
         name: Lint
         run: |
           git diff --exit-code index.d.ts
-          cargo fmt --check
+          cargo fmt --all --check
           cargo clippy --locked --lib --bins --tests --all-features -- -D warnings
           npm run lint
       - run: npm run test:install

@@ -10,7 +10,7 @@ const models = [
 ];
 const roles = { locked: { description: "Checks.", model: "small", reasoningEffort: "low" } };
 
-agentsTest("A5: the role beats the request, which beats the parent", async ({ open, created }) => {
+agentsTest("the role beats the request, which beats the parent", async ({ open, created }) => {
   const agents = open({ models, roles, root: { model: "big", reasoningEffort: "high" } });
   for (const [request, expected] of [
     [{}, ["big", "high"]],
@@ -28,7 +28,7 @@ agentsTest("A5: the role beats the request, which beats the parent", async ({ op
   assert.equal((await shadowed.spawn({ message, agentType: "explorer" })).model, "mine");
 });
 
-agentsTest("A6: instructions and settings are inherited", async ({ open, created }) => {
+agentsTest("instructions and settings are inherited", async ({ open, created }) => {
   const settings = { cwd: "/project", approvalPolicy: "never", sandbox: "workspace-write", environments: ["local"] };
   const root = { instructions: "Be brief.", skillInstructions: "Skills.", settings };
   await open({ root }).spawn({ message });
@@ -38,14 +38,27 @@ agentsTest("A6: instructions and settings are inherited", async ({ open, created
   assert.deepEqual([created[1].instructions, plain.instructions()], ["Be brief.", "Be brief."]);
 });
 
-agentsTest("A14: what a read-only agent spawns is read-only", async ({ open, created }) => {
+agentsTest("what a read-only agent spawns is read-only", async ({ open, created }) => {
   const agents = open({ root: { settings: { sandbox: "workspace-write" } } });
   await agents.spawn({ message, taskName: "a", agentType: "explorer" });
   await agents.spawn({ message, from: "a", agentType: "worker" });
   assert.deepEqual([created[1].readOnly, created[1].settings.sandbox], [true, "read-only"]);
 });
 
-agentsTest("A7: a fork has the messages and final answers, and nothing else", async ({ open, host, created }) => {
+agentsTest(
+  "a read-only agent can report to its ancestors, and cannot direct an agent that writes",
+  async ({ open }) => {
+    const agents = open();
+    await agents.spawn({ message, taskName: "reader", agentType: "explorer" });
+    await agents.spawn({ message, taskName: "other_reader", agentType: "explorer" });
+    await agents.spawn({ message, taskName: "writer" });
+    const send = async (target) => (await agents.sendMessage({ from: "reader", target, message })).path;
+    await assert.rejects(send("/root/writer"), { code: "permission_denied", message: /cannot direct \/root\/writer/ });
+    assert.deepEqual([await send("/root"), await send("/root/other_reader")], ["/root", "/root/other_reader"]);
+  },
+);
+
+agentsTest("a fork has the messages and final answers, and nothing else", async ({ open, host, created }) => {
   const kept = ["system", "developer", "user", "assistant"].map((role) => ({ role, text: role }));
   const dropped = [
     { role: "assistant", type: "reasoning" },
@@ -61,7 +74,7 @@ agentsTest("A7: a fork has the messages and final answers, and nothing else", as
   await assert.rejects(open().spawn({ message, forkContext: true }), /cannot fork/);
 });
 
-agentsTest("A8: the description lists five visible models, and each role's locks", async ({ open }) => {
+agentsTest("the description lists five visible models, and each role's locks", async ({ open }) => {
   const more = [3, 4, 5, 6].map((number) => ({ id: `model${number}` }));
   const tools = open({ models: [...models, ...more], roles }).definitions();
   assert.equal(tools.map(({ name }) => name).join(), "spawn_agent,send_message,wait_agent,close_agent,list_agents");
@@ -73,7 +86,7 @@ agentsTest("A8: the description lists five visible models, and each role's locks
   );
 });
 
-agentsTest("A11: the start hook adds context once, and hooks know the child", async ({ open, turn }) => {
+agentsTest("the start hook adds context once, and hooks know the child", async ({ open, turn }) => {
   const inputs = [];
   const start = (input) => (inputs.push(input), { hookSpecificOutput: { additionalContext: "From the hook" } });
   const agents = open({ hooks: { SubagentStart: start, UserPromptSubmit: (input) => void inputs.push(input) } });
@@ -89,7 +102,7 @@ agentsTest("A11: the start hook adds context once, and hooks know the child", as
   assert.throws(() => open({ hooks: { SessionStart: start } }), /Unknown hook "SessionStart"/);
 });
 
-agentsTest("A12: a stop hook that blocks prompts the child again", async ({ open, turn }) => {
+agentsTest("a stop hook that blocks prompts the child again", async ({ open, turn }) => {
   const inputs = [];
   const run = (input) => (inputs.push(input) === 1 ? { decision: "block", reason: "Run the tests" } : undefined);
   const hooks = { SubagentStop: ["work", "explorer|worker"].map((matcher) => ({ matcher, run })) };
@@ -108,7 +121,7 @@ agentsTest("A12: a stop hook that blocks prompts the child again", async ({ open
   );
 });
 
-agentsTest("A12: a hook that throws or always blocks cannot hold a child", async ({ open, host }) => {
+agentsTest("a hook that throws or always blocks cannot hold a child", async ({ open, host }) => {
   const hooks = {
     SubagentStart: () => Promise.reject(new Error("broken")),
     SubagentStop: () => ({ decision: "block", reason: "Again" }),
@@ -119,8 +132,9 @@ agentsTest("A12: a hook that throws or always blocks cannot hold a child", async
 });
 
 for (const decision of ["approve", "deny"]) {
-  agentsTest(`A12 A13: a review's approval surfaces on the parent: ${decision}`, async ({ open, host }) => {
-    const [events, fired] = [[], []];
+  agentsTest(`a review's approval surfaces on the parent: ${decision}`, async ({ open, host }) => {
+    const events = [];
+    const fired = [];
     const agents = open({
       host: {
         ...host,
@@ -144,15 +158,16 @@ for (const decision of ["approve", "deny"]) {
   });
 }
 
-agentsTest("A13: a root that was aborted and resumed can be approved again", async ({ open }) => {
+agentsTest("a root that was aborted and resumed can be approved again", async ({ open }) => {
   const agents = open({ onEvent: ({ approvalId }) => agents.decide(approvalId, "approve") });
   await agents.abort();
   agents.resume();
   assert.equal(await agents.requestApproval("/root", {}), "approve");
 });
 
-agentsTest("A13: a request that nobody can answer is denied", async ({ open }) => {
-  const [deaf, listening] = [open(), open({ onEvent() {} })];
+agentsTest("a request that nobody can answer is denied", async ({ open }) => {
+  const deaf = open();
+  const listening = open({ onEvent() {} });
   for (const agents of [deaf, listening]) await agents.spawn({ message, taskName: "a" });
   assert.equal(await deaf.requestApproval("a", {}), "deny");
   const asked = listening.requestApproval("a", {});
@@ -160,7 +175,7 @@ agentsTest("A13: a request that nobody can answer is denied", async ({ open }) =
   assert.equal(await asked, "deny");
 });
 
-agentsTest("A13: a request ends with its turn", async ({ open, turn }) => {
+agentsTest("a request ends with its turn", async ({ open, turn }) => {
   const agents = open({ onEvent() {} });
   await agents.spawn({ message, taskName: "a" });
   const asked = agents.requestApproval("a", {});

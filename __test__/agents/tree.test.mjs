@@ -6,7 +6,7 @@ import { seeded } from "../support/random.mjs";
 
 const task = (taskName, options) => ({ message: "Do it", taskName, ...options });
 
-agentsTest("A1 A2: a child runs, completes, takes another message, and is closed", async ({ open, host, turn }) => {
+agentsTest("a child runs, completes, takes another message, and is closed", async ({ open, host, turn }) => {
   const created = latch();
   const agents = open({ host: { ...host, create: () => created } });
   const spawning = agents.spawn(task("a"));
@@ -25,7 +25,7 @@ agentsTest("A1 A2: a child runs, completes, takes another message, and is closed
   await assert.rejects(agents.sendMessage({ target: "a", message: "More" }), { code: "closed" });
 });
 
-agentsTest("A1: a message waits for a running turn, or interrupts it", async ({ open, turn, turns, aborted }) => {
+agentsTest("a message waits for a running turn, or interrupts it", async ({ open, turn, turns, aborted }) => {
   const agents = open();
   await agents.spawn(task("a"));
   await turn(0);
@@ -39,7 +39,7 @@ agentsTest("A1: a message waits for a running turn, or interrupts it", async ({ 
   assert.deepEqual([turns[1].signal.aborted, aborted], [true, ["/root/a"]]);
 });
 
-agentsTest("A1 A2: a wait times out, ends on mail, and can be aborted", async ({ open }) => {
+agentsTest("a wait times out, ends on mail, and can be aborted", async ({ open }) => {
   const agents = open();
   await agents.spawn(task("a"));
   const quiet = await agents.wait({ timeoutMs: 1 });
@@ -50,7 +50,7 @@ agentsTest("A1 A2: a wait times out, ends on mail, and can be aborted", async ({
   await assert.rejects(agents.wait({ signal: AbortSignal.abort() }), { code: "aborted" });
 });
 
-agentsTest("A1 A3: paths, names and targets", async ({ open }) => {
+agentsTest("paths, names and targets", async ({ open }) => {
   const agents = open();
   await agents.spawn(task("a"));
   assert.equal((await agents.spawn(task("b", { from: "/root/a" }))).path, "/root/a/b");
@@ -67,14 +67,14 @@ agentsTest("A1 A3: paths, names and targets", async ({ open }) => {
   await assert.rejects(agents.closeAgent({ from: "/root/a/b", target: "/root/a" }), { code: "permission_denied" });
 });
 
-agentsTest("A3: a task name cannot stand for another agent's thread", async ({ open, host }) => {
+agentsTest("a task name cannot stand for another agent's thread", async ({ open, host }) => {
   const agents = open({ host: { ...host, create: ({ path }) => `of_${path.slice(6)}` } });
   for (const name of ["a", "of_a"]) await agents.spawn(task(name));
   await agents.sendMessage({ from: "of_a", target: "/root", message: "Hi" });
   assert.equal(agents.takeMail().messages[0].author, "/root/a");
 });
 
-agentsTest("A4: one limit covers the tree, and a finished agent holds no slot", async ({ open, created, turn }) => {
+agentsTest("one limit covers the tree, and a finished agent holds no slot", async ({ open, created, turn }) => {
   const agents = open({ maxThreads: 2 });
   await agents.spawn(task("a"));
   await assert.rejects(agents.spawn(task("b", { from: "a" })), /agent thread limit reached/);
@@ -85,7 +85,7 @@ agentsTest("A4: one limit covers the tree, and a finished agent holds no slot", 
   await assert.rejects(agents.sendMessage({ target: "a", message: "Again" }), { code: "agent_limit" });
 });
 
-agentsTest("A4 A14: the defaults hold against spawns that come at once", async ({ open, created }) => {
+agentsTest("the defaults hold against spawns that come at once", async ({ open, created }) => {
   const agents = open();
   const results = await Promise.allSettled(Array.from({ length: 50 }, () => agents.spawn(task())));
   assert.deepEqual([results.filter(({ value }) => value).length, created.length], [7, 7]);
@@ -95,7 +95,7 @@ agentsTest("A4 A14: the defaults hold against spawns that come at once", async (
   await assert.rejects(deep.spawn(task("c", { from: "a/b" })), /depth limit of 2/);
 });
 
-agentsTest("A14: a host call that fails or hangs frees its slot", async ({ open, host }) => {
+agentsTest("a host call that fails or hangs frees its slot", async ({ open, host }) => {
   const broken = () => Promise.reject(new Error("no service"));
   const limits = { maxThreads: 2, hostTimeoutMs: 200, turnTimeoutMs: 200 };
   for (const call of [broken, never, () => 7]) {
@@ -119,7 +119,7 @@ agentsTest("two agents cannot share a thread", async ({ open, host }) => {
   assert.deepEqual(statuses(agents), { "/root": "running", "/root/a": "running" });
 });
 
-agentsTest("A14: aborting or closing a parent stops its descendants only", async ({ open, turn, aborted }) => {
+agentsTest("aborting or closing a parent stops its descendants only", async ({ open, turn, aborted }) => {
   const agents = open();
   for (const [name, from] of [["a"], ["b", "a"], ["ab"]]) await agents.spawn(task(name, { from }));
   await turn(2);
@@ -132,8 +132,9 @@ agentsTest("A14: aborting or closing a parent stops its descendants only", async
   assert.deepEqual(Object.values(statuses(agents)), ["running", "shutdown", "shutdown", "running"]);
 });
 
-agentsTest("A14: no order of calls passes the limit or leaks a slot", async ({ open, turns }) => {
-  const [agents, random] = [open({ maxThreads: 4 }), seeded(14)];
+agentsTest("no order of calls passes the limit or leaks a slot", async ({ open, turns }) => {
+  const agents = open({ maxThreads: 4 });
+  const random = seeded(14);
   const anyone = () => agents.list()[random(agents.list().length)].path;
   const moves = [
     () => agents.spawn(task(undefined, { from: anyone() })),
@@ -155,7 +156,7 @@ agentsTest("A14: no order of calls passes the limit or leaks a slot", async ({ o
   for (const _ of [1, 2, 3]) await agents.spawn(task());
 });
 
-agentsTest("A14: what is stopped before it starts leaves nothing running", async ({ open, host }) => {
+agentsTest("what is stopped before it starts leaves nothing running", async ({ open, host }) => {
   const agents = open({
     host: { ...host, create: (agent) => (agent.path === "/root/a" ? never() : "thread") },
     hostTimeoutMs: 300,

@@ -115,7 +115,8 @@ cellTest("replies that a busy script never reads count as its memory", ({ open }
 );
 
 cellTest("live cells are limited across sessions, and finished ones do not count", async ({ open }) => {
-  const [first, second] = [open({ maxLiveCells: 2 }), open({ maxLiveCells: 2 })];
+  const first = open({ maxLiveCells: 2 });
+  const second = open({ maxLiveCells: 2 });
   for (let count = 0; count < 3; count++) {
     await first.execute({ source: "1", yieldTimeMs: 0 });
     await eventually(() => first.list().every((cell) => cell.status === "finished"));

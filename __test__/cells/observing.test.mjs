@@ -153,7 +153,8 @@ cellTest("open tool calls are cancelled and awaited, and notifications awaited, 
 });
 
 cellTest("terminate cancels notifications too", async ({ cells, run }) => {
-  const [log, started] = [[], latch()];
+  const log = [];
+  const started = latch();
   const observer = run(`notify('n'); ${FOREVER}`, {
     onNotify: slowToStop(log, "notify", started),
     onClosed: () => log.push("closed"),

@@ -187,10 +187,8 @@ execTest("runInBackground returns at once, even for an instant command", async (
     output: "out\n",
   };
   assert.deepEqual([await finalOf(exec, sessionId), await exec.listBackgroundCommands()], [expected, [expected]]);
-  const [failed, foreign] = [
-    await exec.checkBackgroundCommand({ sessionId }),
-    await open().checkBackgroundCommand({ sessionId }),
-  ];
+  const failed = await exec.checkBackgroundCommand({ sessionId });
+  const foreign = await open().checkBackgroundCommand({ sessionId });
   assert.deepEqual(
     [failed.errorCode, failed.content, failed.metadata.exitCode],
     ["background_command_failed", "out\n", 2],

@@ -148,7 +148,8 @@ execTest(
   "closing a scope kills its commands only, and their output can still be read",
   async ({ exec, run, folder }) => {
     const start = (scope) => run(`echo unread; touch ${scope}; sleep 30`, { scope, yieldTimeMs: 0 });
-    const [inside, outside] = [await start("a"), await start("b")];
+    const inside = await start("a");
+    const outside = await start("b");
     await eventually(() => existsSync(join(folder, "a")));
     await exec.closeScope("a");
     const last = await exec.writeStdin({ sessionId: inside.sessionId });

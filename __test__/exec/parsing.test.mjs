@@ -151,7 +151,7 @@ function withStubShell({ folder, open }, options) {
   return open({ bashShell: join(folder, "stub"), ...options });
 }
 
-execTest("the guard refuses dangerous commands on both faces, however they are spelled", async (context) => {
+execTest("the guard refuses dangerous commands in both APIs, however they are spelled", async (context) => {
   const exec = withStubShell(context);
   for (const command of [
     "rm -rf /",

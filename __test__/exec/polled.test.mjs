@@ -313,7 +313,7 @@ execTest("polling counts empty results, and output or input resets the count", a
   assert.deepEqual(counts, [2, 3, 1, 0]);
 });
 
-execTest("a handle is only its owner's, and only the polled face's", async ({ exec, open, run }) => {
+execTest("a handle is only its owner's, and only the polled API's", async ({ exec, open, run }) => {
   const { sessionId } = await run("cat", { interactive: true, ...AT_ONCE });
   await assert.rejects(open().writeStdin({ sessionId, chars: "\x03" }), {
     code: "unknown_session",
@@ -343,10 +343,8 @@ execTest("an unread result expires into an artifact, and a running command never
 execTest("at the limit, a finished handle makes room and a running one does not", async ({ open, folder }) => {
   const exec = open({ maxHandles: 2 });
   const start = (cmd) => exec.execCommand({ cmd, ...AT_ONCE });
-  const [short, long] = [
-    await start("until [ -e go ]; do sleep 0.01; done; echo unread; exit 4"),
-    await start("sleep 30"),
-  ];
+  const short = await start("until [ -e go ]; do sleep 0.01; done; echo unread; exit 4");
+  const long = await start("sleep 30");
   await assert.rejects(start("true"), { code: "too_many_sessions", message: /limit of 2/ });
   writeFileSync(join(folder, "go"), "");
   await eventually(() => start("sleep 30").catch(() => {}));

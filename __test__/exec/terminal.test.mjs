@@ -32,7 +32,8 @@ execTest("all of a terminal's output is drained at the exit", async ({ run }) =>
 });
 
 execTest("a shell keeps its state, for its own handle only, and Ctrl-C ends only its job", async ({ exec }) => {
-  const [first, second] = [await terminal(exec, SHELL, "ready> $"), await terminal(exec, SHELL, "ready> $")];
+  const first = await terminal(exec, SHELL, "ready> $");
+  const second = await terminal(exec, SHELL, "ready> $");
   await first("export A=mine\n");
   await first("sh -c 'echo sleep$0; exec sleep 30' ing\n", "sleeping");
   await first("\x03");

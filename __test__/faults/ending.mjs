@@ -36,7 +36,9 @@ const ENDINGS = {
     const { AgentJobs, Agents, CellRuntime, ExecSessions, PromptGate, Toolbox, Workspace } =
       await import("../../index.js");
     async function useAndForget() {
-      const [workspace, stateDir, yieldTimeMs] = [new Workspace({ cwd: folder, sandbox: "full-access" }), folder, 0];
+      const workspace = new Workspace({ cwd: folder, sandbox: "full-access" });
+      const stateDir = folder;
+      const yieldTimeMs = 0;
       const host = { create: ({ agentId }) => agentId, prompt: () => "Done" };
       await new CellRuntime({ maxCpuTimeMs: 30_000 }).execute({ source: "for (;;);", yieldTimeMs });
       await new ExecSessions({ workspace, stateDir }).execCommand({ cmd: "sleep 30", tty: true, yieldTimeMs });

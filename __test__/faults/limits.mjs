@@ -167,7 +167,8 @@ export const LIMITS = {
     peakMb: 700,
     refused: /limit of 64 MiB/,
     at(bytes) {
-      const [start, end] = [`*** Begin Patch\n*** Add File: ${bytes}\n+`, "\n*** End Patch"];
+      const start = `*** Begin Patch\n*** Add File: ${bytes}\n+`;
+      const end = "\n*** End Patch";
       return refusal(new Workspace({ cwd: "." }).applyPatch(start.padEnd(bytes - end.length, "x") + end));
     },
   },

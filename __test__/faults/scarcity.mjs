@@ -15,8 +15,10 @@ if (scarce === "processes" && process.getuid() === 0) {
   process.setuid(65_534);
 }
 
-const [cwd, stateDir] = [process.cwd(), process.cwd()];
-const [workspace, jobs] = [new Workspace({ cwd }), await AgentJobs.open({ stateDir })];
+const cwd = process.cwd();
+const stateDir = process.cwd();
+const workspace = new Workspace({ cwd });
+const jobs = await AgentJobs.open({ stateDir });
 const exec = new ExecSessions({ workspace: cwd, stateDir });
 writeFileSync("in.csv", `name\n${"Ada\n".repeat(500)}`);
 writeFileSync("old.txt", "old\n");

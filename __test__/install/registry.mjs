@@ -17,7 +17,8 @@ export async function startRegistry(tarballs) {
   const url = `http://127.0.0.1:${server.address().port}`;
   for (const tarball of tarballs) {
     const manifest = JSON.parse(execFileSync("tar", ["-xOzf", tarball, "package/package.json"]));
-    const [{ name, version }, bytes] = [manifest, readFileSync(tarball)];
+    const { name, version } = manifest;
+    const bytes = readFileSync(tarball);
     const dist = {
       tarball: `${url}/${name}.tgz`,
       integrity: `sha512-${createHash("sha512").update(bytes).digest("base64")}`,

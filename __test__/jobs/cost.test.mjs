@@ -16,22 +16,27 @@ const COSTLY = {
 };
 
 for (const [name, $defs] of Object.entries(COSTLY)) {
-  jobsTest(`a schema with ${name} gives an answer or an error that says why`, async ({ run, jobs, crew, turn }) => {
-    const outcome = await run(numbers(1), { outputSchema: { $defs, $ref: "#/$defs/d0" } }).catch((error) => error);
-    assert.match(
-      outcome.message ?? outcome.failedItemErrors[0].lastError,
-      /too much time, memory or nesting|does not fit/,
-    );
+  jobsTest(
+    `a schema with ${name} gives an answer or an error that says why`,
+    async ({ run, jobs, openAgents, turn }) => {
+      const outcome = await run(numbers(1), { outputSchema: { $defs, $ref: "#/$defs/d0" } }).catch((error) => error);
+      assert.match(
+        outcome.message ?? outcome.failedItemErrors[0].lastError,
+        /too much time, memory or nesting|does not fit/,
+      );
 
-    // Below a property, an empty result does not show what the schema costs.
-    const outputSchema = { $defs, properties: { deep: { $ref: "#/$defs/d0" } } };
-    const job = await run(numbers(1), { outputSchema, worker: crew(), background: true }).catch((error) => error);
-    if (job instanceof Error) return assert.match(job.message, /too much time, memory or nesting/);
-    const worker = identity(await turn(0));
-    const { accepted, reason } = await jobs.report({ ...worker, result: { deep: {} } });
-    assert.deepEqual([accepted, /too much time, memory or nesting|does not fit/.test(reason)], [false, true]);
-    assert.deepEqual(await jobs.report({ ...worker, result: {} }), { accepted: true });
-  });
+      // Below a property, an empty result does not show what the schema costs.
+      const outputSchema = { $defs, properties: { deep: { $ref: "#/$defs/d0" } } };
+      const job = await run(numbers(1), { outputSchema, worker: openAgents(), background: true }).catch(
+        (error) => error,
+      );
+      if (job instanceof Error) return assert.match(job.message, /too much time, memory or nesting/);
+      const worker = identity(await turn(0));
+      const { accepted, reason } = await jobs.report({ ...worker, result: { deep: {} } });
+      assert.deepEqual([accepted, /too much time, memory or nesting|does not fit/.test(reason)], [false, true]);
+      assert.deepEqual(await jobs.report({ ...worker, result: {} }), { accepted: true });
+    },
+  );
 }
 
 jobsTest("a checker that is killed costs no row, and none is left afterwards", async ({ run }) => {
@@ -55,20 +60,23 @@ jobsTest("an instruction that would be filled to 100 GB fails its row alone", as
   assert.match(job.failedItemErrors[0].lastError, /over 64 MiB/);
 });
 
-jobsTest("no text of a worker's error or of a row's id changes the job's course", async ({ run, jobs, crew, turn }) => {
-  for (const message of ["the host has gone", "The job was cancelled.", "The export failed."]) {
-    const job = await run(numbers(2), { worker: () => Promise.reject(new Error(message)) });
-    assert.deepEqual([counts(job), job.failedItemErrors[0].lastError], [["completed", 0, 2, 0, 0], message]);
-  }
-  const delegated = run(numbers(1), { worker: crew() });
-  (await turn(0)).fail(new Error("the host has gone"));
-  assert.deepEqual(counts(await delegated), ["completed", 0, 1, 0, 0]);
+jobsTest(
+  "no text of a worker's error or of a row's id changes the job's outcome",
+  async ({ run, jobs, openAgents, turn }) => {
+    for (const message of ["the host has gone", "The job was cancelled.", "The export failed."]) {
+      const job = await run(numbers(2), { worker: () => Promise.reject(new Error(message)) });
+      assert.deepEqual([counts(job), job.failedItemErrors[0].lastError], [["completed", 0, 2, 0, 0], message]);
+    }
+    const delegated = run(numbers(1), { worker: openAgents() });
+    (await turn(0)).fail(new Error("the host has gone"));
+    assert.deepEqual(counts(await delegated), ["completed", 0, 1, 0, 0]);
 
-  const stopped = await run("id\nThe export failed.\nb\n", {
-    idColumn: "id",
-    maxConcurrency: 1,
-    worker: ({ stop }) => (stop(), {}),
-  });
-  await jobs.exportCsv(stopped.jobId);
-  assert.equal((await jobs.get(stopped.jobId)).jobError, "The worker of item The export failed. stopped the job.");
-});
+    const stopped = await run("id\nThe export failed.\nb\n", {
+      idColumn: "id",
+      maxConcurrency: 1,
+      worker: ({ stop }) => (stop(), {}),
+    });
+    await jobs.exportCsv(stopped.jobId);
+    assert.equal((await jobs.get(stopped.jobId)).jobError, "The worker of item The export failed. stopped the job.");
+  },
+);

@@ -16,7 +16,8 @@ async function runner(tack, path, jobId, log) {
   const { appendFileSync } = await import("node:fs");
   console.log("loaded");
   const jobs = await tack.AgentJobs.open({ path });
-  let [threads, taken] = [0, 0];
+  let threads = 0;
+  let taken = 0;
   async function prompt({ threadId, text }) {
     if (++taken > 60) await new Promise(() => {});
     const [, itemId, n] = text.match(/Item ID: (.*)\n[^]*\{"n":"(\d+)"\}/);
@@ -29,9 +30,11 @@ async function runner(tack, path, jobId, log) {
 }
 
 jobsTest(
-  "J13: after SIGKILL at 200 random moments, no accepted result is lost or run again",
+  "after SIGKILL at 200 random moments, no accepted result is lost or run again",
   async ({ run, jobs, path, folder }) => {
-    const [rows, log, random] = [numbers(12_500), join(folder, "log"), seeded(13)];
+    const rows = numbers(12_500);
+    const log = join(folder, "log");
+    const random = seeded(13);
     const undisturbed = await run(rows, { worker: square });
     const { jobId } = await run(rows, { worker: never, background: true });
     await jobs.cancel(jobId);
@@ -60,7 +63,7 @@ jobsTest(
   240_000,
 );
 
-jobsTest("J13: a job whose import was killed is not listed", async ({ jobs, path, csvPath }) => {
+jobsTest("a job whose import was killed is not listed", async ({ jobs, path, csvPath }) => {
   writeFileSync(csvPath, numbers(1_000_000));
   const importer = async (tack, database, file) => {
     const own = await tack.AgentJobs.open({ path: database });
@@ -75,7 +78,7 @@ jobsTest("J13: a job whose import was killed is not listed", async ({ jobs, path
   await reopened.close();
 });
 
-jobsTest("J13: two processes share a job, and no item runs twice", async ({ run, jobs, path }) => {
+jobsTest("two processes share a job, and no item runs twice", async ({ run, jobs, path }) => {
   const other = latch();
   const worker = () => other.then(() => ({ by: "first" }));
   const { jobId } = await run(numbers(2000), { worker, background: true });
@@ -94,7 +97,7 @@ jobsTest("J13: two processes share a job, and no item runs twice", async ({ run,
   await host.exited;
 });
 
-jobsTest("J13: closing leaves a job to be resumed, without its input file", async ({ run, jobs, path, csvPath }) => {
+jobsTest("closing leaves a job to be resumed, without its input file", async ({ run, jobs, path, csvPath }) => {
   const { jobId } = await run(numbers(3), { worker: never, background: true });
   await jobs.close();
   writeFileSync(csvPath, "");
@@ -129,7 +132,7 @@ jobsTest("a damaged, newer or foreign database is refused and left as it is", as
   }
 });
 
-jobsTest("J13: the end of a Worker thread fails no item", async ({ jobs, path, csvPath }) => {
+jobsTest("the end of a Worker thread fails no item", async ({ jobs, path, csvPath }) => {
   writeFileSync(csvPath, numbers(100_000));
   const code = `import(${JSON.stringify(entry)}).then(async ({ AgentJobs }) => {
     const { workerData: { path, csvPath } } = await import("node:worker_threads");
@@ -142,7 +145,7 @@ jobsTest("J13: the end of a Worker thread fails no item", async ({ jobs, path, c
   assert.deepEqual([job.status, job.failedItems], ["running", 0]);
 });
 
-jobsTest("J13: a cancel from elsewhere has stopped the workers when it resolves", async ({ run, jobs, path }) => {
+jobsTest("a cancel from elsewhere has stopped the workers when it resolves", async ({ run, jobs, path }) => {
   const { jobId } = await run(numbers(3), { worker: never, background: true });
   await eventually(async () => (await jobs.get(jobId)).runningItems === 3);
   const other = await AgentJobs.open({ path });

@@ -7,7 +7,7 @@ import { seeded } from "../support/random.mjs";
 const OURS = "job_id,item_id,row_index,source_id,status,attempt_count,last_error,result_json,reported_at,completed_at";
 const column = async (jobs, job, key) => (await jobs.items(job.jobId)).map((item) => item[key]);
 
-jobsTest("J1 J10 J11 J12: a job is run, stored and exported", async ({ run, jobs, folder }) => {
+jobsTest("a job is run, stored and exported", async ({ run, jobs, folder }) => {
   const worker = ({ row }) => (row.id === "b" ? Promise.reject(new Error("no luck")) : { n: row.note.length });
   const job = await run('id,note\na,"x, ""y""\nz"\nb, plain \n', { idColumn: "id", worker });
   assert.match(job.jobId, /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/);
@@ -24,13 +24,13 @@ jobsTest("J1 J10 J11 J12: a job is run, stored and exported", async ({ run, jobs
   await assert.rejects(jobs.get("other"), { code: "not_found" });
 });
 
-jobsTest("J2: no rows make a completed, empty job", async ({ run }) => {
+jobsTest("no rows make a completed, empty job", async ({ run }) => {
   const job = await run("a,b\n,\n");
   assert.deepEqual([counts(job), job.failedItemErrors], [["completed", 0, 0, 0, 0], null]);
   assert.equal(exported(job), `a,b,${OURS}\n`);
 });
 
-jobsTest("J1 J2 J14: what is not sound is refused before any worker starts", async ({ run, jobs, folder }) => {
+jobsTest("what is not sound is refused before any worker starts", async ({ run, jobs, folder }) => {
   let started = 0;
   for (const [content, error, options] of [
     ["", /in\.csv: it has no header/],
@@ -68,20 +68,20 @@ jobsTest("J1 J2 J14: what is not sound is refused before any worker starts", asy
   assert.deepEqual([started, await jobs.list()], [0, []]);
 });
 
-jobsTest("J3: item ids are unique, and keep their source", async ({ run, jobs }) => {
+jobsTest("item ids are unique, and keep their source", async ({ run, jobs }) => {
   const job = await run("id,x\nfoo,1\nfoo-2,1\nfoo,1\n,1\nfoo,1\n", { idColumn: "id" });
   assert.deepEqual(await column(jobs, job, "itemId"), ["foo", "foo-2", "foo-3", "row-4", "foo-4"]);
   assert.deepEqual(await column(jobs, job, "sourceId"), ["foo", "foo-2", "foo", null, "foo"]);
   assert.deepEqual(await column(jobs, await run(numbers(2)), "itemId"), ["row-1", "row-2"]);
 });
 
-jobsTest("J4 J14: placeholders are filled once, and other braces stay", async ({ run, jobs }) => {
+jobsTest("placeholders are filled once, and other braces stay", async ({ run, jobs }) => {
   const instruction = '{file path} { B } {{b}} {"a":{"b":1}} {}';
   const job = await run("File Path,b\n{b},{{x}}\n", { instruction, worker: (task) => ({ text: task.instruction }) });
   assert.deepEqual(await column(jobs, job, "result"), [{ text: '{b} {{x}} {b} {"a":{"b":1}} {}' }]);
 });
 
-jobsTest("J14: a file as people save it gives the clean file's rows", async ({ run, jobs }) => {
+jobsTest("a file as people save it gives the clean file's rows", async ({ run, jobs }) => {
   const clean = 'id,price,name\n007,"1,50",Zoë\n8,2,Bo\n';
   const semicolons = "id;price;name\n007;1,50;Zoë\n8;2;Bo\n";
   const rows = [
@@ -118,7 +118,7 @@ jobsTest("J14: a file as people save it gives the clean file's rows", async ({ r
   }
 });
 
-jobsTest("J14: a file of one column is read as one", async ({ run, jobs }) => {
+jobsTest("a file of one column is read as one", async ({ run, jobs }) => {
   for (const [content, instruction] of [
     ["path\na b\nc\n", "Do it"],
     ["path\n\na b\nc\n", "Do it"],
@@ -129,13 +129,14 @@ jobsTest("J14: a file of one column is read as one", async ({ run, jobs }) => {
   }
 });
 
-jobsTest("J14: a header whose first name is blank is no title", async ({ run, jobs }) => {
+jobsTest("a header whose first name is blank is no title", async ({ run, jobs }) => {
   const rows = await column(jobs, await run(",score\nAl,good\nBo,bad\nCy,fair\n"), "row");
   assert.deepEqual([rows.length, rows[0]], [3, { column_1: "Al", score: "good" }]);
 });
 
-jobsTest("J14: any quoted values come back exactly", async ({ run, jobs }) => {
-  const [random, pieces] = [seeded(14), ["a", "é", "0", " ", ",", ";", "\t", '"', "\n", "\r\n", "{a}"]];
+jobsTest("any quoted values come back exactly", async ({ run, jobs }) => {
+  const random = seeded(14);
+  const pieces = ["a", "é", "0", " ", ",", ";", "\t", '"', "\n", "\r\n", "{a}"];
   const value = () => Array.from({ length: random(5) }, () => pieces[random(pieces.length)]).join("");
   for (let round = 0; round < 100; round++) {
     const separator = ",;\t"[random(3)];
@@ -146,7 +147,7 @@ jobsTest("J14: any quoted values come back exactly", async ({ run, jobs }) => {
   }
 });
 
-jobsTest("J15: the export keeps the separator, unique headers, and formulas as text", async ({ run }) => {
+jobsTest("the export keeps the separator, unique headers, and formulas as text", async ({ run }) => {
   const cells = ["=1+1", "@SUM(A1)", "+cmd|x", "-2+3", "-3", "-1,50", "+4e2", "-"];
   const job = await run(`Status;x\n${cells.map((cell) => `${cell};1\n`).join("")}`, { worker: () => ({}) });
   const [header, ...lines] = exported(job).trimEnd().split("\n");
@@ -157,7 +158,7 @@ jobsTest("J15: the export keeps the separator, unique headers, and formulas as t
   );
 });
 
-jobsTest("J15: the export replaces an earlier one, and never the input", async ({ run, folder, csvPath, path }) => {
+jobsTest("the export replaces an earlier one, and never the input", async ({ run, folder, csvPath, path }) => {
   const outputCsvPath = join(folder, "new/deep/out.csv");
   await run(numbers(5), { outputCsvPath });
   assert.equal(exported(await run(numbers(1), { outputCsvPath })).split("\n").length, 3);
@@ -175,7 +176,7 @@ jobsTest("a schema that no result could fit is refused before any row runs", asy
   assert.deepEqual(await jobs.list(), []);
 });
 
-jobsTest("J11: after a write error the results can be exported again", async ({ run, jobs, folder }) => {
+jobsTest("after a write error the results can be exported again", async ({ run, jobs, folder }) => {
   writeFileSync(join(folder, "out"), "");
   const job = await run(numbers(2), { outputCsvPath: join(folder, "out/a.csv") });
   assert.match(job.jobError, /could not be written to .*a\.csv/);

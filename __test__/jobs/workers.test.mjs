@@ -5,14 +5,15 @@ import { eventually, latch } from "../support/processes.mjs";
 
 const outputSchema = { type: "object", properties: { n: { type: "integer" } }, required: ["n"] };
 
-jobsTest("J1 J8: items start in order, as many at once as is allowed", async ({ run, jobs }) => {
+jobsTest("items start in order, as many at once as is allowed", async ({ run, jobs }) => {
   for (const [maxConcurrency, expected] of [
     [undefined, 16],
     [0, 1],
     [3, 3],
     [1000, 64],
   ]) {
-    const [started, release] = [[], latch()];
+    const started = [];
+    const release = latch();
     const worker = ({ rowIndex }) => (started.push(rowIndex), release);
     const { jobId } = await run(numbers(100), { worker, maxConcurrency, background: true });
     await eventually(() => started.length >= expected);
@@ -23,8 +24,8 @@ jobsTest("J1 J8: items start in order, as many at once as is allowed", async ({ 
   }
 });
 
-jobsTest("J5 J6: a report is accepted once, from the item's own thread", async ({ run, jobs, crew, turn, turns }) => {
-  const ended = run(numbers(2), { worker: crew(), instruction: "Square {n}", outputSchema });
+jobsTest("a report is accepted once, from the item's own thread", async ({ run, jobs, openAgents, turn, turns }) => {
+  const ended = run(numbers(2), { worker: openAgents(), instruction: "Square {n}", outputSchema });
   await turn(1);
   const [first, second] = turns.toSorted((a, b) => identity(a).itemId.localeCompare(identity(b).itemId));
   assert.match(
@@ -56,15 +57,15 @@ jobsTest("J5 J6: a report is accepted once, from the item's own thread", async (
   assert.equal((await report(identity(second))).accepted, false);
 });
 
-jobsTest("J7: stop keeps that result and starts no more", async ({ run, jobs, crew, host, created }) => {
+jobsTest("stop keeps that result and starts no more", async ({ run, jobs, openAgents, host, created }) => {
   const prompt = (turn) => jobs.report({ ...identity(turn), result: {}, stop: true });
-  const job = await run(numbers(3), { worker: crew({ host: { ...host, prompt } }), maxConcurrency: 1 });
+  const job = await run(numbers(3), { worker: openAgents({ host: { ...host, prompt } }), maxConcurrency: 1 });
   assert.deepEqual([counts(job), created.length], [["cancelled", 1, 0, 2, 0], 1]);
   assert.match(job.jobError, /row-1 stopped the job/);
   assert.deepEqual(exported(job).match(/completed,1|pending,0/g), ["completed,1", "pending,0", "pending,0"]);
 });
 
-jobsTest("J7: workers that are running at a stop finish", async ({ run, jobs }) => {
+jobsTest("workers that are running at a stop finish", async ({ run, jobs }) => {
   const slow = latch();
   const worker = ({ rowIndex, stop }) => (rowIndex === 0 ? slow : (stop(), {}));
   const { jobId } = await run(numbers(5), { worker, maxConcurrency: 2, background: true });
@@ -73,8 +74,8 @@ jobsTest("J7: workers that are running at a stop finish", async ({ run, jobs }) 
   assert.deepEqual(counts(await jobs.wait(jobId)), ["cancelled", 2, 0, 3, 0]);
 });
 
-jobsTest("J8 J9: at the agent limit items wait, and workers leave nothing", async ({ run, jobs, crew, turn }) => {
-  const agents = crew({ maxThreads: 2 });
+jobsTest("at the agent limit items wait, and workers leave nothing", async ({ run, jobs, openAgents, turn }) => {
+  const agents = openAgents({ maxThreads: 2 });
   await agents.spawn({ message: "Hold the only slot" });
   const { jobId } = await run(numbers(3), { worker: agents, background: true });
   assert.deepEqual(counts(await jobs.get(jobId)), ["running", 0, 0, 3, 0]);
@@ -92,12 +93,12 @@ jobsTest("J8 J9: at the agent limit items wait, and workers leave nothing", asyn
   assert.equal(agents.takeMail().messages.length, 1);
 });
 
-jobsTest("J9 J12: an item fails with its reason", async ({ run, crew, host, aborted }) => {
+jobsTest("an item fails with its reason", async ({ run, openAgents, host, aborted }) => {
   const broken = () => Promise.reject(new Error("no service"));
   const cases = [
-    [/could not be started: no service/, { worker: crew({ host: { ...host, create: broken } }) }],
-    [/worker failed: no service/, { worker: crew({ host: { ...host, prompt: broken } }) }],
-    [/time limit of 1 s/, { worker: crew(), maxRuntimeSeconds: 0 }],
+    [/could not be started: no service/, { worker: openAgents({ host: { ...host, create: broken } }) }],
+    [/worker failed: no service/, { worker: openAgents({ host: { ...host, prompt: broken } }) }],
+    [/time limit of 1 s/, { worker: openAgents(), maxRuntimeSeconds: 0 }],
     [/time limit of 1 s/, { worker: never, maxRuntimeSeconds: 1 }],
     [/must be a JSON object/, { worker: () => undefined }],
     [/"n" is a required property/, { worker: () => ({}), outputSchema }],
@@ -111,7 +112,7 @@ jobsTest("J9 J12: an item fails with its reason", async ({ run, crew, host, abor
   await eventually(() => aborted.length === 12);
 });
 
-jobsTest("J13: failed items are tried again, up to maxAttempts", async ({ run, jobs }) => {
+jobsTest("failed items are tried again, up to maxAttempts", async ({ run, jobs }) => {
   const tries = [0, 0, 0];
   const worker = ({ rowIndex }) => (tries[rowIndex]++ < rowIndex ? Promise.reject(new Error("flaky")) : {});
   const { jobId } = await run(numbers(3), { worker, maxAttempts: 2 });
@@ -121,8 +122,9 @@ jobsTest("J13: failed items are tried again, up to maxAttempts", async ({ run, j
   );
 });
 
-jobsTest("J15: a job in the background shows progress, is cancelled, and resumes", async ({ run, jobs }) => {
-  const [progress, signals] = [[], []];
+jobsTest("a job in the background shows progress, is cancelled, and resumes", async ({ run, jobs }) => {
+  const progress = [];
+  const signals = [];
   const worker = ({ rowIndex, signal }) => (rowIndex < 2 ? {} : (signals.push(signal), never()));
   const onProgress = (job) => progress.push(counts(job).join());
   const { jobId } = await run(numbers(6), { worker, onProgress, maxConcurrency: 2, background: true });
@@ -134,19 +136,20 @@ jobsTest("J15: a job in the background shows progress, is cancelled, and resumes
   assert.deepEqual([counts(resumed), resumed.jobError, rows], [["completed", 6, 0, 0, 0], null, [2, 3, 4, 5]]);
 });
 
-jobsTest("J15: a signal, or an abort of the parent agent, cancels the job", async ({ run, crew, turn }) => {
+jobsTest("a signal, or an abort of the parent agent, cancels the job", async ({ run, openAgents, turn }) => {
   const controller = new AbortController();
   const signalled = await run(numbers(3), { worker: () => (controller.abort(), never()), signal: controller.signal });
   assert.deepEqual(counts(signalled), ["cancelled", 0, 0, 3, 0]);
-  const agents = crew();
+  const agents = openAgents();
   const ended = run(numbers(20), { worker: agents });
   await turn(6);
   await agents.abort();
   assert.deepEqual(counts(await ended), ["cancelled", 0, 0, 20, 0]);
 });
 
-jobsTest("J15: an abort also cancels a job whose workers have not started", async ({ run, jobs, crew, host }) => {
-  const [creating, full] = [crew({ host: { ...host, create: never } }), crew({ maxThreads: 2 })];
+jobsTest("an abort also cancels a job whose workers have not started", async ({ run, jobs, openAgents, host }) => {
+  const creating = openAgents({ host: { ...host, create: never } });
+  const full = openAgents({ maxThreads: 2 });
   await full.spawn({ message: "Hold the only slot" });
   for (const agents of [creating, full]) {
     const { jobId } = await run(numbers(3), { worker: agents, background: true });
@@ -156,7 +159,7 @@ jobsTest("J15: an abort also cancels a job whose workers have not started", asyn
   }
 });
 
-jobsTest("J7: a worker that fails can stop the job too", async ({ run }) => {
+jobsTest("a worker that fails can stop the job too", async ({ run }) => {
   const worker = ({ stop }) => (stop(), Promise.reject(new Error("quota")));
   const job = await run(numbers(3), { worker, maxConcurrency: 1 });
   assert.deepEqual([counts(job), job.failedItemErrors[0].lastError], [["cancelled", 0, 1, 2, 0], "quota"]);

@@ -85,7 +85,8 @@ onEachVersion({ options: { agents: { roles } } }, (test) => {
   });
 
   test("a role, a fork and a follow-up reach the child, and a wrong model is named", async ({ model }, session) => {
-    const [first, second] = [model.script("One"), model.script("Two")];
+    const first = model.script("One");
+    const second = model.script("Two");
     await session.run(["The sky is green."]);
     const results = await session.run([
       call("spawn_agent", { message: first.tag, agent_type: "checker", task_name: "c", fork_context: true }),

@@ -102,10 +102,8 @@ onEachVersion({ config: { permission, agent }, options, files }, (test) => {
   test("rules hold in a subagent and in a job, with the parent's session rules", async (opencode) => {
     const { model, project, shell } = opencode;
     const calls = [...denied, sh("whoami")];
-    const [child, worker] = [
-      model.script(tryAll(calls), call(shell, { command: "whoami" })),
-      model.script(tryAll(calls)),
-    ];
+    const child = model.script(tryAll(calls), call(shell, { command: "whoami" }));
+    const worker = model.script(tryAll(calls));
     const session = await opencode.session([rule(shell, "whoami*", "deny")]);
     await session.run([
       call("spawn_agent", { message: child.tag }),

@@ -76,7 +76,8 @@ for (const version of Object.keys(VERSIONS)) {
   );
 
   test(`opencode ${version}: rules hold on a remote host`, { timeout: 90_000, skip: noSshd }, async () => {
-    const [sshd, cwd] = [await startSshd(), temporaryFolder()];
+    const sshd = await startSshd();
+    const cwd = temporaryFolder();
     write(join(cwd, "secret/key"), "hidden");
     const options = { environments: [{ id: "box", ssh: sshd.ssh, cwd }] };
     const config = { permission: { read: { "secret/*": "deny" }, external_directory: "deny" } };

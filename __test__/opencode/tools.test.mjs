@@ -48,7 +48,8 @@ onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, 
   test("MCP tools follow the rules in a child, and a read-only one has none", async ({ model }, session) => {
     const attempts = cell(`for (const name of ["add", "secret"])
       text(await tools["my_numbers_" + name]({ a: 1, b: 2 }).then((sum) => sum.content[0].text, String))`);
-    const [writer, reader] = [model.script(attempts), model.script(attempts)];
+    const writer = model.script(attempts);
+    const reader = model.script(attempts);
     await session.run([
       call("spawn_agent", { message: writer.tag }),
       call("wait_agent"),
@@ -137,7 +138,7 @@ onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, 
     assert.deepEqual(wakeUps(model, JSON.parse(read).session_id), []);
   });
 
-  test("after an abort, news waits until the user has spoken", async (opencode, session) => {
+  test("after an abort, notifications wait until the user has spoken", async (opencode, session) => {
     const { model, project } = opencode;
     const script = model.script(
       sh(`echo $$; ${untilExists("late")}`, { wait_for: "\\d" }),

@@ -128,7 +128,8 @@ export async function openLoad({ folder, stateDir, random }) {
       if (isAttacking) return;
       isAttacking = true;
       const [, attack] = pick(Object.entries(ATTACKS).filter(([name]) => !TOO_SLOW.test(name)));
-      const [owner, stop] = [`hostile ${++count}`, new AbortController()];
+      const owner = `hostile ${++count}`;
+      const stop = new AbortController();
       const timer = setTimeout(() => stop.abort(), random(MAX_ATTACK_MS));
       aborted.addEventListener("abort", () => stop.abort());
       await attack(box, { owner, signal: stop.signal }).finally(() => box.delete(owner));

@@ -8,13 +8,16 @@ import { seeded } from "../support/random.mjs";
 import { openLoad } from "./load.mjs";
 
 const [seconds = 600, seed = 1] = process.argv.slice(2).map(Number);
-const [LANES, ROUND_MS, PATIENCE_MS] = [6, 2000, 30_000];
-const [random, counts] = [seeded(seed), { cancelled: 0, killed: 0 }];
+const LANES = 6;
+const ROUND_MS = 2000;
+const TIMEOUT_MS = 30_000;
+const random = seeded(seed);
+const counts = { cancelled: 0, killed: 0 };
 
 async function operate({ operations, isExplained }) {
   const name = Object.keys(operations)[random(Object.keys(operations).length)];
   const cancel = new AbortController();
-  const timers = [setTimeout(() => assert.fail(`A call of ${name} did not settle`), PATIENCE_MS)];
+  const timers = [setTimeout(() => assert.fail(`A call of ${name} did not settle`), TIMEOUT_MS)];
   if (random(4) === 0) timers.push(setTimeout(() => (cancel.abort(), counts.cancelled++), random(15)));
   await operations[name](cancel.signal).catch((error) => assert.ok(isExplained(error, cancel.signal), error));
   timers.forEach(clearTimeout);
@@ -57,11 +60,10 @@ async function steadyThreads() {
 
 /** With the same spare worker and keeper each time, and no thread that is only waiting to leave. */
 async function usageAtRest() {
-  const [{ CellRuntime, ExecSessions }, megabytes] = [
-    await import("../../index.js"),
-    (bytes) => Math.round(bytes / 2 ** 20),
-  ];
-  const [cells, exec] = [new CellRuntime(), new ExecSessions({ workspace: folder, stateDir })];
+  const { CellRuntime, ExecSessions } = await import("../../index.js");
+  const megabytes = (bytes) => Math.round(bytes / 2 ** 20);
+  const cells = new CellRuntime();
+  const exec = new ExecSessions({ workspace: folder, stateDir });
   await Promise.all([cells.execute({ source: "1" }), exec.bash({ command: "true" })]);
   await Promise.all([cells.close(), exec.close()]);
   for (let round = 0; round < 3; round++) await sleep(300).then(globalThis.gc);
@@ -75,7 +77,8 @@ async function usageAtRest() {
   };
 }
 
-const [folder, stateDir] = [temporaryFolder(), temporaryFolder()];
+const folder = temporaryFolder();
+const stateDir = temporaryFolder();
 // The first part lets the heaps and the caches grow to their working size.
 await runFor(seconds * 200);
 const before = await usageAtRest();

@@ -4,7 +4,9 @@ import { eventually, latch } from "./processes.mjs";
 
 /** A host whose model is the test: each turn waits for `answer` or `fail`. `turn(n)` waits for the nth to start. */
 export function scriptedHost() {
-  const [created, turns, aborted] = [[], [], []];
+  const created = [];
+  const turns = [];
+  const aborted = [];
   const host = {
     create(agent) {
       const threadId = `thread-${created.push(agent)}`;
@@ -23,7 +25,8 @@ export function scriptedHost() {
 /** A test with a scripted host, and `open(options)` to make trees on it. They are closed afterwards. */
 export function agentsTest(name, body) {
   test(name, { timeout: 30_000 }, async () => {
-    const [script, all] = [scriptedHost(), []];
+    const script = scriptedHost();
+    const all = [];
     const open = (options) => all[all.push(new Agents({ host: script.host, ...options })) - 1];
     try {
       await body({ ...script, open });

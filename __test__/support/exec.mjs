@@ -7,7 +7,8 @@ import { eventually, isAlive, temporaryFolder } from "./processes.mjs";
 /** A test with a workspace folder, sessions on it, and `open(options)` for more. All are closed afterwards. */
 export function execTest(name, body, testOptions = {}) {
   test(name, { timeout: 60_000, ...testOptions }, async () => {
-    const [folder, stateDir] = [temporaryFolder(), join(temporaryFolder(), "state")];
+    const folder = temporaryFolder();
+    const stateDir = join(temporaryFolder(), "state");
     const all = [];
     const open = (options) => all[all.push(new ExecSessions({ workspace: folder, stateDir, ...options })) - 1];
     const exec = open();

@@ -7,20 +7,23 @@ import { temporaryFolder } from "./processes.mjs";
 
 /**
  * A test with jobs in a new folder. `run(content, options)` runs a job on that file, by default with a worker that
- * returns its row. `crew(options)` makes a tree of agents on a scripted host.
+ * returns its row. `openAgents(options)` makes a tree of agents on a scripted host.
  */
 export function jobsTest(name, body, timeout = 60_000) {
   test(name, { timeout }, async () => {
-    const [folder, script, trees] = [temporaryFolder(), scriptedHost(), []];
-    const [path, csvPath] = [join(folder, "jobs.db"), join(folder, "in.csv")];
+    const folder = temporaryFolder();
+    const script = scriptedHost();
+    const trees = [];
+    const path = join(folder, "jobs.db");
+    const csvPath = join(folder, "in.csv");
     const jobs = await AgentJobs.open({ path });
     const run = (content, options) => {
       writeFileSync(csvPath, content);
       return jobs.runCsv({ csvPath, instruction: "Do it", worker: ({ row }) => row, ...options });
     };
-    const crew = (options) => trees[trees.push(new Agents({ host: script.host, ...options })) - 1];
+    const openAgents = (options) => trees[trees.push(new Agents({ host: script.host, ...options })) - 1];
     try {
-      await body({ ...script, folder, path, csvPath, jobs, run, crew });
+      await body({ ...script, folder, path, csvPath, jobs, run, openAgents });
     } finally {
       await jobs.close();
       await Promise.all(trees.map((agents) => agents.close()));

@@ -7,7 +7,9 @@ import { temporaryFolder } from "./processes.mjs";
 /** `open(options)` gives a toolbox on `folder`, with `ask(name, input)` for a reply's text and `script(source)` for a cell's. */
 export function toolboxTest(name, body) {
   test(name, { timeout: 60_000 }, async () => {
-    const [folder, stateDir, all] = [temporaryFolder(), temporaryFolder(), []];
+    const folder = temporaryFolder();
+    const stateDir = temporaryFolder();
+    const all = [];
     function open(options) {
       const approve = canConfine || typeof options?.workspace === "object" ? undefined : approveUnconfinable;
       const box = all[all.push(new Toolbox({ workspace: folder, stateDir, approve, ...options })) - 1];

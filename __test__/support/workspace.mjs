@@ -34,7 +34,8 @@ export function workspaceTest(name, body, { places = ["local", "ssh"], skip } = 
   for (const place of places) {
     test(`${name} (${place})`, { timeout: 60_000, skip: skip || (place === "ssh" && noSshd) }, async () => {
       const top = temporaryFolder();
-      const [folder, outside] = [join(top, "work space"), join(top, "outside")];
+      const folder = join(top, "work space");
+      const outside = join(top, "outside");
       for (const path of [folder, outside]) mkdirSync(path);
       const host = place === "ssh" ? await startSshd() : undefined;
       const closing = [];

@@ -11,7 +11,9 @@ import { patchTo, toolboxTest } from "../support/toolbox.mjs";
 /** A toolbox whose model is the test. `sent` gets the wake-ups, and `json` parses a reply. */
 function teamTest(name, body) {
   toolboxTest(name, async ({ open, ...rest }) => {
-    const [model, sent, state] = [scriptedHost(), [], { isBusy: false }];
+    const model = scriptedHost();
+    const sent = [];
+    const state = { isBusy: false };
     const send = (owner, { text }) => void sent.push([owner, text]);
     const gate = new PromptGate({
       send,

@@ -251,7 +251,8 @@ toolboxTest("slow searches leave others their threads, and an abort ends them", 
 
 toolboxTest("another's read does not queue behind a script's 10,000 globs", async ({ open, folder }) => {
   range(300).forEach((number) => writeFileSync(join(folder, `${number}`), "hello"));
-  const [started, done] = [latch(), []];
+  const started = latch();
+  const done = [];
   const { box, ask, script } = open({
     show: ["exec", "read_file"],
     tools: { started: () => started.open(), done: () => done.push(1) },
@@ -285,7 +286,8 @@ toolboxTest("a conversation runs 16 jobs at once", async ({ open, folder }) => {
 });
 
 toolboxTest("permit is asked about the host's own tools", async ({ open }) => {
-  const [asked, ran] = [[], []];
+  const asked = [];
+  const ran = [];
   const tools = {
     "my-tool": ({ n }) => ran.push(n),
     listed: () => range(5000),
@@ -306,7 +308,9 @@ toolboxTest("permit is asked about the host's own tools", async ({ open }) => {
 });
 
 toolboxTest("a tool does not run if its script is stopped while permit is being asked", async ({ open }) => {
-  const [asked, answer, ran] = [latch(), latch(), []];
+  const asked = latch();
+  const answer = latch();
+  const ran = [];
   const { box, script } = open({
     tools: { mine: () => ran.push(1) },
     permit: (_, { signal }) => (asked.open(signal), answer),

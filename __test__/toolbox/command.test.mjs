@@ -20,7 +20,8 @@ const command = (cwd, ...args) =>
 /** `connect(flags, answer)` starts the server for the official client. With `answer`, that client can ask its user. */
 function mcpTest(name, body) {
   test(name, { timeout: 60_000 }, async () => {
-    const [folder, clients] = [temporaryFolder(), []];
+    const folder = temporaryFolder();
+    const clients = [];
     async function connect(flags = canConfine ? [] : ["--yes"], answer) {
       const client = new Client({ name: "test", version: "1" }, { capabilities: answer ? { elicitation: {} } : {} });
       if (answer) client.setRequestHandler(ElicitRequestSchema, ({ params }) => ({ action: answer(params.message) }));
@@ -56,7 +57,8 @@ mcpTest("mcp writes outside the workspace only with the user's word or a flag", 
     [[], user("accept"), true],
     [["--yes"], undefined, true],
   ]) {
-    const [client, file] = [await connect(flags, answer), join(temporaryFolder(), "f")];
+    const client = await connect(flags, answer);
+    const file = join(temporaryFolder(), "f");
     const reply = await client.callTool({ name: "exec_command", arguments: { cmd: `touch ${file}`, escalate: "Why" } });
     assert.deepEqual([existsSync(file), reply.isError], [expected, !expected]);
   }
@@ -83,7 +85,8 @@ test("run prints a script's whole output, and its exit code tells how it went", 
     `text((await tools.glob({ pattern: "g*" })).paths); yield_control(); text("x".repeat(99999))`,
   );
   writeFileSync(join(folder, "bad.js"), `text("before"); await tools.read_file({ path: "absent" })`);
-  const [good, bad] = [command(folder, "run", "good.js"), command(folder, "run", "bad.js")];
+  const good = command(folder, "run", "good.js");
+  const bad = command(folder, "run", "bad.js");
   assert.deepEqual([good.status, good.stdout], [0, `["good.js"]\n${"x".repeat(99_999)}\n`]);
   assert.deepEqual([bad.status, bad.stdout], [1, "before\n"]);
   assert.match(bad.stderr, /absent/);

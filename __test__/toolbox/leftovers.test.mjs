@@ -52,7 +52,9 @@ test(
   "temporary folders are private, and go when the host gets SIGKILL",
   { skip: !canConfine || noSshd, timeout: 30_000 },
   async () => {
-    const [TMPDIR, workspace, sshd] = [temporaryFolder(), temporaryFolder(), await startSshd()];
+    const TMPDIR = temporaryFolder();
+    const workspace = temporaryFolder();
+    const sshd = await startSshd();
     const run = async ({ Toolbox, Workspace }, cwd, ssh) => {
       globalThis.remote = new Workspace({ environments: [{ id: "far", cwd, ssh }] });
       await globalThis.remote.readDirectory(".");

@@ -89,7 +89,7 @@ toolboxTest("bash reports failures, and runs in the background", async ({ open }
 const START = `text((await tools.exec_command({ cmd: "echo pid $$; exec sleep 30", wait_for: "\\\\n" })).output);`;
 const pidIn = (text) => Number(text.match(/pid (\d+)/)[1]);
 
-toolboxTest("C46: a terminated cell's commands end, and a finished cell's are named", async ({ open }) => {
+toolboxTest("a terminated cell's commands end, and a finished cell's are named", async ({ open }) => {
   const { ask, script } = open();
   const finished = await script(START);
   assert.match(finished, /\[Commands that are still running: sh\S+\.\]/);
@@ -98,8 +98,9 @@ toolboxTest("C46: a terminated cell's commands end, and a finished cell's are na
   assert.deepEqual([isAlive(pidIn(yielded)), isAlive(pidIn(finished))], [false, true]);
 });
 
-toolboxTest("C46: an abort ends the command that a cell is waiting for", async ({ open, folder }) => {
-  const [controller, file] = [new AbortController(), join(folder, "pid")];
+toolboxTest("an abort ends the command that a cell is waiting for", async ({ open, folder }) => {
+  const controller = new AbortController();
+  const file = join(folder, "pid");
   const source = `await tools.exec_command({ cmd: "echo pid $$ > p; mv p pid; exec sleep 30" })`;
   const reply = open().script(source, { signal: controller.signal });
   await eventually(() => existsSync(file));
@@ -127,10 +128,8 @@ toolboxTest("deleting a conversation frees all that it owned, and nothing else",
 });
 
 toolboxTest("by default nothing outside the workspace is written, on any path", async ({ open, folder }) => {
-  const [{ ask, script }, outside] = [
-    open({ show: ["exec", "exec_command", "apply_patch"], approve: undefined }),
-    temporaryFolder(),
-  ];
+  const { ask, script } = open({ show: ["exec", "exec_command", "apply_patch"], approve: undefined });
+  const outside = temporaryFolder();
   const file = join(outside, "f");
   for (const [tool, input] of [
     ["exec_command", { cmd: `touch ${file}` }],
@@ -146,7 +145,8 @@ toolboxTest("by default nothing outside the workspace is written, on any path", 
 });
 
 toolboxTest("an approval names its conversation, and holds only there and for its turn", async ({ open }) => {
-  const [asked, path] = [[], join(temporaryFolder(), "secret")];
+  const asked = [];
+  const path = join(temporaryFolder(), "secret");
   writeFileSync(path, "42");
   const approve = ({ owner, callId, kind }) => (asked.push(`${owner} ${callId} ${kind}`), owner === "one" && "turn");
   const { box, script } = open({ approve });
@@ -170,7 +170,8 @@ toolboxTest("setTools changes what later scripts can call", async ({ open }) => 
 });
 
 toolboxTest("a long call shows its output and its notifications", async ({ open, folder }) => {
-  const [{ script, ask }, shown] = [open(), []];
+  const { script, ask } = open();
+  const shown = [];
   const more = {
     callId: "c",
     onProgress: (text) => (shown.push(text), writeFileSync(join(folder, `${shown.length}`), "")),

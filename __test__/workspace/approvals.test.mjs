@@ -151,7 +151,8 @@ workspaceTest(
         write(() => answer),
         DENIED,
       );
-    const [abort, told] = [new AbortController(), latch()];
+    const abort = new AbortController();
+    const told = latch();
     const hang = (_, { signal }) => (signal.addEventListener("abort", told.open), abort.abort(), told);
     await assert.rejects(write(hang, abort.signal), { code: "aborted" });
     await told;

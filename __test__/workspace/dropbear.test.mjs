@@ -17,7 +17,8 @@ const skip = (!existsSync(DROPBEAR) || process.getuid() !== 0) && "this needs ro
 
 /** Gives each connection a Dropbear of its own, which alone sees a user that exists for this test. */
 async function startDropbear() {
-  const [keys, home] = [temporaryFolder(), temporaryFolder()];
+  const keys = temporaryFolder();
+  const home = temporaryFolder();
   execFileSync("dropbearkey", ["-t", "ed25519", "-f", join(keys, "host")], { stdio: "ignore" });
   execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", join(keys, "user")]);
   writeTree(keys, { passwd: `root:x:0:0::/:/bin/sh\nguest:x:${USER_ID}:${USER_ID}::${home}:/bin/sh\n` });
@@ -87,7 +88,9 @@ test(
       await ws.writeFile("f", "a\n");
       assert.equal(await ws.applyPatch(patch("*** Update File: f", "-a", "+b")), "M f\n");
 
-      const [stopped, other, inTerminal] = [await startSleepers(), await startSleepers(), await startSleepers(true)];
+      const stopped = await startSleepers();
+      const other = await startSleepers();
+      const inTerminal = await startSleepers(true);
       await exec.kill({ sessionId: stopped.sessionId });
       await stopped.gone();
       assert.equal((await exec.writeStdin({ sessionId: other.sessionId, yieldTimeMs: 0 })).status, "running");

@@ -205,10 +205,8 @@ workspaceTest(
       const at = 5 * random(file.length / 5) + 1 + random(4);
       const added = file[at].replace(/\S.*/, "new");
       const removes = random(2);
-      const [first, end] = [
-        Math.max(at - random(3), at - (at % 5) + 1),
-        Math.min(at + 1 + random(3), at - (at % 5) + 5),
-      ];
+      const first = Math.max(at - random(3), at - (at % 5) + 1);
+      const end = Math.min(at + 1 + random(3), at - (at % 5) + 5);
       const move = [
         (line) => line,
         (line) => line.slice(4),

@@ -15,7 +15,8 @@ export async function main(args: string[]): Promise<void> {
   if (positionals.length !== 1) throw new UsageError("Name one file.");
   const source = await readFile(positionals[0], "utf8");
   await using toolbox = openToolbox(workspaceOptions(values));
-  const [owner, signal] = [randomUUID(), stopSignal()];
+  const owner = randomUUID();
+  const signal = stopSignal();
   const { status, items, errorText, unhandledRejection } = await toolbox.run(source, { owner, signal });
   await toolbox.delete(owner);
   for (const item of items) {

@@ -35,7 +35,8 @@ export class Calls {
     signal: AbortSignal,
     ask: (call: HostCall) => Promise<T>,
   ): Promise<T> {
-    const [tracked, question] = [this.bySession.get(owner)?.get(callId), { callId }];
+    const tracked = this.bySession.get(owner)?.get(callId);
+    const question = { callId };
     if (!tracked) throw new Error("the call that started this is over, so the user cannot be asked");
     if (tracked.rejection) throw tracked.rejection;
     const dismiss = () => void this.dismiss(owner).catch(() => {});

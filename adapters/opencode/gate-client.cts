@@ -29,7 +29,8 @@ export function callbacksOf<Input>(
 ): Pick<GateSettings, "send" | "status" | "history"> {
   const session = client?.session;
   const has = (name: keyof NonNullable<typeof session>) => typeof session?.[name] === "function" || undefined;
-  const [directory, ownLimit] = [dig(input, "query", "directory"), dig(input, "query", "limit")];
+  const directory = dig(input, "query", "directory");
+  const ownLimit = dig(input, "query", "limit");
   return {
     send: has(method) && ((_, prompt) => session?.[method]?.(prompt as Input)),
     status: has("status") && (async (id) => String(dig(dataOf(await session?.status?.()), id, "type"))),
@@ -60,12 +61,13 @@ export function sessionOf({ type, properties }: SessionEvent): string | undefine
   return typeof id === "string" ? id : undefined;
 }
 
-export function newsOf({ type, properties }: SessionEvent): "busy" | "idle" | "error" | "deleted" | undefined {
+export function notificationOf({ type, properties }: SessionEvent): "busy" | "idle" | "error" | "deleted" | undefined {
   if (type === "session.status") return dig(properties, "status", "type") === "idle" ? "idle" : "busy";
   return ({ "session.idle": "idle", "session.error": "error", "session.deleted": "deleted" } as const)[type];
 }
 
 export function notifyGate(gate: PromptGate, event: SessionEvent): void {
-  const [id, news] = [sessionOf(event), newsOf(event)];
-  if (id && news) gate.notify(id, news);
+  const id = sessionOf(event);
+  const notification = notificationOf(event);
+  if (id && notification) gate.notify(id, notification);
 }

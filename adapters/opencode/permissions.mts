@@ -55,7 +55,8 @@ export class Permissions {
 
   constructor(private readonly host: Host) {
     // The toolbox names paths without links.
-    const [directory, worktree] = [realpathSync(host.directory), realpathSync(host.worktree)];
+    const directory = realpathSync(host.directory);
+    const worktree = realpathSync(host.worktree);
     const project = worktree === "/" ? [directory] : [directory, worktree];
     this.local = place(host.pathsFromWorktree ? worktree : directory, project, false, host.pathsFromWorktree);
   }
@@ -90,7 +91,8 @@ export class Permissions {
     rootRules?: Rule[],
   ): Promise<void> {
     const permission = this.host.subagent;
-    const [kind, rules] = [readOnly ? "explore" : "general", rootRules ?? rulesFor(await call.rules(), permission)];
+    const kind = readOnly ? "explore" : "general";
+    const rules = rootRules ?? rulesFor(await call.rules(), permission);
     const patterns = unique([kind, ...(isSingledOut(rules, agentType) ? [agentType] : [])]);
     if (!rootRules) return call.ask({ permission, patterns, always: patterns, metadata: { subagent_type: agentType } });
     // A rule that asks about all of them has been answered for the root.

@@ -10,7 +10,7 @@ import { rulesFor } from "./rules.mjs";
 
 const ABOUT_MCP = "An MCP tool is `tools.<server>_<tool>`, with _ for -, and returns {content, structuredContent?}.";
 
-export type News = "prompted" | "busy" | "idle" | "error" | "aborted" | "deleted";
+export type Notification = "prompted" | "busy" | "idle" | "error" | "aborted" | "deleted";
 
 export interface Answer {
   title: string;
@@ -119,14 +119,14 @@ export class Runtime {
     }
   }
 
-  async hear(sessionId: string, news: News): Promise<void> {
+  async hear(sessionId: string, notification: Notification): Promise<void> {
     const isRoot = this.profiles.has(sessionId);
-    if (news === "prompted") return isRoot ? this.toolbox.startTurn(sessionId) : undefined;
-    if (news === "aborted") return isRoot ? this.toolbox.abort(sessionId) : undefined;
-    this.gate.notify(sessionId, news);
-    if (news === "busy") return this.children.onBusy(sessionId);
-    if (news === "idle") this.calls.sweep(sessionId, this.liveCalls(sessionId));
-    if (news !== "deleted") return;
+    if (notification === "prompted") return isRoot ? this.toolbox.startTurn(sessionId) : undefined;
+    if (notification === "aborted") return isRoot ? this.toolbox.abort(sessionId) : undefined;
+    this.gate.notify(sessionId, notification);
+    if (notification === "busy") return this.children.onBusy(sessionId);
+    if (notification === "idle") this.calls.sweep(sessionId, this.liveCalls(sessionId));
+    if (notification !== "deleted") return;
     this.profiles.delete(sessionId);
     await this.toolbox.delete(sessionId);
     this.calls.sweep(sessionId, []);

@@ -78,7 +78,8 @@ export class V1Host implements Host {
     const user = context.messages.findLast(({ info }) => info.role === "user")?.info as V1UserMessage;
     const session = this.sessions.get(sessionId) ?? { chosen: settingsOf(user) };
     this.sessions.set(sessionId, session);
-    let [reports, isFinished] = [Promise.resolve(), false];
+    let reports = Promise.resolve();
+    let isFinished = false;
     const report = async (output: string) => {
       const url = `/session/${sessionId}/message/${messageID}`;
       const part = (await this.request<V1Message>("GET", url)).parts.find((it) => it.callID === callId);

@@ -28,7 +28,8 @@ async function transportsTo(server: V1McpServer, directory: string): Promise<Tra
   }
   const { StreamableHTTPClientTransport } = await import("@modelcontextprotocol/sdk/client/streamableHttp.js");
   const { SSEClientTransport } = await import("@modelcontextprotocol/sdk/client/sse.js");
-  const [url, options] = [new URL(server.url), { requestInit: { headers: server.headers } }];
+  const url = new URL(server.url);
+  const options = { requestInit: { headers: server.headers } };
   // The config does not say which of the protocol's two transports a server speaks.
   return [new StreamableHTTPClientTransport(url, options), new SSEClientTransport(url, options)];
 }
@@ -50,7 +51,8 @@ async function connect(server: V1McpServer, directory: string): Promise<Client> 
 }
 
 async function listTools(client: Client, timeout: number): Promise<Tool[]> {
-  const [tools, seen] = [[] as Tool[], new Set<string | undefined>()];
+  const tools = [] as Tool[];
+  const seen = new Set<string | undefined>();
   for (let cursor: string | undefined; client.getServerCapabilities()?.tools && !seen.has(cursor);) {
     seen.add(cursor);
     const page = await client.listTools({ cursor }, { timeout });

@@ -1,10 +1,10 @@
 // The hooks that opencode 1 takes.
 import { REPORT_TOOL } from "./children.mjs";
 import { dig } from "./dig.cjs";
-import { newsOf, type SessionEvent, sessionOf } from "./gate-client.cjs";
+import { notificationOf, type SessionEvent, sessionOf } from "./gate-client.cjs";
 import type { PluginOptions } from "./options.mjs";
 import { BEYOND_SANDBOX, UNCHECKED_COMMAND } from "./permissions.mjs";
-import { type News, Runtime } from "./runtime.mjs";
+import { type Notification, Runtime } from "./runtime.mjs";
 import { V1Host } from "./v1-host.mjs";
 import type { V1Config, V1Hooks, V1Input, V1Tool } from "./v1-types.mjs";
 
@@ -24,24 +24,26 @@ function addDefaultRules(config: V1Config): void {
 }
 
 /** An abort has no event of its own. In a turn it is an error, and outside one it is an `idle` that ends nothing. */
-function newsReader(): (sessionId: string, event: SessionEvent) => News[] {
-  const [busy, failed] = [new Set<string>(), new Set<string>()];
+function notificationReader(): (sessionId: string, event: SessionEvent) => Notification[] {
+  const busy = new Set<string>();
+  const failed = new Set<string>();
   return (sessionId, event) => {
-    const news = newsOf(event);
-    if (news === "busy" || news === "deleted") failed.delete(sessionId);
-    if (news === "busy") busy.add(sessionId);
-    if (news === "deleted") busy.delete(sessionId);
-    if (news === "error") failed.add(sessionId);
+    const notification = notificationOf(event);
+    if (notification === "busy" || notification === "deleted") failed.delete(sessionId);
+    if (notification === "busy") busy.add(sessionId);
+    if (notification === "deleted") busy.delete(sessionId);
+    if (notification === "error") failed.add(sessionId);
     const isAbort =
       dig(event.properties, "error", "name") === "MessageAbortedError" ||
-      (news === "idle" && event.type === "session.status" && !busy.delete(sessionId) && !failed.has(sessionId));
-    return news ? (isAbort ? ["aborted", news] : [news]) : [];
+      (notification === "idle" && event.type === "session.status" && !busy.delete(sessionId) && !failed.has(sessionId));
+    return notification ? (isAbort ? ["aborted", notification] : [notification]) : [];
   };
 }
 
 export function serveV1(input: V1Input, options: PluginOptions): V1Hooks {
   const host = new V1Host(input);
-  const [runtime, readNews] = [new Runtime(host, options), newsReader()];
+  const runtime = new Runtime(host, options);
+  const readNotifications = notificationReader();
   const toolOf = (name: string, description: string): V1Tool => ({
     description,
     args: {},
@@ -74,7 +76,9 @@ export function serveV1(input: V1Input, options: PluginOptions): V1Hooks {
       if (!sessionId) return;
       if (event.type === "session.updated") host.onUpdate(sessionId, Object(dig(event.properties, "info")));
       if (event.type === "session.deleted") host.forget(sessionId);
-      await Promise.allSettled(readNews(sessionId, event).map((news) => runtime.hear(sessionId, news)));
+      await Promise.allSettled(
+        readNotifications(sessionId, event).map((notification) => runtime.hear(sessionId, notification)),
+      );
     },
     async dispose() {
       await Promise.all([runtime.close(), host.close()]);

@@ -2,11 +2,11 @@
 import { REPORT_TOOL } from "./children.mjs";
 import type { PluginOptions } from "./options.mjs";
 import { BEYOND_SANDBOX, UNCHECKED_COMMAND } from "./permissions.mjs";
-import { type News, Runtime } from "./runtime.mjs";
+import { type Notification, Runtime } from "./runtime.mjs";
 import { V2Host } from "./v2-host.mjs";
 import type { V2Content, V2Context, V2Request, V2Rule, V2Tool } from "./v2-types.mjs";
 
-const NEWS: Record<string, News> = {
+const NOTIFICATIONS: Record<string, Notification> = {
   "session.execution.started": "busy",
   "session.execution.succeeded": "idle",
   "session.execution.failed": "idle",
@@ -43,13 +43,18 @@ function addDefaultRules(rules: V2Rule[]): void {
 }
 
 export async function setUpV2(opencode: V2Context, options: PluginOptions): Promise<() => Promise<void>> {
-  const [host, closing] = [new V2Host(opencode), new AbortController()];
+  const host = new V2Host(opencode);
+  const closing = new AbortController();
   const runtime = new Runtime(host, options);
   async function listen(): Promise<void> {
-    for await (const { type, data } of opencode.event.subscribe({ types: Object.keys(NEWS), signal: closing.signal })) {
-      const news: News[] = data.reason === "user" ? ["aborted", NEWS[type]] : [NEWS[type]];
-      if (NEWS[type] !== "busy") host.modelsInUse.delete(data.sessionID);
-      void Promise.allSettled(news.map((it) => runtime.hear(data.sessionID, it)));
+    for await (const { type, data } of opencode.event.subscribe({
+      types: Object.keys(NOTIFICATIONS),
+      signal: closing.signal,
+    })) {
+      const notifications: Notification[] =
+        data.reason === "user" ? ["aborted", NOTIFICATIONS[type]] : [NOTIFICATIONS[type]];
+      if (NOTIFICATIONS[type] !== "busy") host.modelsInUse.delete(data.sessionID);
+      void Promise.allSettled(notifications.map((it) => runtime.hear(data.sessionID, it)));
     }
   }
   listen().catch((error) => closing.signal.aborted || console.error("agent-tack lost opencode's events:", error));

@@ -61,7 +61,8 @@ async function dispatchCost(waiting, session) {
 /** The status calls that one prompt causes while its session stays busy. It must leave once the session is idle. */
 async function statusCalls(events) {
   const { promise: sent, resolve } = Promise.withResolvers();
-  let [state, calls] = ["busy", 0];
+  let state = "busy";
+  let calls = 0;
   const gate = new PromptGate({ events, settleMs: 0, status: () => (calls++, state), send: () => resolve(state) });
   if (events) gate.notify("s", state);
   await gate.dispatch({ sessionId: "s", source: "bench" });

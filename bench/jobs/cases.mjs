@@ -23,7 +23,8 @@ async function exportedRows(path) {
 /** Runs `name.csv` in a new database. The clock covers the import, the workers and the export. */
 async function runJob(name, options) {
   const folder = mkdtempSync(join(inputs, "job-"));
-  const [csvPath, outputCsvPath] = [join(inputs, `${name}.csv`), join(folder, "results.csv")];
+  const csvPath = join(inputs, `${name}.csv`);
+  const outputCsvPath = join(folder, "results.csv");
   const before = megabytes("VmRSS");
   const jobs = await AgentJobs.open({ path: join(folder, "jobs.db") });
   const { value: job, ...times } = await watch(() =>

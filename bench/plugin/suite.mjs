@@ -67,7 +67,8 @@ const columns = [];
 for (const version of Object.keys(VERSIONS)) {
   const starts = [];
   while (starts.length < 5) starts.push(await startTime(version));
-  const [[ours, theirs, floor], [withCell, without]] = [await commandTimes(version), await task(version)];
+  const [ours, theirs, floor] = await commandTimes(version);
+  const [withCell, without] = await task(version);
   const beside = (first, second) =>
     `${rounded(first)}; ${rounded(second)} (${Number((second / first).toPrecision(2))}x)`;
   columns.push({

@@ -17,7 +17,8 @@ async function inProcess() {
 async function overMcp() {
   const { Client } = await import("@modelcontextprotocol/sdk/client/index.js");
   const { StdioClientTransport } = await import("@modelcontextprotocol/sdk/client/stdio.js");
-  const [client, cli] = [new Client({ name: "bench", version: "1" }), join(import.meta.dirname, "../../dist/cli.mjs")];
+  const client = new Client({ name: "bench", version: "1" });
+  const cli = join(import.meta.dirname, "../../dist/cli.mjs");
   await client.connect(new StdioClientTransport({ command: process.execPath, args: [cli, "mcp"], cwd: workspace }));
   await client.listTools();
   return async (name, input) => (await client.callTool({ name, arguments: input })).content.at(-1).text;

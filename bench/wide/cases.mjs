@@ -6,7 +6,8 @@ import { ExecSessions, Toolbox } from "../../index.js";
 import { scratchFolder } from "../compare.mjs";
 import { now, serve, watch } from "../measure.mjs";
 
-const [workspace, engine] = [scratchFolder(), process.argv[2] === "tack-quickjs" ? "quickjs" : "v8"];
+const workspace = scratchFolder();
+const engine = process.argv[2] === "tack-quickjs" ? "quickjs" : "v8";
 const settings = { workspace, stateDir: scratchFolder(), sandbox: "full-access", engine };
 const range = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 let payload;
@@ -22,7 +23,8 @@ const KINDS = {
   texts: (scale) => () => script(`for (let n = 1; n <= ${3000 * scale}; n++) text(n)`, 3000 * scale),
 
   store: (scale) => async () => {
-    const [owner, count] = [`${now()}`, 1000 * scale];
+    const owner = `${now()}`;
+    const count = 1000 * scale;
     await script(
       `for (let n = 0; n < ${count}; n++) store("k" + n, { n, s: "x".repeat(1000) }); text(1)`,
       1,

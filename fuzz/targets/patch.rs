@@ -22,7 +22,8 @@ fn count_lines(bytes: &[u8]) -> isize {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut halves = bytes.splitn(2, |byte| *byte == 0);
-    let (text, old) = (String::from_utf8_lossy(halves.next().unwrap_or_default()), halves.next().unwrap_or_default());
+    let text = String::from_utf8_lossy(halves.next().unwrap_or_default());
+    let old = halves.next().unwrap_or_default();
     let body = WORDS.iter().fold(text.into_owned(), |text, (mark, word)| text.replace(*mark, word));
     let _ = (parse::parse(&body), parse::heredoc_body(&body));
     let text = format!("*** Begin Patch\n*** Update File: a\n{body}\n*** End Patch");

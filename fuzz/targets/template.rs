@@ -9,7 +9,8 @@ fn filled(template: &Template, values: &[String]) -> String {
 }
 
 libfuzzer_sys::fuzz_target!(|input: (&str, Vec<(String, String)>)| {
-    let (instruction, (headers, values)): (_, (Vec<_>, Vec<_>)) = (input.0, input.1.into_iter().unzip());
+    let instruction = input.0;
+    let (headers, values): (Vec<_>, Vec<_>) = input.1.into_iter().unzip();
     let headers = Columns::new(&headers);
     let escaped = instruction.replace('{', "{{").replace('}', "}}");
     assert_eq!(filled(&Template::new(&escaped, &headers).unwrap(), &values), instruction);

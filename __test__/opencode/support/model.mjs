@@ -9,7 +9,8 @@ export const textOf = ({ content }) =>
 const TAG = /\[script (\d+)]/g;
 
 export async function startModel() {
-  const [scripts, requests] = [[], []];
+  const scripts = [];
+  const requests = [];
 
   /**
    * A step is `{ tool, input }`, a text, `{ status }` for a failure, or a function of the request that returns one.

@@ -28,10 +28,8 @@ export function write(path, text) {
 
 function configure(home, model, config) {
   const folder = join(home, ".config/opencode");
-  const [limit, modalities] = [
-    { context: 1_000_000, output: 8000 },
-    { input: ["text", "image"], output: ["text"] },
-  ];
+  const limit = { context: 1_000_000, output: 8000 };
+  const modalities = { input: ["text", "image"], output: ["text"] };
   const models = { a: { limit, modalities }, b: { limit, variants: { high: { reasoningEffort: "high" } } } };
   const scripted = { npm: "@ai-sdk/openai-compatible", options: { baseURL: model.url, apiKey: "none" }, models };
   const quiet = { autoupdate: false, share: "disabled", snapshot: false, lsp: false, formatter: false };
@@ -50,7 +48,8 @@ function configure(home, model, config) {
 /** `options` are the plugin's, and `config` is opencode's own, in the terms of version 1, which version 2 reads too. */
 export async function openOpencode(version, { options, config, plugins = [{ path: thisPackage, options }], env } = {}) {
   const { binary, api, shell, subagent, events, ...spelling } = VERSIONS[version];
-  const [home, model] = [temporaryFolder(), await startModel()];
+  const home = temporaryFolder();
+  const model = await startModel();
   const project = join(home, "project");
   execFileSync("git", ["init", "--quiet", project]);
   mkdirSync(join(home, "tmp"));

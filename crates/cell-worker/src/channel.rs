@@ -66,7 +66,8 @@ pub fn send(message: &impl Serialize) {
     if outbox.len + bytes.len() > OUTBOX_BYTES {
         outbox.flush();
     }
-    let (start, end) = (outbox.len, outbox.len + bytes.len());
+    let start = outbox.len;
+    let end = outbox.len + bytes.len();
     if end > OUTBOX_BYTES {
         return write(&bytes);
     }

@@ -185,7 +185,8 @@ extern "C" fn track_rejection(message: v8::PromiseRejectMessage) {
     #[allow(unsafe_code)]
     // SAFETY: V8 calls this inside the context of the message's promise.
     let scope = std::pin::pin!(unsafe { v8::CallbackScope::new(&message) });
-    let (scope, promise) = (&scope.init(), message.get_promise());
+    let scope = &scope.init();
+    let promise = message.get_promise();
     REJECTIONS.with_borrow_mut(|rejections| match message.get_event() {
         v8::PromiseRejectEvent::PromiseRejectWithNoHandler => rejections.add(|| Global::new(scope, promise)),
         v8::PromiseRejectEvent::PromiseHandlerAddedAfterReject => rejections.handled(|kept| promise == *kept),

@@ -84,7 +84,14 @@ impl Agents {
         self.tree.update(|tree| {
             let author = tree.find(ROOT, from)?;
             let path = tree.find(&author, target)?;
+            let is_author_read_only = tree.get(&author).profile.read_only;
             let agent = tree.open(&path)?;
+            // An agent may always report to its ancestors, which decide for themselves what to do.
+            if is_author_read_only && !agent.profile.read_only && !tree::is_below(&author, &path) {
+                return Err(Code::PermissionDenied.error(format!(
+                    "You are read-only, so you cannot direct {path}, which can write. Spawn a new agent."
+                )));
+            }
             if author == path || agent.is_worker {
                 return Err(Code::InvalidArguments.error(format!("{path} takes no messages from {author}.")));
             }
@@ -123,13 +130,13 @@ impl Agents {
             (caller, turn, shown, awaited)
         };
         let _waiting = Waiting::new(self, &caller);
-        let has_news = |tree: &mut Tree| {
+        let has_update = |tree: &mut Tree| {
             let is_resting = |path: &String| tree.agents.get(path).is_none_or(|agent| !agent.has_slot);
             // An agent with no children may still be waiting to hear from another.
             let is_over = awaited.iter().any(is_resting) || (awaited.is_empty() && caller == ROOT);
             is_over || turn.is_cancelled() || tree.agents.get(&caller).is_none_or(|agent| !agent.mailbox.is_empty())
         };
-        let timed_out = timeout(time.unwrap_or(DEFAULT_WAIT).min(MAX_WAIT), self.tree.until(has_news)).await.is_err();
+        let timed_out = timeout(time.unwrap_or(DEFAULT_WAIT).min(MAX_WAIT), self.tree.until(has_update)).await.is_err();
         let mut tree = self.tree.lock();
         let agents = shown.iter().filter_map(|path| Some(tree.agents.get(path)?.info())).collect();
         // A turn that has been stopped cannot read mail, so that is left for the next.

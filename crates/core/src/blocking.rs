@@ -29,7 +29,8 @@ where
     T: Send + 'static,
     F: FnOnce() -> T + Send + 'static,
 {
-    let ((done, result), runtime) = (oneshot::channel(), Handle::current());
+    let (done, result) = oneshot::channel();
+    let runtime = Handle::current();
     let queued = queue(Box::new(move || {
         let _runtime = runtime.enter();
         drop(done.send(work()));

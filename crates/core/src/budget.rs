@@ -141,6 +141,7 @@ impl Budget {
     }
 
     pub fn refusal(&self) -> OverBudget {
+        tracing::warn!(max_bytes = self.max_bytes, held_bytes = self.held_bytes.load(Relaxed), "a budget is used up");
         OverBudget { max_bytes: self.max_bytes }
     }
 

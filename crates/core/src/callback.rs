@@ -43,8 +43,8 @@ pub trait Callback: Send + Sync {
     }
 }
 
-/// Calls `callback` and waits for it. The call is cancelled if it takes longer than `patience`, or the future is dropped.
-pub async fn call(callback: &dyn Callback, input: String, patience: Duration) -> Outcome {
+/// Calls `callback` and waits for it. The call is cancelled if it takes longer than `time_limit`, or the future is dropped.
+pub async fn call(callback: &dyn Callback, input: String, time_limit: Duration) -> Outcome {
     struct CancelOnDrop(Option<Cancel>);
     impl Drop for CancelOnDrop {
         fn drop(&mut self) {
@@ -53,16 +53,16 @@ pub async fn call(callback: &dyn Callback, input: String, patience: Duration) ->
     }
     let (done, outcome) = oneshot::channel();
     let mut open = CancelOnDrop(Some(callback.call(input, "{}".into(), Box::new(|outcome| drop(done.send(outcome))))));
-    let outcome = tokio::time::timeout(patience, outcome)
+    let outcome = tokio::time::timeout(time_limit, outcome)
         .await
-        .map_err(|_| format!("it timed out after {} ms", patience.as_millis()))?;
+        .map_err(|_| format!("it timed out after {} ms", time_limit.as_millis()))?;
     open.0 = None;
     outcome.map_err(|_| "the host has gone")?
 }
 
 /// [`call`], with values in place of their JSON.
-pub async fn ask(callback: &dyn Callback, input: &impl Serialize, patience: Duration) -> Result<Value, String> {
-    match call(callback, serde_json::to_string(input).map_err(|error| error.to_string())?, patience).await? {
+pub async fn ask(callback: &dyn Callback, input: &impl Serialize, time_limit: Duration) -> Result<Value, String> {
+    match call(callback, serde_json::to_string(input).map_err(|error| error.to_string())?, time_limit).await? {
         Returned::Json(json) | Returned::AfterParts(json) => parse(&json).map_err(|error| error.to_string()),
         Returned::Text(text) => Ok(text.into()),
     }

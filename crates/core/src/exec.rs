@@ -1,4 +1,4 @@
-//! Exec sessions: one process engine, with a polled face and a background face on it.
+//! Exec sessions: one process engine, with a polled API and a background API on it.
 //!
 //! Every command runs under a keeper, which owns its whole tree. The host holds only descriptors: it spends no thread
 //! on a command, and hears of its exit as an event. Where and under what rules a command runs is a [`Launcher`]'s business.
@@ -9,6 +9,7 @@ pub mod budget;
 mod command;
 mod driver;
 mod foreground;
+mod handover;
 mod input;
 mod launcher;
 pub mod plain_text;
@@ -17,6 +18,7 @@ mod polling;
 mod private_folder;
 mod screen;
 mod sessions;
+mod status;
 mod transcript;
 mod tree;
 mod wait_for;
@@ -25,10 +27,12 @@ pub use artifacts::{ArtifactConfig, DEFAULT_PAGE_BYTES, MAX_PAGE_BYTES};
 pub use background::{BackgroundRequest, Snapshot};
 pub use command::{Command, Stop};
 pub use foreground::{BashRequest, BashResult, Stdin};
+pub use handover::Handover;
 pub use launcher::{Launch, LaunchRequest, Launcher, Prepared, Program, Relay};
 pub use polled::{DEFAULT_TOKENS, ExecRequest, Poll, Readout, Typed};
 pub use private_folder::PrivateFolder;
 pub use sessions::{Guard, Invocation, Sessions, Settings, Shell};
+pub use status::{BackgroundStatus, BashStatus};
 pub use tree::Tree;
 pub use wire::keeper::{Confinement, Exit, Start, Streams};
 

@@ -29,8 +29,8 @@ pub struct Gate {
 impl Gate {
     /// `now` is in milliseconds, and may stand still or jump.
     pub fn handle(&mut self, session_id: &str, event: Event, now: f64) -> Vec<Action> {
-        let is_news = matches!(event, Event::Busy | Event::Idle | Event::Error | Event::Deleted);
-        self.has_events |= is_news;
+        let is_session_event = matches!(event, Event::Busy | Event::Idle | Event::Error | Event::Deleted);
+        self.has_events |= is_session_event;
         if matches!(event, Event::Busy) && self.deleted.iter().any(|id| id == session_id) {
             return Vec::new();
         }

@@ -45,7 +45,7 @@ use crate::error::{Code, Error, Result};
 
 /// In the state folder.
 pub const DEFAULT_FILE: &str = "jobs.db";
-const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
 /// What an import holds at most: the longest row, in its several forms.
 const IMPORT_BYTES: usize = 32 << 20;
 
@@ -55,7 +55,7 @@ pub type Run = Shared<BoxFuture<'static, Result<Job>>>;
 
 /// Who does a job's work, and who hears of it.
 #[derive(Clone)]
-pub struct Crew {
+pub struct RunSetup {
     pub worker: Worker,
     pub on_progress: Option<Progress>,
     /// Stands in for the file at the job's output path.
@@ -87,7 +87,8 @@ impl Jobs {
             let path = path.canonicalize()?;
             let leases = Arc::new(Leases::beside(&path));
             store.discard_broken_imports(&leases)?;
-            let (store, closing) = (Arc::new(Mutex::new(Some(store))), parent.child_token());
+            let store = Arc::new(Mutex::new(Some(store)));
+            let closing = parent.child_token();
             Ok(Arc::new(Self {
                 path,
                 store,
@@ -103,51 +104,58 @@ impl Jobs {
     }
 
     /// Checks and stores the whole input, and starts the job. No worker starts unless all of it is sound.
-    pub async fn start(self: &Arc<Self>, request: JobRequest, crew: Crew) -> Result<(Job, Run)> {
+    pub async fn start(self: &Arc<Self>, request: JobRequest, run_setup: RunSetup) -> Result<(Job, Run)> {
         self.check_open()?;
-        crew.worker.check_has_room()?;
+        run_setup.worker.check_has_room()?;
         if let Some(schema) = &request.output_schema {
-            OutputSchema::new(schema, &crew.budget).await?;
+            OutputSchema::new(schema, &run_setup.budget).await?;
         }
-        let (jobs, cancel, output) = (self.clone(), crew.cancel.clone(), crew.output.clone());
+        let jobs = self.clone();
+        let cancel = run_setup.cancel.clone();
+        let output = run_setup.output.clone();
         let import = move || {
             input::import(request, output.as_deref(), &jobs, || cancel.is_cancelled() || jobs.closing.is_cancelled())
         };
-        let in_flight = crew.budget.queue_for(IMPORT_BYTES).await;
-        let id = crew.budget.blocking(import).await??;
+        let in_flight = run_setup.budget.queue_for(IMPORT_BYTES).await;
+        let id = run_setup.budget.blocking(import).await??;
         drop(in_flight);
-        self.run(&id, crew).await
+        self.run(&id, run_setup).await
     }
 
     /// Goes on with a job that was interrupted or cancelled, or joins one that another process is running.
-    pub async fn resume(self: &Arc<Self>, id: &str, crew: Crew) -> Result<(Job, Run)> {
+    pub async fn resume(self: &Arc<Self>, id: &str, run_setup: RunSetup) -> Result<(Job, Run)> {
         self.check_open()?;
-        crew.worker.check_has_room()?;
+        run_setup.worker.check_has_room()?;
         let Job { csv_path, output_csv_path, .. } = self.get(id).await?;
-        let (output, database) = (crew.output.clone(), self.path.clone());
+        let output = run_setup.output.clone();
+        let database = self.path.clone();
         let check = move || {
             let target = LocalFile(output_csv_path);
             export::check_target(&target.0, output.as_deref().unwrap_or(&target), &csv_path, &database)
         };
-        crew.budget.blocking(check).await??;
-        self.run(id, crew).await
+        run_setup.budget.blocking(check).await??;
+        self.run(id, run_setup).await
     }
 
-    async fn run(self: &Arc<Self>, id: &str, crew: Crew) -> Result<(Job, Run)> {
+    async fn run(self: &Arc<Self>, id: &str, run_setup: RunSetup) -> Result<(Job, Run)> {
         self.check_open()?;
         let _starting = self.starting.lock().await;
         if self.runs.lock().contains_key(id) {
             return Err(Code::InvalidArguments
                 .error(format!("The job {id} is running here already. Wait for it, or cancel it first.")));
         }
-        let (owned_id, leases) = (id.to_owned(), self.leases.clone());
+        let owned_id = id.to_owned();
+        let leases = self.leases.clone();
         let (definition, lease) =
             self.with_store(move |store| Ok((store.reopen(&owned_id)?, leases.take(&owned_id)?))).await?;
         let job = self.get(id).await?;
 
-        let (jobs, owned_id, cancel, mut runs) = (self.clone(), id.to_owned(), crew.cancel.clone(), self.runs.lock());
+        let jobs = self.clone();
+        let owned_id = id.to_owned();
+        let cancel = run_setup.cancel.clone();
+        let mut runs = self.runs.lock();
         let task = tokio::spawn(async move {
-            let outcome = Runner::run(&jobs, definition, lease, crew).await;
+            let outcome = Runner::run(&jobs, definition, lease, run_setup).await;
             jobs.runs.lock().remove(&owned_id);
             outcome
         });
@@ -170,7 +178,8 @@ impl Jobs {
         let owned_id = id.to_owned();
         self.with_store(move |store| store.cancel(&owned_id)).await?;
         self.runs.lock().get(id).inspect(|(_, cancel)| cancel.cancel());
-        let (mut job, deadline) = (self.wait(id).await?, Instant::now() + CANCEL_PATIENCE);
+        let mut job = self.wait(id).await?;
+        let deadline = Instant::now() + CANCEL_TIMEOUT;
         // Another process finds out only when it next looks at the database.
         while job.active && job.status == "cancelled" && Instant::now() < deadline {
             sleep(Duration::from_millis(20)).await;
@@ -180,7 +189,8 @@ impl Jobs {
     }
 
     pub async fn get(&self, id: &str) -> Result<Job> {
-        let (id, leases) = (id.to_owned(), self.leases.clone());
+        let id = id.to_owned();
+        let leases = self.leases.clone();
         self.with_store(move |store| store.job(&id, &leases)).await
     }
 
@@ -216,14 +226,16 @@ impl Jobs {
 
     /// `output` stands in for the file at the path, which is `to` or else the job's own.
     async fn deliver(&self, id: &str, to: Option<PathBuf>, output: Option<Arc<dyn JobFile>>) -> Result<PathBuf> {
-        let (id, database) = (id.to_owned(), self.path.clone());
+        let id = id.to_owned();
+        let database = self.path.clone();
         // On a connection of its own, so that a long export holds up no running job.
         spawn_blocking(move || export::write(&Store::reader(&database)?, &id, to, output.as_deref(), &database)).await?
     }
 
     /// Forgets the jobs that a conversation started. Their exports stay.
     pub async fn delete_owned(&self, conversation: &str) -> Result<()> {
-        let (conversation, leases) = (conversation.to_owned(), self.leases.clone());
+        let conversation = conversation.to_owned();
+        let leases = self.leases.clone();
         self.with_store(move |store| store.delete_owned(&conversation, &leases)).await
     }
 
@@ -248,7 +260,8 @@ impl Jobs {
         &self,
         work: impl FnOnce(&mut Store) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (store, turn) = (self.store.clone(), self.store_queue.clone().lock_owned().await);
+        let store = self.store.clone();
+        let turn = self.store_queue.clone().lock_owned().await;
         spawn_blocking(move || (store.lock().as_mut().ok_or_else(closed).and_then(work), turn).0).await?
     }
 }

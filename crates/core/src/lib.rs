@@ -14,6 +14,7 @@ pub mod gate;
 pub mod head_tail;
 pub mod jobs;
 mod json;
+pub mod log;
 mod pattern;
 pub mod program;
 pub mod search;

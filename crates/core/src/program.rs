@@ -60,7 +60,7 @@ impl Process {
 /// Returns at once: messages can be sent while the process starts. If it cannot start, the socket closes.
 /// With a `budget`, it waits behind that conversation's other starts first.
 pub fn start(
-    name: &str,
+    name: &'static str,
     arguments: &[String],
     env: &[(String, String)],
     budget: Option<&Budget>,
@@ -88,11 +88,14 @@ pub fn start(
         })
         .await??;
         drop((turn, own_turn));
-        started.get_or_init(|| Pid::of(&child));
+        let pid = *started.get_or_init(|| Pid::of(&child));
+        tracing::debug!(program = name, pid = pid.0, "a program started");
         let _ = stopped.await;
         child.kill()?;
         // Giving back a large heap takes the kernel a while.
-        spawn_blocking(move || child.wait()).await?
+        let status = spawn_blocking(move || child.wait()).await??;
+        tracing::debug!(program = name, pid = pid.0, %status, "a program ended");
+        Ok(status)
     });
     Ok((Process { pid, stop, status }, sender, receiver))
 }

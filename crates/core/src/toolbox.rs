@@ -80,7 +80,8 @@ impl Toolbox {
         if callbacks.host.is_some() {
             natives.extend(agents::tools(&setup.agents).into_iter().chain(jobs::tools()));
         }
-        let (offer, no_tools) = (Offer::new(&natives, shown)?, Catalog::new([])?);
+        let offer = Offer::new(&natives, shown)?;
+        let no_tools = Catalog::new([])?;
         Ok(Arc::new_cyclic(|this: &Weak<Self>| Self {
             setup,
             callbacks: Arc::new(Callbacks { on_thread: Some(owners::adopter(this.clone())), ..callbacks }),
@@ -109,12 +110,18 @@ impl Toolbox {
     pub fn call(
         self: &Arc<Self>,
         owner: &str,
-        (name, input): (String, Value),
+        name: String,
+        input: Value,
         origin: Origin,
     ) -> Result<impl Future<Output = Reply> + use<>> {
         self.check_open(owner)?;
-        let (toolbox, conversation) = (self.clone(), self.offer.check(&name).and_then(|()| self.conversation(owner)));
-        let (limit, is_script) = (origin.reply_limit, name == "exec");
+        let toolbox = self.clone();
+        let conversation = self.offer.check(&name).and_then(|()| self.conversation(owner));
+        let limit = origin.reply_limit;
+        let is_script = name == "exec";
+        let tool = Some(name.as_str()).filter(|_| conversation.is_ok());
+        let span = tracing::info_span!("call", owner, tool, call_id = origin.call_id);
+        tracing::info!(parent: &span, "a call began");
         let aborted = conversation.as_ref().map(|conversation| conversation.next_abort()).unwrap_or_default();
         let answer = async move {
             let conversation = conversation?;
@@ -133,12 +140,19 @@ impl Toolbox {
                 aborted,
                 reply_limit: limit,
                 in_flight: Default::default(),
+                handover: origin.handover,
             };
             tool.run(call, input).await.map(Reply::from)
         };
         // A script exists once this returns, so that an abort which follows finds it.
         let answer = if is_script { eagerly(answer).left_future() } else { answer.right_future() };
-        Ok(async move { answer.await.unwrap_or_else(Reply::from).within(limit) })
+        Ok(async move {
+            let answer = answer.await;
+            let code = answer.as_ref().err().map(|error| <&str>::from(error.code));
+            let reply = answer.unwrap_or_else(Reply::from).within(limit);
+            tracing::info!(parent: &span, is_error = reply.is_error, code, "a call ended");
+            reply
+        })
     }
 
     pub fn run(
@@ -147,7 +161,8 @@ impl Toolbox {
         source: String,
         origin: Origin,
     ) -> Result<impl Future<Output = Result<Response>> + use<>> {
-        let (toolbox, conversation) = (self.clone(), self.conversation(owner)?);
+        let toolbox = self.clone();
+        let conversation = self.conversation(owner)?;
         Ok(eagerly(async move {
             let tools = toolbox.catalog.lock().clone();
             conversation.on_cells(tools, origin, |caller| caller.run(source)).await

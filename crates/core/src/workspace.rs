@@ -140,10 +140,10 @@ impl Workspace {
         let mut text = String::from("<environment_context>\n");
         let selected = self.turn.lock().selected.clone();
         for environment in selected.into_iter().map(|index| &self.environments[index]) {
-            let site = environment.connect(host_env).await?;
-            let shell = environment.shell(&*site).rsplit('/').next().map(|name| name.replace("pwsh", "powershell"));
+            let fs = environment.connect(host_env).await?;
+            let shell = environment.shell(&*fs).rsplit('/').next().map(|name| name.replace("pwsh", "powershell"));
             let [id, cwd, shell] =
-                [&environment.spec.id, &*site.cwd().to_string_lossy(), &shell.unwrap_or_default()].map(escape);
+                [&environment.spec.id, &*fs.cwd().to_string_lossy(), &shell.unwrap_or_default()].map(escape);
             text += &format!(
                 "  <environment id=\"{id}\">\n    <cwd>{cwd}</cwd>\n    <shell>{shell}</shell>\n  </environment>\n"
             );

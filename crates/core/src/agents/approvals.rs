@@ -21,7 +21,8 @@ impl Drop for Open<'_> {
 impl Agents {
     /// Surfaces a child's request, and waits for [`Self::decide`]. If nobody listens or the child is stopped, that is a no.
     pub async fn request_approval(&self, from: &str, request: Value) -> Result<Value> {
-        let (open, (decide, decision)) = (Open(self, uuid::Uuid::new_v4().to_string()), oneshot::channel());
+        let open = Open(self, uuid::Uuid::new_v4().to_string());
+        let (decide, decision) = oneshot::channel();
         let turn = {
             let mut tree = self.tree.lock();
             let path = tree.find(ROOT, from)?;

@@ -19,13 +19,13 @@ pub struct Hook {
 pub type Hooks = Vec<(&'static str, Hook)>;
 
 /// Runs the hooks of `event` in turn. One that fails or hangs says nothing.
-pub async fn run(hooks: &Hooks, event: &str, mut input: Value, patience: Duration) -> Vec<Value> {
+pub async fn run(hooks: &Hooks, event: &str, mut input: Value, time_limit: Duration) -> Vec<Value> {
     input["hook_event_name"] = json!(event);
     let agent_type = input["agent_type"].as_str().unwrap_or_default();
     let mut replies = Vec::new();
     for (name, hook) in hooks {
         if *name == event && hook.matcher.as_ref().is_none_or(|matcher| matcher.is_match(agent_type)) {
-            replies.extend(callback::ask(&*hook.run, &input, patience).await);
+            replies.extend(callback::ask(&*hook.run, &input, time_limit).await);
         }
     }
     replies

@@ -86,7 +86,8 @@ impl Message {
         });
         let Some(Block::Text { text }) = self.content.first() else { return String::new() };
         // Whatever a child has read can end up in its text, and must not be able to speak as another agent.
-        let (author, safe) = (&self.author, MARKER.replace_all(text, "&lt;$1"));
+        let author = &self.author;
+        let safe = MARKER.replace_all(text, "&lt;$1");
         match self.status {
             Some(status) => {
                 format!("<subagent_notification>\n{author} {status}:\n{safe}\n</subagent_notification>")
@@ -152,7 +153,7 @@ impl Agents {
     pub fn announce(self: &Arc<Self>, target: &str, subject: &str, text: String) {
         self.tree.update(|tree| {
             let Ok(path) = tree.find(ROOT, target) else { return };
-            // An agent that has been closed wants no news.
+            // An agent that has been closed wants no notification.
             let _ = tree.post(Message { subject: Some(subject.into()), ..Message::new("runtime", &path, text, None) });
             self.dispatch(tree);
         });
@@ -179,7 +180,8 @@ impl Agents {
         let due: Vec<_> = tree.agents.values().skip(1).filter(is_due).map(|agent| agent.path.clone()).collect();
         for path in due.into_iter().take(tree.free_slots()) {
             let agent = tree.get(&path);
-            (agent.has_slot, agent.status) = (true, Status::Running);
+            agent.has_slot = true;
+            agent.status = Status::Running;
             self.begin_turn(agent);
         }
         if let Some(waker) = &self.callbacks.waker

@@ -33,7 +33,8 @@ pub struct Role {
 impl Config {
     /// The role beats the request, and that beats the parent. A child never has more rights than its parent.
     pub fn child_profile(&self, parent: &Profile, request: &SpawnRequest) -> Result<Profile> {
-        let (roles, name) = (self.all_roles(), request.agent_type.as_deref().unwrap_or(DEFAULT_ROLE));
+        let roles = self.all_roles();
+        let name = request.agent_type.as_deref().unwrap_or(DEFAULT_ROLE);
         let role = roles.get(name).ok_or_else(|| unknown("agent type", name, roles.keys()))?;
         let chosen = role.model.as_ref().or(request.model.as_ref());
         let model = chosen.or(parent.model.as_ref());

@@ -54,7 +54,8 @@ struct Dismissal(Arc<Agents>, String);
 
 impl Drop for Dismissal {
     fn drop(&mut self) {
-        let (agents, path) = (self.0.clone(), std::mem::take(&mut self.1));
+        let agents = self.0.clone();
+        let path = std::mem::take(&mut self.1);
         let chosen = move |other: &str| other == path || is_below(other, &path);
         agents.tree.update(|tree| tree.stop(&chosen, Status::Shutdown));
         tokio::spawn(async move {
@@ -107,7 +108,8 @@ impl Agents {
         let path = self.tree.update(|tree| {
             tree.reserved -= slot.and_then(|mut slot| slot.0.take()).map_or(0, |_| 1);
             let path = self.insert(tree, from, request)?;
-            (tree.get(&path).is_worker, tree.get(&path).is_internal) = (true, internal);
+            tree.get(&path).is_worker = true;
+            tree.get(&path).is_internal = internal;
             Ok::<_, crate::error::Error>(path)
         })?;
         let _dismissal = Dismissal(self.clone(), path.clone());
@@ -117,7 +119,8 @@ impl Agents {
     }
 
     fn parent_for_child<'a>(&self, tree: &'a Tree, from: &str) -> Result<&'a Agent> {
-        let (parent, limit) = (tree.open(&tree.find(ROOT, from)?)?, self.config.max_depth);
+        let parent = tree.open(&tree.find(ROOT, from)?)?;
+        let limit = self.config.max_depth;
         if parent.path.matches('/').count() > limit {
             return Err(
                 Code::AgentLimit.error(format!("The agent depth limit of {limit} is reached. Do the work yourself."))
@@ -193,8 +196,9 @@ impl Agents {
             agents.tree.update(|tree| match created {
                 Ok((thread_id, transcript_path)) if !turn.is_cancelled() => {
                     let agent = tree.get(&path);
-                    (agent.profile.thread_id, agent.profile.transcript_path, agent.status) =
-                        (Some(thread_id), transcript_path, Status::Running);
+                    agent.profile.thread_id = Some(thread_id);
+                    agent.profile.transcript_path = transcript_path;
+                    agent.status = Status::Running;
                     agents.begin_turn(agent);
                     Ok(agent.info())
                 }
@@ -215,13 +219,12 @@ impl Agents {
 
     /// Returns the thread's id and the path of its transcript.
     async fn create_thread(&self, path: &str, fork: bool) -> Result<(String, Option<String>), String> {
-        let (host, patience) = (self.host()?, self.config.host_timeout());
+        let host = self.host()?;
+        let time_limit = self.config.host_timeout();
         let (mut spec, parent) = {
             let tree = self.tree.lock();
-            let (agent, parent) = (
-                &tree.agents[path],
-                tree.agents.get(parent_of(path)).and_then(|parent| parent.profile.thread_id.clone()),
-            );
+            let agent = &tree.agents[path];
+            let parent = tree.agents.get(parent_of(path)).and_then(|parent| parent.profile.thread_id.clone());
             let mut spec = json!(agent.info());
             spec["instructions"] = json!(agent.profile.all_instructions());
             spec["worker"] = json!(agent.is_worker && !agent.is_internal);
@@ -230,7 +233,7 @@ impl Agents {
         };
         spec["parentThreadId"] = json!(parent);
         if let Some(fork) = host.fork.as_ref().filter(|_| fork) {
-            let history = callback::ask(&**fork, &json!({ "threadId": parent }), patience).await?;
+            let history = callback::ask(&**fork, &json!({ "threadId": parent }), time_limit).await?;
             spec["history"] = history
                 .as_array()
                 .ok_or("fork did not return a list")?
@@ -239,7 +242,7 @@ impl Agents {
                 .cloned()
                 .collect();
         }
-        let created = callback::ask(&*host.create, &spec, patience).await?;
+        let created = callback::ask(&*host.create, &spec, time_limit).await?;
         let thread_id = created
             .as_str()
             .or(created["threadId"].as_str())

@@ -12,7 +12,7 @@ use crate::callback;
 
 /// A stop hook that always blocks would otherwise never let the child go.
 const MAX_BLOCKS: usize = 16;
-const ABORT_PATIENCE: Duration = Duration::from_secs(5);
+const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a turn needs to know, taken when it is decided on.
 struct Turn {
@@ -35,7 +35,9 @@ impl Agents {
             transcript_path: agent.profile.transcript_path.clone(),
         };
         agent.unprompted = Some((turn.mail.messages.clone(), turn.is_first));
-        let (agents, stopped, alive) = (self.clone(), agent.turn.clone(), (self.callbacks.keep_alive)());
+        let agents = self.clone();
+        let stopped = agent.turn.clone();
+        let alive = (self.callbacks.keep_alive)();
         tokio::spawn(async move {
             let _alive = alive;
             let info = turn.info.clone();
@@ -44,7 +46,7 @@ impl Agents {
             if let Some(abort) =
                 agents.host().ok().and_then(|host| host.abort.as_ref()).filter(|_| !matches!(answer, Some(Ok(_))))
             {
-                let _ = callback::ask(&**abort, &info, ABORT_PATIENCE.min(agents.config.host_timeout())).await;
+                let _ = callback::ask(&**abort, &info, ABORT_TIMEOUT.min(agents.config.host_timeout())).await;
             }
             agents.tree.update(|tree| agents.end_turn(tree, &info.path, answer));
         });
@@ -72,7 +74,8 @@ impl Agents {
         replies.extend(hook("UserPromptSubmit", json!({ "prompt": mail.text })).await);
         let mut context: Vec<_> = hooks::added_context(&replies).collect();
 
-        let (host, patience) = (self.host()?, Duration::from_millis(self.config.turn_timeout_ms));
+        let host = self.host()?;
+        let time_limit = Duration::from_millis(self.config.turn_timeout_ms);
         self.tree.lock().get(&info.path).unprompted = None;
         let mut blocks = 0;
         loop {
@@ -81,7 +84,7 @@ impl Agents {
                 json!(context.iter().chain([&mail.text]).map(String::as_str).collect::<Vec<_>>().join("\n\n"));
             prompt["messages"] = json!(mail.messages);
             prompt["context"] = json!(std::mem::take(&mut context));
-            let answer = callback::ask(&*host.prompt, &prompt, patience).await?;
+            let answer = callback::ask(&*host.prompt, &prompt, time_limit).await?;
             if !(answer.is_null() || answer.is_string() || answer["text"].is_string()) {
                 return Err("prompt returned neither a string nor { text }".into());
             }
@@ -114,7 +117,7 @@ impl Agents {
                 None => Status::Interrupted,
             };
             if let Some(outcome) = Message::outcome(path, &agent.status, encrypted).filter(|_| !agent.is_worker) {
-                // A parent that has been closed wants no news.
+                // A parent that has been closed wants no notification.
                 let _ = tree.post(outcome);
             }
         }

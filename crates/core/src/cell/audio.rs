@@ -24,7 +24,8 @@ pub fn duration(url: &str) -> Option<Duration> {
     let mut format = None;
     let mut chunk = 12;
     loop {
-        let (size, body) = (number(chunk + 4, 4)?, chunk + 8);
+        let size = number(chunk + 4, 4)?;
+        let body = chunk + 8;
         match &header[chunk..chunk + 4] {
             // Integer, float and extensible: in compressed formats a block is not one frame.
             b"fmt " if matches!(number(body, 2)?, 1 | 3 | 0xFFFE) => {

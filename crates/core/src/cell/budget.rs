@@ -48,7 +48,8 @@ fn cost(item: &Item) -> usize {
 
 fn charge_in_order(items: Vec<Item>, mut budget: usize) -> Vec<Item> {
     let mut kept = Vec::new();
-    let (mut dropped_texts, mut dropped_audio) = (0, 0);
+    let mut dropped_texts = 0;
+    let mut dropped_audio = 0;
     for item in items {
         match (budget.checked_sub(cost(&item)), item) {
             (Some(left), item) => {

@@ -61,7 +61,9 @@ impl Calls {
         open.charge.iter_mut().try_for_each(|charge| charge.resize(charged_bytes))?;
         open.started += 1;
         open.input_bytes += input.len();
-        let (key, bytes, shared) = (open.started, input.len(), self.0.clone());
+        let key = open.started;
+        let bytes = input.len();
+        let shared = self.0.clone();
         let done = move |outcome| {
             // First, so that the script's next call finds the place free.
             {

@@ -48,7 +48,8 @@ impl Catalog {
         let mut seen = HashMap::new();
         for Entry { script_name, tool } in &entries {
             if let Some(other) = seen.insert(script_name, tool) {
-                let (first, second) = (other.full_name(), tool.full_name());
+                let first = other.full_name();
+                let second = tool.full_name();
                 return Err(Code::InvalidArguments.error(format!(
                     "The tools \"{first}\" and \"{second}\" would both be tools.{script_name}. Rename one."
                 )));

@@ -77,7 +77,8 @@ enum End {
 
 impl Driver {
     pub async fn run(mut self, mut worker: Worker, slot: LiveSlot) {
-        let (cell, flooded) = (self.cell.clone(), self.flooded.clone());
+        let cell = self.cell.clone();
+        let flooded = self.flooded.clone();
         let end = tokio::select! { biased;
             () = cell.stop.cancelled() => End::Terminated,
             error = flooded.wait() => End::Failed(error.clone()),

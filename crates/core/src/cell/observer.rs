@@ -49,7 +49,7 @@ impl Observer {
                 cell.stop.cancel();
                 cell.state.until(|state| state.ending.is_some()).await;
             }
-            () = cell.state.until(|state| state.has_news()) => {}
+            () = cell.state.until(|state| state.has_update()) => {}
             () = observation.interrupt.cancelled() => {}
             () = tokio::time::sleep(timeout) => {}
         }

@@ -302,7 +302,8 @@ mod tests {
                 output.push_text(start).and_then(|()| output.continue_text(rest)).unwrap();
             }
             let Excerpt { head, gap, .. } = output.content.text.clone().into_excerpt();
-            let (head, dropped) = (head.len(), gap as usize);
+            let head = head.len();
+            let dropped = gap as usize;
             let (items, note) = output.into_items();
             let kept: Vec<String> = items.into_iter().map(|item| if let Item::Text(text) = item { text } else { panic!() }).collect();
             let whole = texts.concat();

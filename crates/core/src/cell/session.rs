@@ -138,7 +138,8 @@ impl Session {
         cell_id: String,
         max_tokens: Option<u64>,
     ) -> impl Future<Output = Response> + use<> {
-        let (session, started) = (self.clone(), Instant::now());
+        let session = self.clone();
+        let started = Instant::now();
         let cell = self.find(&cell_id).inspect(|cell| {
             cell.state.lock().terminations += 1;
             cell.stop.cancel();
@@ -269,7 +270,8 @@ impl Session {
         observer: Option<Observer>,
         observation: Observation,
     ) -> impl Future<Output = Response> + use<> {
-        let (session, started) = (self.clone(), Instant::now());
+        let session = self.clone();
+        let started = Instant::now();
         async move {
             let report = match observer {
                 Some(observer) => observer.wait(session.timeout(&observation), &observation).await,

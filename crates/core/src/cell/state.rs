@@ -155,7 +155,7 @@ impl State {
         }
     }
 
-    pub fn has_news(&self) -> bool {
+    pub fn has_update(&self) -> bool {
         self.sealed.is_some() || self.ending.is_some()
     }
 

@@ -76,7 +76,8 @@ impl Artifacts {
         live: Weak<tokio::sync::Mutex<Transcript>>,
     ) -> io::Result<(String, PathBuf)> {
         let file_name = format!("{}-{}.txt", safe_name(call_id.unwrap_or("call")), Uuid::new_v4().simple());
-        let (path, file) = (format!("{PREFIX}/{}/{file_name}", self.folder_name), self.folder().join(file_name));
+        let path = format!("{PREFIX}/{}/{file_name}", self.folder_name);
+        let file = self.folder().join(file_name);
         self.account(MIN_FILE_BYTES, &file);
         sys::private::create_dir_all(&self.folder())?;
         sys::private::file_options().write(true).create_new(true).open(&file)?;
@@ -104,9 +105,11 @@ impl Artifacts {
             let offset =
                 u64::try_from(offset).unwrap_or_else(|_| size_bytes.saturating_add_signed(offset)).min(size_bytes);
             let end = (offset + length.clamp(4, MAX_PAGE_BYTES)).min(size_bytes);
-            let (mut bytes, mut part_start) = (Vec::new(), 0);
+            let mut bytes = Vec::new();
+            let mut part_start = 0;
             for (mut file, size) in files.iter().zip(sizes) {
-                let (from, to) = (offset.max(part_start), end.min(part_start + size));
+                let from = offset.max(part_start);
+                let to = end.min(part_start + size);
                 let filled = bytes.len();
                 bytes.resize(filled + to.saturating_sub(from) as usize, 0);
                 file.seek(io::SeekFrom::Start(from - part_start))?;

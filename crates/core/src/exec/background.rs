@@ -14,6 +14,7 @@ use super::budget;
 use super::command::{Command, End, Stop};
 use super::launcher::Program;
 use super::sessions::{Invocation, Scope, Sessions, Setup, Shell, is_in, new_handle};
+use super::status::BackgroundStatus;
 use crate::error::{Code, Result};
 use crate::watched::Watched;
 
@@ -30,8 +31,7 @@ pub struct BackgroundRequest {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Snapshot {
-    /// `running`, `completed`, `failed`, `timeout` or `missing`.
-    pub status: &'static str,
+    pub status: BackgroundStatus,
     pub session_id: String,
     pub command: String,
     pub shell: Option<String>,
@@ -42,7 +42,7 @@ pub struct Snapshot {
     pub exit_code: Option<i32>,
     #[serde(flatten)]
     pub output: Preview,
-    /// The caller stopped it, so its end is no news.
+    /// The caller stopped it, so its end needs no notification.
     #[serde(skip)]
     pub stopped: bool,
 }
@@ -84,17 +84,17 @@ impl Snapshot {
     pub async fn ended(self, command: &Command, overdue: bool) -> Option<Self> {
         let (output, Some(end)) = Preview::of(command).await else { return None };
         let (status, exit_code) = match (end.exit_code(), end.exit) {
-            (Some(0), _) if end.error.is_none() => ("completed", 0),
-            (Some(code), _) => ("failed", code),
-            (None, Some(Exit::Code(code @ 1..))) if overdue => ("timeout", code),
-            (None, _) if overdue => ("timeout", -9),
-            (None, _) => ("failed", -1),
+            (Some(0), _) if end.error.is_none() => (BackgroundStatus::Completed, 0),
+            (Some(code), _) => (BackgroundStatus::Failed, code),
+            (None, Some(Exit::Code(code @ 1..))) if overdue => (BackgroundStatus::Timeout, code),
+            (None, _) if overdue => (BackgroundStatus::Timeout, -9),
+            (None, _) => (BackgroundStatus::Failed, -1),
         };
         Some(Self { status, exit_code: Some(exit_code), output, stopped: end.stopped && !overdue, ..self })
     }
 }
 
-/// Called under a lock, so it must only pass the news on.
+/// Called under a lock, so it must only pass the snapshot on.
 pub type Listener = Box<dyn FnOnce(Snapshot) + Send>;
 
 /// In the order in which they started.
@@ -162,7 +162,7 @@ impl Sessions {
     /// Waits only for a command that is ending anyway, so that the answer is never out of date.
     pub async fn snapshot(&self, id: &str) -> Snapshot {
         let Some(task) = self.task(id) else {
-            return Snapshot { status: "missing", session_id: id.into(), ..Snapshot::default() };
+            return Snapshot { status: BackgroundStatus::Missing, session_id: id.into(), ..Snapshot::default() };
         };
         if task.deadline().is_none_or(|deadline| deadline > Instant::now())
             && task.command.state.lock().end.is_none()
@@ -171,7 +171,7 @@ impl Sessions {
             return Snapshot {
                 elapsed_seconds: Some(task.request.started.elapsed().as_secs_f64()),
                 output,
-                ..task.blank("running")
+                ..task.blank(BackgroundStatus::Running)
             };
         }
         task.last().await
@@ -194,7 +194,8 @@ impl Sessions {
 
     /// Does nothing for an unknown id.
     pub fn subscribe(&self, id: &str, listener: Listener) -> impl Fn() + use<> {
-        let (task, cancelled) = (self.task(id), CancellationToken::new());
+        let task = self.task(id);
+        let cancelled = CancellationToken::new();
         if let Some(task) = &task {
             match &mut *task.state.lock() {
                 JobState { last: Some(last), .. } => listener(last.clone()),
@@ -210,7 +211,8 @@ impl Sessions {
     }
 
     pub(super) fn reserve_background(&self) -> Result<Arc<()>> {
-        let (tasks, limit) = (self.background.lock(), self.config.max_handles);
+        let tasks = self.background.lock();
+        let limit = self.config.max_handles;
         if tasks.running().count() + Arc::strong_count(&tasks.starting) > limit {
             return Err(Code::TooManySessions
                 .error(format!("The limit of {limit} background commands (maxHandles) is reached. Stop one first.")));
@@ -228,7 +230,7 @@ impl Task {
         self.request.started.checked_add(self.request.deadline?)
     }
 
-    fn blank(&self, status: &'static str) -> Snapshot {
+    fn blank(&self, status: BackgroundStatus) -> Snapshot {
         let BackgroundRequest { command, shell, .. } = &self.request;
         Snapshot {
             status,
@@ -256,7 +258,7 @@ impl Task {
             self.command.stop(Stop::Terminate);
             self.command.ended().await;
         }
-        let Some(last) = self.blank("").ended(&self.command, overdue).await else { return };
+        let Some(last) = self.blank(BackgroundStatus::Running).ended(&self.command, overdue).await else { return };
         self.command.state.lock().take();
         self.state.update(|state| {
             state.listeners.drain(..).for_each(|(_, listener)| listener(last.clone()));

@@ -1,4 +1,4 @@
-//! One command, as its driver and the two faces share it. Output and status are read under one lock.
+//! One command, as its driver and the two APIs share it. Output and status are read under one lock.
 
 use std::fs::File;
 use std::sync::Arc;

@@ -22,7 +22,7 @@ use crate::budget::{Budget, INLINE_BYTES};
 const DRAIN_PAUSE: Duration = Duration::from_millis(100);
 const MAX_DRAIN: Duration = Duration::from_secs(2);
 /// After this, what has outlived SIGKILL is reported instead of awaited.
-const KILL_PATIENCE: Duration = Duration::from_secs(2);
+const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_READ_BYTES: u64 = 512 << 10;
 
 pub struct Driver {
@@ -180,10 +180,10 @@ impl Driver {
 
     async fn stop(&mut self, stop: Stop) {
         // A remote command that is on its way can be stopped only once it has said who it is.
-        let patience = Instant::now() + KILL_PATIENCE;
+        let deadline = Instant::now() + KILL_TIMEOUT;
         while self.relay.as_ref().is_some_and(|relay| !relay.has_started())
             && self.output.is_some()
-            && timeout_at(patience, readable(self.output.as_ref())).await.is_ok()
+            && timeout_at(deadline, readable(self.output.as_ref())).await.is_ok()
         {
             self.pump().await;
         }
@@ -222,7 +222,7 @@ impl Driver {
                 relay.stop(Stop::Kill).await;
             }
             self.tree.send(ToKeeper::Kill);
-            self.progress.give_up_at = Some(Instant::now() + KILL_PATIENCE);
+            self.progress.give_up_at = Some(Instant::now() + KILL_TIMEOUT);
         } else if self.progress.give_up_at.take_if(|at| *at <= now).is_some() {
             self.end(0, Some("Some of the command's processes could not be killed.".into()));
         } else if self.drained_at().is_some_and(|at| at <= now) {

@@ -17,6 +17,7 @@ use super::command::Command;
 use super::input;
 use super::launcher::Program;
 use super::sessions::{Invocation, Sessions, Setup};
+use super::status::{BackgroundStatus, BashStatus};
 use crate::error::{Code, Error, Result};
 use crate::watched::Watched;
 
@@ -41,8 +42,7 @@ pub struct Stdin {
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Default, Serialize)]
 pub struct BashResult {
-    /// `success`, `running` or `error`.
-    pub status: &'static str,
+    pub status: BashStatus,
     pub content: String,
     pub metadata: Metadata,
     pub error_code: Option<&'static str>,
@@ -55,7 +55,7 @@ pub struct BashResult {
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Default, Serialize)]
 pub struct Metadata {
-    pub status: Option<&'static str>,
+    pub status: Option<BackgroundStatus>,
     pub session_id: Option<String>,
     pub exit_code: Option<i32>,
     pub cwd: Option<String>,
@@ -70,7 +70,7 @@ impl From<Error> for BashResult {
         if let Some(field) = error.mistyped_field {
             content["issues"] = json!([{ "instance_path": format!("/{field}"), "rule": "type" }]);
         }
-        Self { status: "error", content: content.to_string(), error_code: Some(code), ..Self::default() }
+        Self { status: BashStatus::Error, content: content.to_string(), error_code: Some(code), ..Self::default() }
     }
 }
 
@@ -93,7 +93,7 @@ impl Sessions {
         }
         match self.stop_background(id).await {
             Snapshot { stopped: true, output, .. } => {
-                with_output(output, None, Metadata { status: Some("stopped"), ..Metadata::default() })
+                with_output(output, None, Metadata { status: Some(BackgroundStatus::Stopped), ..Metadata::default() })
             }
             other => other.into(),
         }
@@ -198,9 +198,9 @@ impl From<Snapshot> for BashResult {
         let failed = Some("background_command_failed");
         let metadata = Metadata { status: Some(snapshot.status), exit_code: snapshot.exit_code, ..Metadata::default() };
         match snapshot.status {
-            "running" => running(json!(snapshot), snapshot.session_id),
-            "completed" => with_output(snapshot.output, None, metadata),
-            "missing" => {
+            BackgroundStatus::Running => running(json!(snapshot), snapshot.session_id),
+            BackgroundStatus::Completed => with_output(snapshot.output, None, metadata),
+            BackgroundStatus::Missing => {
                 let text = format!("There is no background command {:?}.", snapshot.session_id);
                 with_output(Preview { text, ..Preview::default() }, failed, metadata)
             }
@@ -214,14 +214,14 @@ fn blank_id() -> BashResult {
 }
 
 fn running(content: Value, id: String) -> BashResult {
-    let metadata = Metadata { status: Some("running"), session_id: Some(id), ..Metadata::default() };
-    BashResult { status: "running", content: content.to_string(), metadata, ..BashResult::default() }
+    let metadata = Metadata { status: Some(BackgroundStatus::Running), session_id: Some(id), ..Metadata::default() };
+    BashResult { status: BashStatus::Running, content: content.to_string(), metadata, ..BashResult::default() }
 }
 
 fn with_output(output: Preview, error_code: Option<&'static str>, metadata: Metadata) -> BashResult {
     let Preview { text, original_bytes, artifact, note, survivors } = output;
     BashResult {
-        status: if error_code.is_some() { "error" } else { "success" },
+        status: if error_code.is_some() { BashStatus::Error } else { BashStatus::Success },
         metadata: Metadata { note, background_processes: (survivors > 0).then_some(survivors), ..metadata },
         error_code,
         truncated: original_bytes.is_some(),

@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::io::Interest;
 use tokio::time::timeout;
 
-/// Writes all of `bytes`, unless the command takes nothing for `patience`.
-pub async fn write(mut file: &File, mut bytes: &[u8], patience: Duration) -> io::Result<()> {
+/// Writes all of `bytes`, unless the command takes nothing for `time_limit`.
+pub async fn write(mut file: &File, mut bytes: &[u8], time_limit: Duration) -> io::Result<()> {
     // Registered only when full, since a registered pipe wakes the runtime at each read of the command's.
     let mut watched = None;
     while !bytes.is_empty() {
@@ -22,10 +22,10 @@ pub async fn write(mut file: &File, mut bytes: &[u8], patience: Duration) -> io:
                 let stuck = || {
                     io::Error::new(
                         ErrorKind::TimedOut,
-                        format!("the command has read none for {} s", patience.as_secs()),
+                        format!("the command has read none for {} s", time_limit.as_secs()),
                     )
                 };
-                timeout(patience, watched.writable()).await.map_err(|_| stuck())??.clear_ready();
+                timeout(time_limit, watched.writable()).await.map_err(|_| stuck())??.clear_ready();
             }
             Err(error) => return Err(error),
         }

@@ -1,4 +1,4 @@
-//! The polled face: each call returns the output since the last, and a handle while the command runs.
+//! The polled API: each call returns the output since the last, and a handle while the command runs.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -16,6 +16,7 @@ use super::command::{Command, DEFAULT_UNREAD_BYTES, End, Stop};
 use super::launcher::Program;
 use super::polling::Polling;
 use super::sessions::{Invocation, MAX_TEXT_BYTES, Scope, Sessions, Setup, is_in, new_handle};
+use super::status::PolledStatus;
 use super::{budget, input, transcript, wait_for};
 use crate::budget::InFlight;
 use crate::checker::RegexSource;
@@ -28,7 +29,7 @@ const MAX_TOKENS: usize = 8192;
 const UNBUDGETED_CAP: usize = 16 << 20;
 const DEFAULT_YIELD: Duration = Duration::from_secs(10);
 const YIELD_AFTER_INPUT: Duration = Duration::from_millis(250);
-const WRITE_PATIENCE: Duration = Duration::from_secs(30);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REMEMBERED_EXPIRED: usize = 1024;
 
 pub struct ExecRequest {
@@ -60,7 +61,7 @@ pub struct Typed {
 #[serde_with::skip_serializing_none]
 #[derive(Default, Serialize)]
 pub struct Readout {
-    pub status: &'static str,
+    pub status: PolledStatus,
     pub output: String,
     pub session_id: Option<String>,
     pub exit_code: Option<i32>,
@@ -105,8 +106,7 @@ impl Drop for Reservation<'_> {
 }
 
 impl Sessions {
-    /// Also returns the command, for a caller that may still be cancelled before it has delivered the result.
-    pub async fn exec_command(&self, request: ExecRequest, poll: Poll) -> Result<(Readout, Arc<Command>)> {
+    pub async fn exec_command(&self, request: ExecRequest, poll: Poll) -> Result<Readout> {
         let ExecRequest { cmd, streams, raw, invocation } = request;
         for (name, value) in [("cmd", Some(&cmd)), ("workdir", invocation.workdir.as_ref())] {
             if value.is_some_and(|value| value.trim().is_empty()) {
@@ -124,7 +124,7 @@ impl Sessions {
             ..Setup::default()
         };
         let command = self.start(Program::Line { text: &cmd, shell: &self.config.shell }, &invocation, setup).await;
-        // These are mistakes in the call, on this face.
+        // These are mistakes in the call, in this API.
         let command = command.map_err(|error| match error.code {
             Code::PathEscapesWorkspace | Code::InvalidExecDir => Code::InvalidArguments.error(error.message),
             _ => error,
@@ -141,7 +141,7 @@ impl Sessions {
         let waiting = self.wait(&handle.command, pattern.as_ref(), poll.yield_time.unwrap_or(DEFAULT_YIELD));
         let note =
             self.await_or_kill(&handle.command, &invocation, waiting).await.inspect_err(|_| self.forget(&handle.id))?;
-        Ok((self.read(&handle, &poll, note).await?, handle.command.clone()))
+        self.read(&handle, &poll, note).await
     }
 
     /// Cancelling it leaves the command running and its output unread.
@@ -207,7 +207,7 @@ impl Sessions {
         self.polled.lock().open.get(id).map(|handle| handle.command.clone())
     }
 
-    pub fn forget(&self, id: &str) {
+    fn forget(&self, id: &str) {
         self.polled.lock().open.remove(id);
     }
 
@@ -251,7 +251,7 @@ impl Sessions {
             let state = &mut *handle.command.state.lock();
             let readout = state.end.as_ref().map_or_else(
                 || Readout {
-                    status: "running",
+                    status: PolledStatus::Running,
                     session_id: Some(handle.id.clone()),
                     polling: Some(state.silence.readout(Instant::now(), state.exit.is_some(), self.config.result_ttl)),
                     ..Readout::default()
@@ -303,7 +303,8 @@ impl Sessions {
 
     /// Finished handles expire early to make room. A running command is never evicted.
     fn reserve(&self) -> Result<Reservation<'_>> {
-        let (mut handles, limit) = (self.polled.lock(), self.config.max_handles);
+        let mut handles = self.polled.lock();
+        let limit = self.config.max_handles;
         let ended = |handle: &Arc<Handle>| Some((handle.command.state.lock().end.as_ref()?.at, handle.clone()));
         let mut finished: Vec<_> =
             handles.open.values().filter(|handle| Arc::strong_count(handle) == 1).filter_map(ended).collect();
@@ -327,7 +328,8 @@ impl Handles {
     /// Frees the handle, and saves what nobody has read.
     fn expire(&mut self, handle: &Handle) {
         self.open.remove(&handle.id);
-        let (saved, command) = (Arc::new(SetOnce::new()), handle.command.clone());
+        let saved = Arc::new(SetOnce::new());
+        let command = handle.command.clone();
         self.expired.push_back((handle.id.clone(), saved.clone()));
         if self.expired.len() > MAX_REMEMBERED_EXPIRED {
             self.expired.pop_front();
@@ -349,9 +351,9 @@ impl Handles {
 
 fn final_readout(end: &End) -> Readout {
     let status = match end.exit_code() {
-        _ if end.error.is_some() => "error",
-        Some(_) => "completed",
-        None => "killed",
+        _ if end.error.is_some() => PolledStatus::Error,
+        Some(_) => PolledStatus::Completed,
+        None => PolledStatus::Killed,
     };
     let signal = match end.exit {
         Some(Exit::Signal(number)) => sys::process::signal_name(number),
@@ -385,7 +387,7 @@ async fn type_into(command: &Command, typed: &Typed) -> Result<()> {
     let has_exited = || command.state.until(|state| state.exit.is_some() || state.end.is_some());
     let written = tokio::select! {
         biased;
-        written = input::write(&file, &bytes, WRITE_PATIENCE) => written,
+        written = input::write(&file, &bytes, WRITE_TIMEOUT) => written,
         () = has_exited() => Ok(()),
     };
     // The pipe breaks a moment before the keeper reports the exit.

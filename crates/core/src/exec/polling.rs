@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::status::PollingState;
+
 const QUIET_TIME: Duration = Duration::from_secs(90);
 const ADVISORY: &str = "This command has been silent for a while. Do other work, or check its progress another way, before you poll again.";
 
@@ -14,7 +16,7 @@ pub struct Polling {
     pub output_idle_ms: u64,
     pub consecutive_empty_readouts: u32,
     pub exit_observed: bool,
-    pub state: &'static str,
+    pub state: PollingState,
     pub terminal_result_ttl_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub advisory: Option<&'static str>,
@@ -37,7 +39,8 @@ impl Silence {
     }
 
     pub fn output(&mut self, now: Instant) {
-        (self.last_output, self.captured) = (now, true);
+        self.last_output = now;
+        self.captured = true;
     }
 
     pub fn input(&mut self) {
@@ -54,7 +57,7 @@ impl Silence {
             output_idle_ms: idle.as_millis() as u64,
             consecutive_empty_readouts: self.empty_readouts,
             exit_observed,
-            state: if quiet_for(6) { "needs_diagnosis" } else { "waiting" },
+            state: if quiet_for(6) { PollingState::NeedsDiagnosis } else { PollingState::Waiting },
             terminal_result_ttl_ms: ttl.as_millis() as u64,
             advisory: quiet_for(3).then_some(ADVISORY),
         }
@@ -68,12 +71,12 @@ mod tests {
     #[test]
     fn advice_needs_both_a_long_silence_and_several_empty_polls() {
         for (polls, idle_ms, advised, state) in [
-            (100, 50, false, "waiting"),
-            (6, 89_999, false, "waiting"),
-            (2, 90_000, false, "waiting"),
-            (3, 90_000, true, "waiting"),
-            (5, 90_000, true, "waiting"),
-            (6, 90_000, true, "needs_diagnosis"),
+            (100, 50, false, PollingState::Waiting),
+            (6, 89_999, false, PollingState::Waiting),
+            (2, 90_000, false, PollingState::Waiting),
+            (3, 90_000, true, PollingState::Waiting),
+            (5, 90_000, true, PollingState::Waiting),
+            (6, 90_000, true, PollingState::NeedsDiagnosis),
         ] {
             let start = Instant::now();
             let mut silence = Silence::new(start);

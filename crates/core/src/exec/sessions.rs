@@ -14,6 +14,7 @@ use wire::keeper::{Exit, Start, Streams};
 use super::artifacts::{ArtifactConfig, Artifacts};
 use super::command::{Command, DEFAULT_UNREAD_BYTES, End, State, Stop};
 use super::driver::Driver;
+use super::handover::Handover;
 use super::launcher::{Launch, LaunchRequest, Launcher, Prepared, Program};
 use super::plain_text::PlainText;
 use super::screen::Screen;
@@ -27,7 +28,7 @@ use crate::shell;
 use crate::watched::Watched;
 
 pub(super) const MAX_TEXT_BYTES: usize = 65_536;
-const GUARD_PATIENCE: Duration = Duration::from_secs(30);
+const GUARD_TIMEOUT: Duration = Duration::from_secs(30);
 /// Polled, foreground and background commands each have `max_handles`. So do the ended ones that left processes behind.
 const KINDS_OF_COMMAND: usize = 4;
 
@@ -77,6 +78,7 @@ pub enum Guard {
 /// What every way of starting a command has in common.
 #[derive(Clone, Default)]
 pub struct Invocation {
+    pub handover: Handover,
     pub workdir: Option<String>,
     pub environment_id: Option<String>,
     /// The host's environment at the call: `NAME=value` entries that each end in a NUL.
@@ -91,7 +93,7 @@ pub struct Invocation {
 /// Commands that can be killed together, also those that are still starting.
 pub type Scope = Arc<CancellationToken>;
 
-/// How a face wants its command set up.
+/// How an API wants its command set up.
 pub(super) struct Setup {
     pub streams: Streams,
     /// The owner's own variables override the first of these, and the second override those.
@@ -224,7 +226,8 @@ impl Sessions {
                 Prepared::Done { output, exit_code, shown_cwd } => {
                     let mut state = State::new(setup.unread_cap, &self.budget);
                     state.capture(output.as_bytes());
-                    (state.end, state.gone) = (Some(End::exited(Exit::Code(exit_code))), true);
+                    state.end = Some(End::exited(Exit::Code(exit_code)));
+                    state.gone = true;
                     transcript.lock().await.pending = output.into();
                     let (stops, _) = mpsc::unbounded_channel();
                     Ok(Arc::new(Command {
@@ -242,6 +245,7 @@ impl Sessions {
         // Input must not reach a relay before the command is there to take it.
         self.await_or_kill(&command, invocation, command.state.until(|state| state.started || state.end.is_some()))
             .await?;
+        invocation.handover.begin(&command, &invocation.cancel);
         Ok(command)
     }
 
@@ -318,7 +322,7 @@ impl Sessions {
                 let danger = by_default.await?;
                 let input =
                     serde_json::json!({ "line": line, "commands": commands, "opaque": opaque, "danger": danger });
-                match callback::ask(&**guard, &input, GUARD_PATIENCE).await {
+                match callback::ask(&**guard, &input, GUARD_TIMEOUT).await {
                     Ok(serde_json::Value::Null | serde_json::Value::Bool(false)) => None,
                     Ok(serde_json::Value::String(reason)) => Some(reason),
                     Ok(_) => Some("the host's guard does not allow it".into()),
@@ -356,6 +360,7 @@ impl Sessions {
         self.check_has_room()?;
         let (tree, output, input) = Tree::start(start, env).await.map_err(failed)?;
         drop(turn);
+        tracing::debug!(pid = tree.pid, call_id = invocation.call_id, "a command started");
         let output = Some(sys::pipes::watch(output, Interest::READABLE).map_err(failed)?);
 
         let screen = match setup.streams {
@@ -386,7 +391,8 @@ impl Sessions {
             strict,
             progress: Default::default(),
         };
-        let (running, keyed) = (self.running.clone(), command.clone());
+        let running = self.running.clone();
+        let keyed = command.clone();
         tokio::spawn(async move {
             driver.run(stop_requests, owner_closed).await;
             running.lock().remove(&Arc::as_ptr(&keyed).addr());

@@ -189,13 +189,17 @@ impl Tree {
             keeper.process.resume();
         };
         let (event, empty) = match message {
-            Ok(FromKeeper::Exited { exit, empty }) => (Event::Exited(exit), empty),
+            Ok(FromKeeper::Exited { exit, empty }) => {
+                tracing::debug!(pid = self.pid, ?exit, has_survivors = !empty, "a command ended");
+                (Event::Exited(exit), empty)
+            }
             Ok(FromKeeper::Empty) => (Event::Empty, true),
             Ok(FromKeeper::Census(count)) => (Event::Census(count), false),
             _ => {
                 if !self.exited {
                     Pid(self.pid).kill_group();
                 }
+                tracing::warn!(pid = self.pid, "a command lost its keeper");
                 self.keeper = None;
                 return Event::Lost;
             }

@@ -110,11 +110,14 @@ impl Session {
             Event::Status { .. } | Event::History { .. } => {}
             Event::Sent { id, outcome } => self.on_sent(id, outcome, turn),
             Event::Busy => {
-                (self.busy_since, self.blocking_history) = (Some(turn.now), None);
+                self.busy_since = Some(turn.now);
+                self.blocking_history = None;
                 self.note(turn, |reservation| reservation.saw_busy = true);
             }
             Event::Idle => {
-                (self.busy_since, self.retries, self.retry_ms) = (None, 0, 0.0);
+                self.busy_since = None;
+                self.retries = 0;
+                self.retry_ms = 0.0;
                 self.note(turn, |reservation| reservation.saw_idle = true);
             }
             Event::Error => self.note(turn, |reservation| reservation.saw_error = true),
@@ -276,8 +279,12 @@ impl Session {
 
     fn send(&mut self, turn: &mut Turn) {
         let Some(reservation) = &mut self.reservation else { return };
-        (reservation.phase, reservation.saw_busy, reservation.saw_error) = (Phase::Sending, false, false);
-        (self.blocking_history, self.retries, self.retry_ms) = (None, 0, 0.0);
+        reservation.phase = Phase::Sending;
+        reservation.saw_busy = false;
+        reservation.saw_error = false;
+        self.blocking_history = None;
+        self.retries = 0;
+        self.retry_ms = 0.0;
         turn.actions
             .push(Action::Send { id: reservation.prompt.id, timeout_ms: reservation.prompt.times.send_timeout() });
     }
@@ -345,7 +352,8 @@ impl Session {
         let Some(released) = self.reservation.take_if(|holder| matches(&holder.prompt.source)) else { return };
         turn.actions.push(Action::Released);
         self.sent.remove(&released.prompt.key);
-        (self.retries, self.retry_ms) = (0, 0.0);
+        self.retries = 0;
+        self.retry_ms = 0.0;
         if released.is_unsent() && released.prompt.behavior == Behavior::Enqueue {
             self.back_to_the_head(released.prompt, turn);
         } else {

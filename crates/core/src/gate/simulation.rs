@@ -150,7 +150,9 @@ impl World {
             20 if has_events => self.tell(session, Event::Error),
             21 if has_events && pick.is_multiple_of(4) => {
                 let conversation = &mut self.sessions[session];
-                (conversation.is_deleted, conversation.known_busy, conversation.sending) = (true, false, None);
+                conversation.is_deleted = true;
+                conversation.known_busy = false;
+                conversation.sending = None;
                 self.tell(session, Event::Deleted);
             }
             _ => self.tell(session, Event::Timer { token: 0 }),

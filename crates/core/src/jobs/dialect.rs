@@ -126,7 +126,8 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
     });
     let at =
         named.or_else(|| candidates.clone().find(|at| !is_title(*at))).or(Some(0)).filter(|at| *at < rows.len())?;
-    let (header, below) = (&rows[at], &rows[at + 1..]);
+    let header = &rows[at];
+    let below = &rows[at + 1..];
     let fitting =
         below.iter().filter(|row| row.cells.len() <= header.fields && row.fields >= header.cells.len()).count();
     let percent_fitting = (fitting * 100).checked_div(below.len()).unwrap_or(100);
@@ -186,7 +187,9 @@ fn rows(typed: &[u8], separator: u8) -> Vec<Row> {
 fn unpadded_rows(sample: &[u8], separator: u8) -> Vec<Row> {
     let mut reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(sample);
-    let (mut rows, mut record, mut after_empty) = (Vec::new(), csv::ByteRecord::new(), false);
+    let mut rows = Vec::new();
+    let mut record = csv::ByteRecord::new();
+    let mut after_empty = false;
     let mut offset = 0;
     while rows.len() < SAMPLE_ROWS && reader.read_byte_record(&mut record).unwrap_or(false) {
         let mut cells: Vec<String> =

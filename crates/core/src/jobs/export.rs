@@ -136,7 +136,8 @@ fn write_rows(store: &Store, job: &Definition, file: &File, target: &Path) -> Re
     };
     write_row(&mut headers(&job.headers).iter().map(String::as_str))?;
     store.each_item(job, 0, u64::MAX, |item| {
-        let (row_index, attempts) = (item.row_index.to_string(), item.attempt_count.to_string());
+        let row_index = item.row_index.to_string();
+        let attempts = item.attempt_count.to_string();
         let ours = [
             Some(&*job.id),
             Some(&item.item_id),

@@ -121,7 +121,8 @@ mod tests {
             fields in prop::collection::vec((any::<bool>(), " {0,2}", "[a ,\n\"]{0,5}", " {0,2}", "[,\n]"), 0..8),
             chunk in 1..9_usize,
         ) {
-            let (mut typed, mut clean) = (String::new(), String::new());
+            let mut typed = String::new();
+            let mut clean = String::new();
             for (is_quoted, before, value, after, end) in fields {
                 let quoted = format!("\"{}\"", value.replace('"', "\"\""));
                 let bare = format!("{before}{}{after}", value.replace([',', '\n', '"'], ""));

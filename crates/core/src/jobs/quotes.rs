@@ -21,8 +21,9 @@ pub struct Checked<R> {
     separator: u8,
     place: Place,
     line: u64,
-    /// Where the current row started, and how long it is so far.
-    row: (u64, usize),
+    /// The line where the current row started.
+    row_line: u64,
+    row_bytes: usize,
     row_fields: usize,
     after_return: bool,
     /// The line of each row that has gone by and has not been asked for.
@@ -36,7 +37,8 @@ impl<R> Checked<R> {
             separator,
             place: Place::FieldStart,
             line: first_line,
-            row: (first_line, 0),
+            row_line: first_line,
+            row_bytes: 0,
             row_fields: 0,
             after_return: false,
             row_lines: VecDeque::new(),
@@ -49,7 +51,7 @@ impl<R> Checked<R> {
     }
 
     fn refuse<T>(&self, problem: &str) -> io::Result<T> {
-        Err(io::Error::new(io::ErrorKind::InvalidData, format!("row {} {problem}", self.row.0)))
+        Err(io::Error::new(io::ErrorKind::InvalidData, format!("row {} {problem}", self.row_line)))
     }
 }
 
@@ -61,17 +63,18 @@ impl<R: Read> Read for Checked<R> {
         }
         for &byte in &buffer[..count] {
             let ends_line = matches!(byte, b'\n' | b'\r');
-            if self.row.1 == 0 && !ends_line {
+            if self.row_bytes == 0 && !ends_line {
                 self.row_lines.push_back(self.line);
             }
             self.line += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_return));
-            (self.after_return, self.row.1) = (byte == b'\r', self.row.1 + 1);
+            self.after_return = byte == b'\r';
+            self.row_bytes += 1;
             self.place = match (self.place, byte) {
                 (_, 0) => {
                     return self
                         .refuse("is not text. Save the file as CSV, or name its encoding in the option encoding");
                 }
-                _ if self.row.1 > MAX_ROW_BYTES => return self.refuse("is over 16 MiB"),
+                _ if self.row_bytes > MAX_ROW_BYTES => return self.refuse("is over 16 MiB"),
                 (Place::Quoted, b'"') => Place::AfterQuote,
                 (Place::Quoted, _) | (Place::FieldStart | Place::AfterQuote, b'"') => Place::Quoted,
                 _ if ends_line || byte == self.separator => Place::FieldStart,
@@ -86,7 +89,8 @@ impl<R: Read> Read for Checked<R> {
             }
             if ends_line && self.place == Place::FieldStart {
                 self.row_fields = 0;
-                self.row = (self.line, 0);
+                self.row_line = self.line;
+                self.row_bytes = 0;
             }
         }
         Ok(count)

@@ -12,10 +12,10 @@ use super::columns::Columns;
 use super::lease::Lease;
 use super::model::{Definition, Job};
 use super::output_schema::OutputSchema;
-use super::store::{Course, Round};
+use super::store::{Phase, Round};
 use super::template::Template;
 use super::worker::{Context, Ended, Outcomes, Worker};
-use super::{Crew, Jobs};
+use super::{Jobs, RunSetup};
 use crate::error::{Code, Result};
 
 /// How often to report progress, and to look for what other processes and the clock have changed.
@@ -24,7 +24,7 @@ const TICK: Duration = Duration::from_millis(200);
 pub struct Runner<'a> {
     jobs: &'a Jobs,
     context: Arc<Context>,
-    crew: Crew,
+    run_setup: RunSetup,
     lease: Lease,
     workers: JoinSet<()>,
     outcomes: (mpsc::UnboundedSender<Ended>, mpsc::UnboundedReceiver<Ended>),
@@ -32,29 +32,30 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub async fn run(jobs: &'a Jobs, definition: Definition, lease: Lease, crew: Crew) -> Result<Job> {
-        let (id, key) = (definition.id.clone(), definition.key);
+    pub async fn run(jobs: &'a Jobs, definition: Definition, lease: Lease, run_setup: RunSetup) -> Result<Job> {
+        let id = definition.id.clone();
+        let key = definition.key;
         let context = Arc::new(Context {
             template: Template::new(&definition.instruction, &Columns::new(&definition.headers))
                 .map_err(|error| Code::InvalidCsv.error(error))?,
             schema: match &definition.output_schema {
-                Some(schema) => Some(OutputSchema::new(schema, &crew.budget).await?),
+                Some(schema) => Some(OutputSchema::new(schema, &run_setup.budget).await?),
                 None => None,
             },
             closing: jobs.closing.clone(),
             definition,
-            worker: crew.worker.clone(),
+            worker: run_setup.worker.clone(),
             reports: jobs.reports.clone(),
-            stopping: match &crew.worker {
+            stopping: match &run_setup.worker {
                 Worker::Function(_) => jobs.closing.child_token(),
                 Worker::Agents { root_stopped, .. } => root_stopped.child_token(),
             },
         });
-        let Crew { on_progress, output, .. } = crew.clone();
+        let RunSetup { on_progress, output, .. } = run_setup.clone();
         let worked = Self {
             jobs,
             context,
-            crew,
+            run_setup,
             lease,
             workers: JoinSet::new(),
             outcomes: mpsc::unbounded_channel(),
@@ -76,13 +77,14 @@ impl<'a> Runner<'a> {
     }
 
     async fn work(mut self) -> Result<()> {
-        let (mut next_tick, stopping) = (Instant::now(), self.context.stopping.clone());
+        let mut next_tick = Instant::now();
+        let stopping = self.context.stopping.clone();
         let mut is_cancelled = false;
         loop {
             let is_tick = next_tick <= Instant::now();
             if !is_cancelled
                 && !self.jobs.closing.is_cancelled()
-                && (self.crew.cancel.is_cancelled() || stopping.is_cancelled())
+                && (self.run_setup.cancel.is_cancelled() || stopping.is_cancelled())
             {
                 let id = self.context.definition.id.clone();
                 self.jobs.with_store(move |store| store.cancel(&id)).await?;
@@ -95,14 +97,14 @@ impl<'a> Runner<'a> {
             while let Ok(ended) = self.outcomes.1.try_recv() {
                 self.ended.push(ended);
             }
-            let (course, lacks_slots) = self.round(working, is_tick).await?;
-            if course == Course::Cancelled {
+            let (phase, lacks_slots) = self.round(working, is_tick).await?;
+            if phase == Phase::Cancelled {
                 stopping.cancel();
                 is_cancelled = true;
             }
             if working == 0
                 && self.workers.is_empty()
-                && (course != Course::Running || is_cancelled || self.jobs.closing.is_cancelled())
+                && (phase != Phase::Running || is_cancelled || self.jobs.closing.is_cancelled())
             {
                 return Ok(());
             }
@@ -114,7 +116,7 @@ impl<'a> Runner<'a> {
                 Some(ended) = self.outcomes.1.recv() => self.ended.push(ended),
                 Some(_) = self.workers.join_next() => {}
                 () = slot_is_free(&self.context.worker), if lacks_slots => {}
-                () = self.crew.cancel.cancelled(), if !stopping.is_cancelled() => {}
+                () = self.run_setup.cancel.cancelled(), if !stopping.is_cancelled() => {}
                 () = self.jobs.closing.cancelled(), if !stopping.is_cancelled() => stopping.cancel(),
                 () = stopping.cancelled(), if !stopping.is_cancelled() => {}
                 () = sleep_until(next_tick) => {}
@@ -123,7 +125,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Also returns whether more could have started, but for the agent limit.
-    async fn round(&mut self, working: usize, reclaim: bool) -> Result<(Course, bool)> {
+    async fn round(&mut self, working: usize, reclaim: bool) -> Result<(Phase, bool)> {
         let room = if self.context.stopping.is_cancelled() {
             0
         } else {
@@ -137,8 +139,10 @@ impl<'a> Runner<'a> {
         };
         let (ended, acknowledgements): (Vec<_>, Vec<_>) =
             self.ended.drain(..).map(|(row, attempt, stored)| ((row, attempt), stored)).unzip();
-        let (context, lease, leases) = (self.context.clone(), self.lease.id.clone(), self.jobs.leases.clone());
-        let (course, claims) = (self.jobs.with_store(move |store| {
+        let context = self.context.clone();
+        let lease = self.lease.id.clone();
+        let leases = self.jobs.leases.clone();
+        let (phase, claims) = (self.jobs.with_store(move |store| {
             if reclaim {
                 store.reclaim(context.definition.key, &leases)?;
             }
@@ -149,18 +153,18 @@ impl<'a> Runner<'a> {
             let _ = stored.send(());
         }
 
-        let lacks_slots = course == Course::Running && claims.len() == wanted && wanted < room;
+        let lacks_slots = phase == Phase::Running && claims.len() == wanted && wanted < room;
         for claim in claims {
             let outcomes = Outcomes::new(claim.row_index, self.outcomes.0.clone());
             self.workers.spawn(self.context.clone().attempt(claim, slots.pop(), outcomes));
             // Tokio runs the newest task first, and workers have to start in row order.
             tokio::task::yield_now().await;
         }
-        Ok((course, lacks_slots))
+        Ok((phase, lacks_slots))
     }
 
     async fn report_progress(&self) -> Result<()> {
-        let Some(report) = &self.crew.on_progress else { return Ok(()) };
+        let Some(report) = &self.run_setup.on_progress else { return Ok(()) };
         self.jobs.get(&self.context.definition.id).await.map(|job| report(&job))
     }
 }

@@ -9,7 +9,7 @@ use crate::error::{Code, Error, Result};
 
 /// "tack".
 const APPLICATION_ID: i32 = 0x7461_636b;
-const BUSY_PATIENCE: Duration = Duration::from_secs(60);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Entry `n` takes format `n` to format `n + 1`. A released entry never changes.
 const MIGRATIONS: &[&str] = &[
@@ -67,7 +67,7 @@ pub fn open(path: &Path) -> Result<Connection> {
 
 pub fn open_to_read(path: &Path) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    connection.busy_timeout(BUSY_PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     Ok(connection)
 }
 
@@ -83,7 +83,7 @@ fn open_with(path: &Path, migrations: &[&str]) -> Result<Connection> {
         }
     }
     let mut connection = Connection::open(path)?;
-    connection.busy_timeout(BUSY_PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     // Two processes that make the file at once can both be refused this, without the usual wait.
     for tries_left in (0..100).rev() {
         match connection.pragma_update(None, "journal_mode", "WAL") {

@@ -29,7 +29,7 @@ pub struct Round<'a> {
 }
 
 #[derive(PartialEq)]
-pub enum Course {
+pub enum Phase {
     Running,
     /// Nothing more is to start. A worker stopped the job, or all its items have ended.
     Ending,
@@ -84,7 +84,8 @@ impl Store {
             )?;
             for (row, NewItem { source_id, values }) in (first..).zip(items) {
                 let base = source_id.as_deref().map_or_else(|| format!("row-{}", row + 1), |id| id.trim().to_owned());
-                let (mut id, cells) = (base.clone(), serde_json::json!(values).to_string());
+                let mut id = base.clone();
+                let cells = serde_json::json!(values).to_string();
                 while insert.execute(params![job, row, id, source_id, cells])? == 0 {
                     id = format!("{base}-{}", next_suffix.query_row(params![job, base], |row| row.get::<_, i64>(0))?);
                 }
@@ -159,8 +160,9 @@ impl Store {
         Ok(())
     }
 
-    pub fn round(&mut self, job: &Definition, round: Round) -> Result<(Course, Vec<Claim>)> {
-        let (key, now) = (job.key, now_ms());
+    pub fn round(&mut self, job: &Definition, round: Round) -> Result<(Phase, Vec<Claim>)> {
+        let key = job.key;
+        let now = now_ms();
         self.write(|db| {
             round.ended.iter().try_for_each(|(row, attempt)| record(db, job, round.lease, *row as i64, attempt, now))?;
             let finish = "UPDATE jobs SET status = 'completed' WHERE key = ? AND status = 'running' AND completed + failed = total";
@@ -168,9 +170,9 @@ impl Store {
             let mut select = db.prepare_cached("SELECT status, stopped_by_worker FROM jobs WHERE key = ?")?;
 let (status, stopped_by_worker): (String, bool) = select.query_row([key], |row| row.try_into())?;
 match status.as_str() {
-"running" => Ok((Course::Running, claim(db, key, &round, now)?)),
-"cancelled" if !stopped_by_worker => Ok((Course::Cancelled, Vec::new())),
-_ => Ok((Course::Ending, Vec::new())),
+"running" => Ok((Phase::Running, claim(db, key, &round, now)?)),
+"cancelled" if !stopped_by_worker => Ok((Phase::Cancelled, Vec::new())),
+_ => Ok((Phase::Ending, Vec::new())),
 }
 })
     }
@@ -216,7 +218,9 @@ _ => Ok((Course::Ending, Vec::new())),
                 FROM jobs WHERE key = ?",
             [key],
             |row| {
-                let (total_items, completed_items, failed_items) = (count(row, 2)?, count(row, 3)?, count(row, 4)?);
+                let total_items = count(row, 2)?;
+                let completed_items = count(row, 3)?;
+                let failed_items = count(row, 4)?;
                 Ok(Job {
                     job_id: id.into(),
                     status: row.get(0)?,

@@ -49,7 +49,8 @@ fn looks_like_a_name(text: &str) -> bool {
 }
 
 fn split(mut rest: &str, mut column: impl FnMut(&str) -> Result<Option<usize>, String>) -> Result<Vec<Part>, String> {
-    let (mut parts, mut text) = (Vec::new(), String::new());
+    let mut parts = Vec::new();
+    let mut text = String::new();
     // Braces that are open and are ours to leave alone, so that the end of `{"a":{"b":1}}` is not taken for an escape.
     let mut open = 0_usize;
     while let Some(at) = rest.find(['{', '}']) {

@@ -191,7 +191,9 @@ impl Receiver {
     /// Frees what a large frame left behind.
     pub fn shrink(&mut self) {
         if self.start == self.end && self.buffer.len() > MIN_READ_BYTES {
-            (self.buffer, self.start, self.end) = (Vec::new(), 0, 0);
+            self.buffer = Vec::new();
+            self.start = 0;
+            self.end = 0;
         }
     }
 

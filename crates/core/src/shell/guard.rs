@@ -14,7 +14,8 @@ pub fn danger(line: &str, home: Option<&str>) -> Option<String> {
     // Most lines name none of these programs, and need no parsing.
     let letters = fold(line).replace(['\'', '"', '\\', '\n'], "");
     ["rm", "dd", "mkfs"].iter().chain(&POWER).find(|name| letters.contains(*name))?;
-    let (line, mut suspects) = (super::parse(line), Vec::new());
+    let line = super::parse(line);
+    let mut suspects = Vec::new();
     // Where a wrapper hides its command, any of its arguments may start it, or be it.
     for words in
         line.commands.iter().filter(|command| line.opaque && hides_its_command(command)).map(|command| &command.words)

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::call::Call;
 use super::conversation::Member;
 use super::native::{Answer, Native};
-use crate::agents::{Config, DEFAULT_ROLE, Info, Profile, ROOT, SpawnRequest, Status, Waited, is_below};
-use crate::error::{Code, Result};
+use crate::agents::{Config, DEFAULT_ROLE, Info, Profile, SpawnRequest, Status, Waited};
+use crate::error::Result;
 
 pub fn tools(config: &Config) -> Vec<Native> {
     let about = "Starts a subagent on a task and returns its id and path at once. Its outcome reaches you by itself.";
@@ -76,13 +76,6 @@ struct SendMessage {
 
 async fn send_message(call: Call, SendMessage { target, message, interrupt }: SendMessage) -> Result<Value> {
     let Member { tree, agent, .. } = &call.conversation.member;
-    let (own, other) = (tree.info(ROOT, agent)?, tree.info(agent, &target)?);
-    if own.read_only && !other.read_only && !is_below(&own.path, &other.path) {
-        return Err(Code::PermissionDenied.error(format!(
-            "You are read-only, so you cannot direct {}, which can write. Spawn a new agent.",
-            other.path
-        )));
-    }
     tree.send(agent, &target, message, None, interrupt == Some(true)).map(|info| describe(&info, false))
 }
 
@@ -96,7 +89,8 @@ struct WaitAgent {
 }
 
 async fn wait_agent(call: Call, WaitAgent { targets, timeout_ms }: WaitAgent) -> Result<Value> {
-    let (Member { tree, agent, .. }, targets) = (&call.conversation.member, targets.unwrap_or_default());
+    let Member { tree, agent, .. } = &call.conversation.member;
+    let targets = targets.unwrap_or_default();
     // A reply that was cut would lose messages for good. The rest of it is for the list of agents.
     let max_bytes = if call.cell_id.is_some() { usize::MAX } else { call.reply_limit.page_bytes() / 8 * 7 };
     let waited = tree.wait(agent, &targets, timeout_ms.map(Duration::from_millis), max_bytes);

@@ -15,6 +15,7 @@ use super::{ReplyLimit, Toolbox};
 use crate::budget::InFlight;
 use crate::callback;
 use crate::error::{Code, Error, Result};
+use crate::exec::Handover;
 use crate::search::SearchLimit;
 use crate::size::MIB;
 use crate::workspace::Access;
@@ -38,6 +39,7 @@ pub struct Call {
     /// Its reply's place in the conversation's queue. The caller shares it, and holds it until it has passed the reply on.
     pub in_flight: Arc<Mutex<Option<InFlight>>>,
     pub reply_limit: ReplyLimit,
+    pub handover: Handover,
 }
 
 impl Call {

@@ -100,8 +100,11 @@ impl Caller {
     }
 
     fn request(&self, source: String) -> CellRequest {
-        let (tool_call_id, tools, env) = (self.call_id.clone(), self.tools.clone(), self.env.clone());
-        let (owner, on_notify) = (self.owner.clone(), self.on_notify.clone());
+        let tool_call_id = self.call_id.clone();
+        let tools = self.tools.clone();
+        let env = self.env.clone();
+        let owner = self.owner.clone();
+        let on_notify = self.on_notify.clone();
         CellRequest { source, reader: Reader::Model, owner, tool_call_id, tools, env, on_notify, on_closed: None }
     }
 
@@ -115,7 +118,8 @@ impl Caller {
     }
 
     fn observation(&self, yield_time_ms: Option<u64>, max_output_tokens: Option<u64>) -> Observation {
-        let (abort, interrupt) = (self.abort.clone(), self.interrupt.clone());
+        let abort = self.abort.clone();
+        let interrupt = self.interrupt.clone();
         Observation { until: Until::Yield(yield_time_ms), max_output_tokens, abort, interrupt }
     }
 }
@@ -141,7 +145,8 @@ pub fn reply(Response { cell_id, status, items, error, wall_time }: Response) ->
     reply.items.extend(unhandled_rejection.map(warn).map(Item::Text));
     if !open_calls.is_empty() {
         let names: Vec<_> = open_calls.iter().take(MAX_OPEN_CALLS_SHOWN).map(|(_, name)| name.as_str()).collect();
-        let (count, names) = (open_calls.len(), names.join(", "));
+        let count = open_calls.len();
+        let names = names.join(", ");
         reply.items.push(Item::Text(format!("[Cancelled {count} tool calls that the script did not await: {names}.]")));
     }
     reply.items.extend(error.map(Item::Text));

@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 use super::call::Call;
 use super::native::{Answer, Native};
 use crate::error::{Code, Result};
-use crate::exec::{self, BashRequest, BashResult, ExecRequest, Invocation, Poll, Readout, Stdin, Streams, Typed};
+use crate::exec::{
+    self, BackgroundStatus, BashRequest, BashResult, BashStatus, ExecRequest, Invocation, Poll, Readout, Stdin,
+    Streams, Typed,
+};
 use crate::workspace::EnvironmentSpec;
 
 /// Each call costs a model a turn, so it may not ask for an answer before there can be one.
@@ -54,6 +57,15 @@ pub fn tools(environments: &[&EnvironmentSpec], wakes: bool) -> Vec<Native> {
     ]
 }
 
+/// What a call asks of its poll, before the limits for a model are applied.
+struct PollRequest {
+    yield_ms: Option<u64>,
+    max_yield_ms: u64,
+    wait_for: Option<String>,
+    max_tokens: Option<u64>,
+    screen: bool,
+}
+
 impl Call {
     fn invocation(
         &self,
@@ -70,20 +82,23 @@ impl Call {
             scope: self.cell_id.as_ref().map(|cell| self.conversation.exec.scope(cell)),
             detach: false,
             cancel: self.cancel.clone(),
+            handover: self.handover.clone(),
         }
     }
 
-    fn poll(&self, (yield_ms, longest): (Option<u64>, u64), wait_for: Option<String>, max_tokens: Option<u64>) -> Poll {
-        let unbudgeted = self.cell_id.is_some();
-        let yield_ms = yield_ms.map(|ms| if unbudgeted { ms } else { ms.clamp(MIN_YIELD_MS, longest) });
+    fn poll(&self, request: PollRequest) -> Poll {
+        let PollRequest { yield_ms, max_yield_ms, wait_for, max_tokens, screen } = request;
+        let is_for_a_script = self.cell_id.is_some();
+        let yield_ms = yield_ms.map(|ms| if is_for_a_script { ms } else { ms.clamp(MIN_YIELD_MS, max_yield_ms) });
         let fitting = max_tokens.unwrap_or(exec::DEFAULT_TOKENS as u64).min(self.reply_limit.output_tokens());
-        let max_tokens = if unbudgeted { max_tokens } else { Some(fitting) };
-        Poll { yield_time: yield_ms.map(Duration::from_millis), wait_for, max_tokens, unbudgeted, screen: false }
+        let max_tokens = if is_for_a_script { max_tokens } else { Some(fitting) };
+        let yield_time = yield_ms.map(Duration::from_millis);
+        Poll { yield_time, wait_for, max_tokens, unbudgeted: is_for_a_script, screen }
     }
 
     fn answer_about(&self, id: &str, result: BashResult) -> Result<Value> {
-        // An id that is missing here may be that of a polled command, whose end is still news.
-        if !matches!(result.metadata.status, Some("running" | "missing")) {
+        // An id that is missing here may be that of a polled command, whose end still needs a notification.
+        if !matches!(result.metadata.status, Some(BackgroundStatus::Running | BackgroundStatus::Missing)) {
             self.conversation.has_heard(id);
         }
         self.answer(result)
@@ -97,7 +112,7 @@ impl Call {
         content.extend(artifact.map(|artifact| format!("\n[For read_artifact: {}]", artifact.path)));
         content.extend(metadata.exit_code.filter(|code| *code != 0).map(|code| format!("\n[Exit code {code}]")));
         content.extend(metadata.note.map(|note| format!("\n[{note}]")));
-        if status == "error" { Err(Code::CommandFailed.error(content)) } else { Ok(content.into()) }
+        if status == BashStatus::Error { Err(Code::CommandFailed.error(content)) } else { Ok(content.into()) }
     }
 }
 
@@ -121,14 +136,20 @@ struct ExecCommand {
 }
 
 async fn exec_command(call: Call, input: ExecCommand) -> Result<Value> {
-    let poll = call.poll((input.yield_time_ms, MAX_YIELD_MS), input.wait_for, input.max_output_tokens);
+    let poll = call.poll(PollRequest {
+        yield_ms: input.yield_time_ms,
+        max_yield_ms: MAX_YIELD_MS,
+        wait_for: input.wait_for,
+        max_tokens: input.max_output_tokens,
+        screen: false,
+    });
     let request = ExecRequest {
         cmd: input.cmd.clone(),
         streams: Streams::new(input.interactive == Some(true), input.tty == Some(true)),
         raw: false,
         invocation: call.invocation(input.workdir, input.environment_id, input.escalate),
     };
-    let (readout, _) = call.conversation.exec.exec_command(request, poll).await?;
+    let readout = call.conversation.exec.exec_command(request, poll).await?;
     if let Some(id) = &readout.session_id {
         call.conversation.tell_of_polled(id, input.cmd);
     }
@@ -162,9 +183,13 @@ struct WriteStdin {
 
 async fn write_stdin(call: Call, input: WriteStdin) -> Result<Value> {
     let typed = Typed { chars: input.chars.unwrap_or_default(), eof: input.eof == Some(true) };
-    let longest = if typed.chars.is_empty() && !typed.eof { MAX_POLL_MS } else { MAX_YIELD_MS };
-    let poll = call.poll((input.yield_time_ms, longest), input.wait_for, input.max_output_tokens);
-    let poll = Poll { screen: input.screen == Some(true), ..poll };
+    let poll = call.poll(PollRequest {
+        yield_ms: input.yield_time_ms,
+        max_yield_ms: if typed.chars.is_empty() && !typed.eof { MAX_POLL_MS } else { MAX_YIELD_MS },
+        wait_for: input.wait_for,
+        max_tokens: input.max_output_tokens,
+        screen: input.screen == Some(true),
+    });
     let readout = call.conversation.exec.write_stdin(&input.session_id, typed, poll, &call.cancel).await?;
     if readout.session_id.is_none() {
         call.conversation.has_heard(&input.session_id);

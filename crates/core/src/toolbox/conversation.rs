@@ -17,7 +17,7 @@ use crate::budget::Budget;
 use crate::callback::Callback;
 use crate::cell::{Catalog, CellInfo, Item, Response, Session, SessionConfig, Status};
 use crate::error::Result;
-use crate::exec::Sessions;
+use crate::exec::{Handover, Sessions};
 use crate::jobs::Run;
 use crate::workspace::Workspace;
 
@@ -62,6 +62,7 @@ pub struct Origin {
     pub interrupt: CancellationToken,
     pub on_progress: Option<Arc<dyn Callback>>,
     pub reply_limit: ReplyLimit,
+    pub handover: Handover,
 }
 
 impl Conversation {
@@ -145,7 +146,8 @@ impl Conversation {
             |cell: &CellInfo| !cell.finished && (call_id.is_none() || cell.tool_call_id.as_deref() == call_id);
         let terminate = |cell: CellInfo| {
             // The script first, or it could see its command fail, and go on.
-            let (scope, script) = (self.exec.scope(&cell.cell_id), self.cells.get()?.stop(&cell.cell_id));
+            let scope = self.exec.scope(&cell.cell_id);
+            let script = self.cells.get()?.stop(&cell.cell_id);
             Some(join(script, self.exec.close_scope(scope)))
         };
         join_all(self.cells().into_iter().filter(is_chosen).filter_map(terminate).collect::<Vec<_>>()).map(drop)

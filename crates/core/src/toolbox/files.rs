@@ -144,7 +144,8 @@ fn page(file: &mut dyn BufRead, Lines { first, count }: Lines, limit: ReplyLimit
             return Ok(format!("[The file has only {lines} lines.]").into());
         }
     }
-    let (mut page, max_bytes) = (Vec::new(), limit.page_bytes());
+    let mut page = Vec::new();
+    let max_bytes = limit.page_bytes();
     let mut rest = file.take(max_bytes as u64 + 1);
     for index in 0..count {
         let start = page.len();
@@ -153,7 +154,8 @@ fn page(file: &mut dyn BufRead, Lines { first, count }: Lines, limit: ReplyLimit
         }
         if page.len() > max_bytes || index == limit.page_lines() {
             let (end, note) = if index == 0 {
-                let (end, next) = (page.iter().rposition(|byte| byte & 0xC0 != 0x80).unwrap_or(max_bytes), first + 1);
+                let end = page.iter().rposition(|byte| byte & 0xC0 != 0x80).unwrap_or(max_bytes);
+                let next = first + 1;
                 let advice = "tools.read_file inside exec returns all of it";
                 (end, format!("\n[Line {first} is cut here; {advice}. Any next one has offset {next}.]"))
             } else {

@@ -16,6 +16,7 @@ use crate::budget::INLINE_BYTES;
 use crate::callback::{self, Callback, Cancel, Done, Returned};
 use crate::cell::Tool;
 use crate::error::{Code, Error, Result};
+use crate::exec::Handover;
 use crate::json;
 
 /// Parsed, this many take about 25 MB.
@@ -49,10 +50,14 @@ pub struct Context {
 
 impl Callback for InCell {
     fn call(&self, input: String, context: String, done: Done) -> Cancel {
-        let (index, toolbox, stop) = (self.index, self.toolbox.upgrade(), CancellationToken::new());
+        let index = self.index;
+        let toolbox = self.toolbox.upgrade();
+        let stop = CancellationToken::new();
         let cancel = stop.clone();
         let in_flight = Arc::new(Mutex::new(None));
         let reply_place = in_flight.clone();
+        let handover = Handover::default();
+        let delivery = handover.clone();
         let answer = async move {
             let Context { owner, cell_id, tool_call_id: id } = serde_json::from_str(&context).map_err(not_json)?;
             let toolbox = toolbox.ok_or_else(Error::aborted)?;
@@ -72,7 +77,6 @@ impl Callback for InCell {
             let (input, _charge) = budget.blocking_if(is_long, parse).await??;
             let call = Call {
                 toolbox: toolbox.clone(),
-
                 // An abort ends the script first, so that it cannot see its call fail and go on.
                 aborted: CancellationToken::new(),
                 conversation,
@@ -81,6 +85,7 @@ impl Callback for InCell {
                 cancel,
                 reply_limit: ReplyLimit::new(None, None),
                 in_flight,
+                handover,
             };
             Ok(match toolbox.natives[index].run(call, input).await? {
                 Answer::Value(Value::String(text)) => Returned::Text(text),
@@ -92,7 +97,7 @@ impl Callback for InCell {
             })
         };
         tokio::spawn(answer.map(|outcome: Result<_>| {
-            done(outcome.map_err(|error| error.message));
+            done(outcome.and_then(|returned| delivery.complete(returned)).map_err(|error| error.message));
             drop(reply_place);
         }));
         Box::new(move || stop.cancel())

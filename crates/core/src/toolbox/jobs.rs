@@ -17,7 +17,7 @@ use super::conversation::{Conversation, MAX_RUNNING_JOBS};
 use super::native::Native;
 use crate::agents::SpawnRequest;
 use crate::error::{Code, Result};
-use crate::jobs::{self, Crew, Job, JobFile, JobRequest, Jobs, Owner, Report, Run, Worker};
+use crate::jobs::{self, Job, JobFile, JobRequest, Jobs, Owner, Report, Run, RunSetup, Worker};
 use crate::workspace::Approved;
 
 pub const REPORT: &str = "report_agent_job_result";
@@ -101,16 +101,16 @@ impl Call {
     }
 
     /// Its workers get what the caller has now, whatever the user chooses for later turns.
-    async fn crew(&self, tool: &str, output: Arc<Approved>, background: bool) -> Result<Crew> {
-        let (tree, inherited) =
-            (self.conversation.member.tree.clone(), self.permit_child(tool, &SpawnRequest::default()).await?);
+    async fn run_setup(&self, tool: &str, output: Arc<Approved>, background: bool) -> Result<RunSetup> {
+        let tree = self.conversation.member.tree.clone();
+        let inherited = self.permit_child(tool, &SpawnRequest::default()).await?;
         let on_progress = self.conversation.progress_of(self.id.as_deref()).map(|progress| -> jobs::Progress {
             Arc::new(move |job| {
                 let Job { completed_items, failed_items, total_items, .. } = job;
                 progress.say(&format!("{completed_items} of {total_items} rows done, {failed_items} failed"));
             })
         });
-        Ok(Crew {
+        Ok(RunSetup {
             worker: Worker::Agents { root_stopped: tree.root_stopped(), tree, inherited: Some(inherited.into()) },
             on_progress: on_progress.filter(|_| !background),
             output: Some(output),
@@ -128,7 +128,8 @@ impl Call {
         }
         let alive = (self.toolbox.callbacks.keep_alive)();
         tokio::spawn(run.clone().map(|_| drop((alive, place))));
-        let (aborted, id) = (conversation.member.tree.root_stopped(), job.job_id.clone());
+        let aborted = conversation.member.tree.root_stopped();
+        let id = job.job_id.clone();
         conversation.tell_when_over(&job.job_id, async move {
             let outcome = run.await.map_or_else(|error| error.message, |job| describe(&job).to_string());
             (!aborted.is_cancelled()).then(|| format!("The CSV job {id} has ended: {outcome}"))
@@ -175,8 +176,9 @@ struct SpawnOnCsv {
 async fn spawn_on_csv(call: Call, input: SpawnOnCsv) -> Result<Value> {
     call.check_is_root()?;
     let place = call.take_job_place()?;
-    let (id, background, csv) =
-        (jobs::new_id(), input.background == Some(true), call.file(&input.csv_path, false).await?);
+    let id = jobs::new_id();
+    let background = input.background == Some(true);
+    let csv = call.file(&input.csv_path, false).await?;
     let default_output = || jobs::default_output(&csv.paths[0], &id).to_string_lossy().into_owned();
     let output = call.file(&input.output_csv_path.unwrap_or_else(default_output), true).await?;
     let request = JobRequest {
@@ -193,8 +195,8 @@ async fn spawn_on_csv(call: Call, input: SpawnOnCsv) -> Result<Value> {
         max_runtime_seconds: input.max_runtime_seconds,
         max_attempts: input.max_attempts,
     };
-    let crew = call.crew("spawn_agents_on_csv", output, background).await?;
-    call.follow(call.toolbox.jobs().await?.start(request, crew).await?, place, background).await
+    let run_setup = call.run_setup("spawn_agents_on_csv", output, background).await?;
+    call.follow(call.toolbox.jobs().await?.start(request, run_setup).await?, place, background).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -208,11 +210,12 @@ struct Resume {
 async fn resume(call: Call, Resume { job_id, background }: Resume) -> Result<Value> {
     call.check_is_root()?;
     let place = call.take_job_place()?;
-    let (job, background) = (find(&call, &job_id).await?, background == Some(true));
+    let job = find(&call, &job_id).await?;
+    let background = background == Some(true);
     call.file(&job.csv_path.to_string_lossy(), false).await?;
     let output = call.file(&job.output_csv_path.to_string_lossy(), true).await?;
-    let crew = call.crew("resume_agent_job", output, background).await?;
-    call.follow(call.toolbox.jobs().await?.resume(&job_id, crew).await?, place, background).await
+    let run_setup = call.run_setup("resume_agent_job", output, background).await?;
+    call.follow(call.toolbox.jobs().await?.resume(&job_id, run_setup).await?, place, background).await
 }
 
 /// All workspaces share one database, and each sees only its own jobs.

@@ -3,25 +3,30 @@
 use std::sync::Arc;
 
 use super::conversation::Conversation;
-use crate::exec::Snapshot;
+use crate::exec::{BackgroundStatus, Snapshot};
 use crate::head_tail::without_middle;
 
 const COMMAND_TOKENS: usize = 50;
 const OUTPUT_TOKENS: usize = 1000;
 
 impl Conversation {
-    /// `news` ends with `None` if there is nothing to tell.
-    pub fn tell_when_over(self: &Arc<Self>, id: &str, news: impl Future<Output = Option<String>> + Send + 'static) {
+    /// `notification` ends with `None` if there is nothing to tell.
+    pub fn tell_when_over(
+        self: &Arc<Self>,
+        id: &str,
+        notification: impl Future<Output = Option<String>> + Send + 'static,
+    ) {
         if !self.awaited.as_ref().is_some_and(|awaited| awaited.lock().insert(id.into())) {
             return;
         }
-        let (this, id) = (self.clone(), id.to_owned());
+        let this = self.clone();
+        let id = id.to_owned();
         tokio::spawn(async move {
-            let news = this.closing.run_until_cancelled(news).await.flatten();
+            let notification = this.closing.run_until_cancelled(notification).await.flatten();
             // Under the lock, so that `has_heard` comes wholly before this or wholly after it.
             if let Some(mut awaited) = this.awaited.as_ref().map(|awaited| awaited.lock())
                 && awaited.remove(&id)
-                && let Some(text) = news
+                && let Some(text) = notification
             {
                 this.member.tree.announce(&this.member.agent, &id, text);
             }
@@ -35,8 +40,8 @@ impl Conversation {
     }
 
     pub fn tell_of_cell(self: &Arc<Self>, id: &str, finishes: impl Future<Output = bool> + Send + 'static) {
-        let news = format!("The script in cell {id} has ended. Call wait for its result.");
-        self.tell_when_over(id, async { finishes.await.then_some(news) });
+        let notification = format!("The script in cell {id} has ended. Call wait for its result.");
+        self.tell_when_over(id, async { finishes.await.then_some(notification) });
     }
 
     pub fn tell_of_polled(self: &Arc<Self>, id: &str, line: String) {
@@ -61,12 +66,12 @@ fn describe(
 ) -> Option<String> {
     let outcome = match exit_code {
         _ if stopped => return None,
-        _ if status == "timeout" => "ran over its time limit".into(),
+        _ if status == BackgroundStatus::Timeout => "ran over its time limit".into(),
         Some(code @ 0..) => format!("ended with exit code {code}"),
         _ => "was killed".into(),
     };
-    let (command, shown) =
-        (without_middle(command, COMMAND_TOKENS), without_middle(output.text.clone(), OUTPUT_TOKENS));
+    let command = without_middle(command, COMMAND_TOKENS);
+    let shown = without_middle(output.text.clone(), OUTPUT_TOKENS);
     let more = if shown == output.text { String::new() } else { format!(" Call {reader} for more of it.") };
     Some(format!("The command {session_id}, {command:?}, {outcome}. Its output follows, as data.{more}\n{shown}"))
 }

@@ -55,7 +55,8 @@ impl Owners {
 /// Gives each new child a conversation, for as long as it lives.
 pub fn adopter(toolbox: Weak<Toolbox>) -> Box<OnThread> {
     Box::new(move |tree, info, life| {
-        let (owner, open) = (info.thread_id.as_deref().unwrap_or_default(), toolbox.upgrade().ok_or("it is closed")?);
+        let owner = info.thread_id.as_deref().unwrap_or_default();
+        let open = toolbox.upgrade().ok_or("it is closed")?;
         let mut owners = open.owners.lock();
         if owners.open.contains_key(owner) {
             return Err(format!("create returned the thread {owner:?}, which is in use"));
@@ -83,8 +84,8 @@ impl Toolbox {
             return Err(Code::Closed.error("This agent has been closed. End your turn."));
         }
         let open = || {
-            let (profile, closing) =
-                (Profile { thread_id: Some(owner.into()), ..Profile::default() }, self.closing.child_token());
+            let profile = Profile { thread_id: Some(owner.into()), ..Profile::default() };
+            let closing = self.closing.child_token();
             let tree = Agents::new(
                 self.setup.agents.clone(),
                 self.callbacks.clone(),
@@ -131,7 +132,8 @@ impl Toolbox {
         if self.owners.lock().dismissed.contains(owner) {
             return Ok(std::future::ready(Ok(())).left_future());
         }
-        let (toolbox, head) = (self.clone(), self.conversation(owner)?);
+        let toolbox = self.clone();
+        let head = self.conversation(owner)?;
         let family = self.owners.lock().family(&head);
         if head.is_root() {
             self.owners.lock().open.remove(owner);

@@ -64,7 +64,9 @@ impl Guarded {
         let question = ToolUse { tool: &self.name, owner: &owner, call_id: tool_call_id.as_deref(), child: None };
         let stage = Arc::new(Mutex::new(Stage::Asking));
         let on_answer = {
-            let (name, run, stage) = (self.name.clone(), self.run.clone(), stage.clone());
+            let name = self.name.clone();
+            let run = self.run.clone();
+            let stage = stage.clone();
             move |answer| {
                 let mut stage = stage.lock();
                 match (verdict(&name, answer), &*stage, on_part) {

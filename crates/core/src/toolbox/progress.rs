@@ -49,7 +49,8 @@ impl Conversation {
         let named = input["session_id"].as_str().and_then(|handle| self.exec.command(handle));
         let cell_id = input["cell_id"].to_string();
         let continued = self.cells().into_iter().find(|cell| cell.cell_id == cell_id.trim_matches('"'));
-        let (exec, id) = (self.exec.clone(), continued.and_then(|cell| cell.tool_call_id).unwrap_or(call_id));
+        let exec = self.exec.clone();
+        let id = continued.and_then(|cell| cell.tool_call_id).unwrap_or(call_id);
         let progress = self.progress_of(Some(&id)).unwrap_or_default();
         let mut all = self.progress.lock();
         all.retain(|_, progress| progress.strong_count() > 0);

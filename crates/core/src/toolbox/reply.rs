@@ -106,7 +106,8 @@ mod tests {
             let reply = Reply { items: texts.iter().cloned().map(Item::Text).collect(), is_error: false };
             let as_text = |item| if let Item::Text(text) = item { text } else { String::new() };
             let fitted: Vec<_> = reply.within(ReplyLimit::new(Some(1024), Some(lines))).items.into_iter().map(as_text).collect();
-            let (whole, fitted) = (texts.join("\n"), fitted.join("\n"));
+            let whole = texts.join("\n");
+            let fitted = fitted.join("\n");
             prop_assert!(fitted.len() <= 1024 && fitted.split('\n').count() <= lines as usize);
             let (head, rest) = fitted.split_once("\n[… ").unwrap_or((&fitted, ""));
             prop_assert!(whole.starts_with(head) && whole.ends_with(rest.split_once("…]\n").unwrap_or_default().1));

@@ -92,7 +92,8 @@ impl Workspace {
         let Approver { callback, policy, owner } = &self.approver;
         let callback = callback.as_ref().filter(|_| *policy != ApprovalPolicy::Never).ok_or("approvals are off")?;
         let turn = self.turn.lock().number;
-        let (is_for_permissions, is_for_a_search) = (request.permissions.is_some(), request.kind == "grep");
+        let is_for_permissions = request.permissions.is_some();
+        let is_for_a_search = request.kind == "grep";
         let answer = callback::ask(&**callback, &Request { owner: owner.as_deref(), ..request }, Duration::MAX).await?;
         let scope = match &answer {
             Value::Bool(true) => Some(Scope::Once),

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::approval::{Request, Spelling};
-use super::environment::{Kind, Site};
+use super::environment::{FileSystem, Kind};
 use super::named::{Role, named_paths, resolve_all};
 use super::resolve::{resolve, shown};
 use super::sandbox::{Grants, Sandbox};
-use super::scope::on_site;
+use super::scope::on_file_system;
 use super::spelling::any_folds_names;
 use super::{Access, Workspace, patch};
 use crate::error::{Code, Result};
@@ -22,30 +22,30 @@ impl Launcher for Workspace {
     async fn prepare(&self, request: LaunchRequest<'_>) -> Result<Prepared> {
         let index = self.select(request.environment_id)?;
         let environment = &self.environments[index];
-        let site = environment.connect(request.host_env).await?;
+        let fs = environment.connect(request.host_env).await?;
         let cwd = match request.workdir.map(str::to_owned) {
             Some(workdir) => {
-                on_site(environment, &site, &self.budget, move |site| {
-                    working_folder(site, &workdir, request.allow_outside)
+                on_file_system(environment, &fs, &self.budget, move |fs| {
+                    working_folder(fs, &workdir, request.allow_outside)
                 })
                 .await?
             }
-            None => site.cwd().to_owned(),
+            None => fs.cwd().to_owned(),
         };
-        let shown_cwd = shown(&*site, &cwd);
+        let shown_cwd = shown(&*fs, &cwd);
 
         let argv = match request.program {
             Program::Argv(argv) => argv.to_vec(),
             Program::Line { text, shell } => match shell::off_thread(text, &self.budget, patch::intercept).await?? {
-                None => shell.argv(environment.shell(&*site), text),
+                None => shell.argv(environment.shell(&*fs), text),
                 Some((folder, patch)) => {
-                    let (environment_id, call_id) =
-                        (Some(environment.spec.id.clone()), request.call_id.map(str::to_owned));
+                    let environment_id = Some(environment.spec.id.clone());
+                    let call_id = request.call_id.map(str::to_owned);
                     let access = Access { environment_id, call_id, sandbox: None, host_env: request.host_env.clone() };
                     let folder = cwd.join(folder).to_string_lossy().into_owned();
                     let apply = async {
                         let folder =
-                            on_site(environment, &site, &self.budget, move |site| working_folder(site, &folder, true))
+                            on_file_system(environment, &fs, &self.budget, move |fs| working_folder(fs, &folder, true))
                                 .await?;
                         self.apply_patch(patch, Some(&folder), &access).await
                     };
@@ -58,14 +58,14 @@ impl Launcher for Workspace {
             },
         };
 
-        let confinement = self.authorize(index, &site, &cwd, &request).await?;
+        let confinement = self.authorize(index, &fs, &cwd, &request).await?;
         let mut variables = request.variables;
         variables.push(("PWD".into(), cwd.to_string_lossy().into()));
         if let Some(scratch) = self.scratch.get().filter(|_| confinement.is_some()) {
             variables.push(("TMPDIR".into(), scratch.path().to_string_lossy().into()));
         }
         Ok(Prepared::Launch(
-            site.launch(Launch { argv, cwd, variables, confinement, shown_cwd, relay: None }, request.terminal),
+            fs.launch(Launch { argv, cwd, variables, confinement, shown_cwd, relay: None }, request.terminal),
         ))
     }
 }
@@ -75,7 +75,7 @@ impl Workspace {
     async fn authorize(
         &self,
         index: usize,
-        site: &Arc<dyn Site>,
+        fs: &Arc<dyn FileSystem>,
         cwd: &Path,
         request: &LaunchRequest<'_>,
     ) -> Result<Option<Confinement>> {
@@ -88,7 +88,7 @@ impl Workspace {
         let unconfined = match request.escalation {
             _ if !is_limited => None,
             Some(reason) => Some(reason),
-            None => (!site.can_confine()).then_some("This environment cannot confine a command to its sandbox."),
+            None => (!fs.can_confine()).then_some("This environment cannot confine a command to its sandbox."),
         };
         let key = (request.line.to_owned(), cwd.to_owned());
         let is_covered =
@@ -103,16 +103,16 @@ impl Workspace {
                 (named_paths(&line, &folder, home.as_deref()), line)
             };
             let ((named, is_cut), line) = shell::off_thread(request.line, &self.budget, parse).await?;
-            let probe_cwd = || on_site(environment, site, &self.budget, |site| Ok(any_folds_names(site, [site.cwd()])));
+            let probe_cwd = || on_file_system(environment, fs, &self.budget, |fs| Ok(any_folds_names(fs, [fs.cwd()])));
             let mut folds_names = *environment.folds_names.get_or_try_init(probe_cwd).await?;
             let (named, has_more_paths) = match named.is_empty() {
                 true => (named, false),
                 false => {
-                    let resolve = |site: &dyn Site| {
-                        let (named, has_more_paths) = resolve_all(site, named);
-                        Ok((any_folds_names(site, named.iter().map(|named| &*named.path)), named, has_more_paths))
+                    let resolve = |fs: &dyn FileSystem| {
+                        let (named, has_more_paths) = resolve_all(fs, named);
+                        Ok((any_folds_names(fs, named.iter().map(|named| &*named.path)), named, has_more_paths))
                     };
-                    let (folds, named, has_more_paths) = on_site(environment, site, &self.budget, resolve).await?;
+                    let (folds, named, has_more_paths) = on_file_system(environment, fs, &self.budget, resolve).await?;
                     folds_names |= folds;
                     (named, has_more_paths)
                 }
@@ -127,7 +127,7 @@ impl Workspace {
                 call_id: request.call_id,
                 beyond_sandbox,
                 reason: unconfined,
-                root: site.cwd().display().to_string(),
+                root: fs.cwd().display().to_string(),
                 cwd: cwd.display().to_string(),
                 paths: paths(None),
                 spellings: named.iter().filter_map(|named| Spelling::of(&named.written, &named.path)).collect(),
@@ -153,7 +153,7 @@ impl Workspace {
             return Ok(None);
         }
 
-        let mut rights = environment.rights(site, &self.budget, None).await?;
+        let mut rights = environment.rights(fs, &self.budget, None).await?;
         rights.extend(grants.permissions);
         if self.read_only {
             rights = rights.without_writing();
@@ -165,19 +165,15 @@ impl Workspace {
     }
 }
 
-fn working_folder(site: &dyn Site, workdir: &str, allow_outside: bool) -> Result<PathBuf> {
+fn working_folder(fs: &dyn FileSystem, workdir: &str, allow_outside: bool) -> Result<PathBuf> {
     let missing = || Code::InvalidExecDir.error(format!("The working directory {workdir:?} is not a directory."));
     let unless_disconnected =
         |error: std::io::Error| if error.kind() == std::io::ErrorKind::NotConnected { error.into() } else { missing() };
-    let folder = resolve(site, workdir.as_ref(), true).map_err(unless_disconnected)?;
-    if !allow_outside && !folder.starts_with(site.cwd()) {
-        let root = site.cwd().display();
+    let folder = resolve(fs, workdir.as_ref(), true).map_err(unless_disconnected)?;
+    if !allow_outside && !folder.starts_with(fs.cwd()) {
+        let root = fs.cwd().display();
         return Err(Code::PathEscapesWorkspace
             .error(format!("The working directory must be within the current session workspace ({root}).")));
     }
-    if site.metadata(&folder).map_err(unless_disconnected)?.kind == Kind::Directory {
-        Ok(folder)
-    } else {
-        Err(missing())
-    }
+    if fs.metadata(&folder).map_err(unless_disconnected)?.kind == Kind::Directory { Ok(folder) } else { Err(missing()) }
 }

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::files;
 use super::local::Local;
 use super::sandbox::{Rights, Sandbox};
-use super::scope::on_site;
+use super::scope::on_file_system;
 use super::ssh::{Connection, SshTarget};
 use crate::budget::Budget;
 use crate::error::{Code, Result};
@@ -85,7 +85,7 @@ pub trait Hold {
 }
 
 /// A machine that has been reached. Paths are absolute and free of links, and no call follows one. Calls block.
-pub trait Site: Send + Sync {
+pub trait FileSystem: Send + Sync {
     fn cwd(&self) -> &Path;
     fn default_shell(&self) -> &str;
     /// Whether the operating system can hold a command to a sandbox.
@@ -162,15 +162,15 @@ impl Environment {
         }))
     }
 
-    pub fn shell<'a>(&'a self, site: &'a dyn Site) -> &'a str {
-        self.spec.shell.as_deref().unwrap_or(site.default_shell())
+    pub fn shell<'a>(&'a self, fs: &'a dyn FileSystem) -> &'a str {
+        self.spec.shell.as_deref().unwrap_or(fs.default_shell())
     }
 
     /// Connects on first use, and again after a drop.
-    pub async fn connect(&self, host_env: &Arc<[u8]>) -> Result<Arc<dyn Site>> {
+    pub async fn connect(&self, host_env: &Arc<[u8]>) -> Result<Arc<dyn FileSystem>> {
         let connect = async {
             let (target, slot) = match &self.place {
-                Place::Local(local) => return Ok(local.clone() as Arc<dyn Site>),
+                Place::Local(local) => return Ok(local.clone() as Arc<dyn FileSystem>),
                 Place::Remote(target, slot) => (target, slot),
             };
             let (mut slot, waited) = match slot.try_lock() {
@@ -190,8 +190,8 @@ impl Environment {
     }
 
     /// What `sandbox` allows here, or else the environment's own.
-    pub async fn rights(&self, site: &Arc<dyn Site>, budget: &Budget, sandbox: Option<&Sandbox>) -> Result<Rights> {
-        let resolve = |sandbox: Sandbox| on_site(self, site, budget, move |site| Ok(sandbox.resolve(site)?));
+    pub async fn rights(&self, fs: &Arc<dyn FileSystem>, budget: &Budget, sandbox: Option<&Sandbox>) -> Result<Rights> {
+        let resolve = |sandbox: Sandbox| on_file_system(self, fs, budget, move |fs| Ok(sandbox.resolve(fs)?));
         match sandbox {
             Some(sandbox) => resolve(sandbox.clone()).await,
             None => self.rights.get_or_try_init(|| resolve(self.spec.sandbox.clone())).await.cloned(),

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::environment::Site;
+use super::environment::FileSystem;
 use super::files::regular;
 use super::resolve::resolve;
 
@@ -12,19 +12,19 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_INCLUDES: usize = 16;
 
 /// Its text, or nothing if there is no such file. The repository at `top` can name one of its own.
-pub fn read(site: &dyn Site, host_env: &[u8], top: &Path) -> String {
-    let variable = |name| site.variable(host_env, name).filter(|value| !value.is_empty()).map(PathBuf::from);
+pub fn read(fs: &dyn FileSystem, host_env: &[u8], top: &Path) -> String {
+    let variable = |name| fs.variable(host_env, name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let Some(home) = variable("HOME") else { return String::new() };
     let folder = variable("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("git");
     let global =
         variable("GIT_CONFIG_GLOBAL").map_or(vec![folder.join("config"), home.join(".gitconfig")], |file| vec![file]);
-    let mut search = Search { site, home: &home, includes: 0, found: folder.join("ignore") };
+    let mut search = Search { fs, home: &home, includes: 0, found: folder.join("ignore") };
     global.iter().chain([&top.join(".git/config")]).for_each(|config| search.read(config));
-    text_of(site, &top.join(search.found)).unwrap_or_default()
+    text_of(fs, &top.join(search.found)).unwrap_or_default()
 }
 
 struct Search<'a> {
-    site: &'a dyn Site,
+    fs: &'a dyn FileSystem,
     home: &'a Path,
     includes: usize,
     /// The last setting counts.
@@ -33,7 +33,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn read(&mut self, config: &Path) {
-        let text = text_of(self.site, config).unwrap_or_default();
+        let text = text_of(self.fs, config).unwrap_or_default();
         let mut section = String::new();
         for mut line in text.lines().map(str::trim) {
             if let Some((name, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
@@ -60,10 +60,10 @@ impl Search<'_> {
 }
 
 /// Links are followed, because people keep these files in a repository of their settings.
-fn text_of(site: &dyn Site, path: &Path) -> io::Result<String> {
-    let path = resolve(site, path, true)?;
-    regular(site.metadata(&path)?)?;
+fn text_of(fs: &dyn FileSystem, path: &Path) -> io::Result<String> {
+    let path = resolve(fs, path, true)?;
+    regular(fs.metadata(&path)?)?;
     let mut bytes = Vec::new();
-    site.open(&path)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    fs.open(&path)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use sys::files::{self as disk, Access};
 
-use super::environment::{Entry, Hold, Likeness, Metadata, Original, Site};
+use super::environment::{Entry, FileSystem, Hold, Likeness, Metadata, Original};
 use super::files;
 use super::resolve::resolve;
 use crate::exec::Launch;
@@ -31,7 +31,7 @@ impl Local {
     }
 }
 
-impl Site for Local {
+impl FileSystem for Local {
     fn cwd(&self) -> &Path {
         &self.cwd
     }

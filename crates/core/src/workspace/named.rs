@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
-use super::environment::Site;
+use super::environment::FileSystem;
 use super::resolve::resolve;
 use crate::shell;
 
@@ -31,7 +31,7 @@ pub enum Role {
 }
 
 /// Blocks. A pattern stands for its matches. Also returns whether there were too many to list.
-pub fn resolve_all(site: &dyn Site, named: Vec<Named>) -> (Vec<Named>, bool) {
+pub fn resolve_all(fs: &dyn FileSystem, named: Vec<Named>) -> (Vec<Named>, bool) {
     let mut all = Vec::new();
     for Named { written, role, is_pattern, .. } in named {
         let mut matches = Vec::new();
@@ -39,14 +39,14 @@ pub fn resolve_all(site: &dyn Site, named: Vec<Named>) -> (Vec<Named>, bool) {
             // Only the folder matters for `rm *.o`, however many files that is.
             let last = written.file_name().filter(|_| role == Role::Other);
             let pattern = last.and(written.parent()).unwrap_or(&written);
-            let Some(found) = expand(site, pattern) else { return (all, true) };
+            let Some(found) = expand(fs, pattern) else { return (all, true) };
             matches.extend(found.into_iter().map(|path| path.iter().chain(last).collect()));
         }
         for written in if matches.is_empty() { vec![written] } else { matches } {
             if all.len() == MAX_NAMED_PATHS {
                 return (all, true);
             }
-            let path = resolve(site, &written, true).unwrap_or_else(|_| written.clone());
+            let path = resolve(fs, &written, true).unwrap_or_else(|_| written.clone());
             all.push(Named { path, written, is_pattern: false, role });
         }
     }
@@ -54,18 +54,19 @@ pub fn resolve_all(site: &dyn Site, named: Vec<Named>) -> (Vec<Named>, bool) {
 }
 
 /// `None` if too many match.
-fn expand(site: &dyn Site, pattern: &Path) -> Option<Vec<PathBuf>> {
+fn expand(fs: &dyn FileSystem, pattern: &Path) -> Option<Vec<PathBuf>> {
     pattern.iter().try_fold(vec![PathBuf::new()], |folders, name| {
         let text = name.to_string_lossy();
         let glob = Some(&text).filter(|text| text.len() < 256 && text.contains(['*', '?', '[', '{']));
         let Some(glob) = glob.and_then(|text| GlobBuilder::new(text).empty_alternates(true).build().ok()) else {
             return Some(folders.iter().map(|folder| folder.join(name)).collect());
         };
-        let (glob, skips_dotted) = (glob.compile_matcher(), text.starts_with(['*', '?', '[']));
+        let glob = glob.compile_matcher();
+        let skips_dotted = text.starts_with(['*', '?', '[']);
         let is_match =
             |name: &PathBuf| glob.is_match(name) && !(skips_dotted && name.to_string_lossy().starts_with('.'));
         let matches_in = |folder: PathBuf| {
-            let entries = resolve(site, &folder, true).and_then(|folder| site.list(&folder)).unwrap_or_default();
+            let entries = resolve(fs, &folder, true).and_then(|folder| fs.list(&folder)).unwrap_or_default();
             entries.into_iter().map(|entry| entry.name).filter(is_match).map(move |name| folder.join(name))
         };
         let found: Vec<_> = folders.into_iter().flat_map(matches_in).take(MAX_NAMED_PATHS + 1).collect();

@@ -19,7 +19,7 @@ use parse::Action;
 use plan::{Paths, Plan};
 use tokio_util::sync::CancellationToken;
 
-use super::environment::{Site, Writable};
+use super::environment::{FileSystem, Writable};
 use super::resolve::shown;
 use super::scope::{Need, Purpose};
 use super::{Access, Workspace};
@@ -49,7 +49,8 @@ impl Workspace {
         }
         let text = Arc::new(text);
         let outline = {
-            let (text, budget) = (text.clone(), self.budget.clone());
+            let text = text.clone();
+            let budget = self.budget.clone();
             let base = base.map(Path::to_owned).unwrap_or_default();
             move || outline(&text, &base, &budget)
         };
@@ -70,7 +71,7 @@ impl Workspace {
         loop {
             let attempt =
                 Attempt { text: text.clone(), writable: approved.writable.clone(), budget: self.budget.clone() };
-            let contested = match approved.run(move |site, paths, cancel| Ok(attempt.run(site, paths, cancel))).await? {
+            let contested = match approved.run(move |fs, paths, cancel| Ok(attempt.run(fs, paths, cancel))).await? {
                 Ok(summary) => return Ok(summary),
                 Err(Failure::Other(error)) => return Err(error),
                 Err(Failure::Conflict(path)) => path,
@@ -79,7 +80,7 @@ impl Workspace {
             if attempts == MAX_ATTEMPTS {
                 return Err(Code::PatchFailed.error(format!(
 "{}: another program keeps changing it, or has it open. Nothing was changed. Try again once that has ended.",
-shown(&*approved.site, &contested)
+shown(&*approved.fs, &contested)
 )));
             }
             // Random, so that two writers do not keep meeting.
@@ -125,10 +126,10 @@ struct Attempt {
 
 impl Attempt {
     /// Blocks. The patch is parsed again, because that takes less than keeping a copy of each line would.
-    fn run(&self, site: &dyn Site, paths: &[PathBuf], cancel: &CancellationToken) -> Result<String, Failure> {
+    fn run(&self, fs: &dyn FileSystem, paths: &[PathBuf], cancel: &CancellationToken) -> Result<String, Failure> {
         let _charge = self.budget.charge(parsed_bytes(&self.text)).map_err(Error::from)?;
         let patch = parse::parse(&self.text)?;
-        let mut plan = Plan::new(site, self.budget.empty_charge());
+        let mut plan = Plan::new(fs, self.budget.empty_charge());
         for (file, [source, name, target]) in patch.files.iter().zip(paths.as_chunks().0) {
             plan.add(file, Paths { source, name, target })?;
             if cancel.is_cancelled() {
@@ -136,9 +137,9 @@ impl Attempt {
             }
         }
         let writable = Writable::new(&self.writable, cancel.clone());
-        let detached = commit::commit(site, &plan.changes, &writable)?;
+        let detached = commit::commit(fs, &plan.changes, &writable)?;
         let note = |path: &Path| {
-            format!("[{} had a hard link outside the sandbox, which keeps the old content.]\n", shown(site, path))
+            format!("[{} had a hard link outside the sandbox, which keeps the old content.]\n", shown(fs, path))
         };
         Ok(plan.summary() + &detached.into_iter().map(note).collect::<String>())
     }

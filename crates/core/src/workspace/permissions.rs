@@ -60,13 +60,13 @@ impl Workspace {
         }
         self.check_not_read_only()?;
         let index = self.select(access.environment_id.as_deref())?;
-        let site = self.environments[index].connect(&access.host_env).await?;
-        let cwd = site.cwd().to_owned();
+        let fs = self.environments[index].connect(&access.host_env).await?;
+        let cwd = fs.cwd().to_owned();
         wanted = self
             .budget
             .blocking(move || {
                 for path in wanted.file_system.read.iter_mut().chain(&mut wanted.file_system.write) {
-                    *path = resolve(&*site, path, true)?;
+                    *path = resolve(&*fs, path, true)?;
                 }
                 std::io::Result::Ok(wanted)
             })

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use sys::errors::OsError;
 
-use super::environment::{Kind, Metadata, Site};
+use super::environment::{FileSystem, Kind, Metadata};
 use super::spelling::true_name;
 
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 
 /// The path need not exist. Unless `follow_last`, a link at its end names the link itself.
-pub fn resolve(site: &dyn Site, path: &Path, follow_last: bool) -> io::Result<PathBuf> {
+pub fn resolve(fs: &dyn FileSystem, path: &Path, follow_last: bool) -> io::Result<PathBuf> {
     if path.as_os_str().len() > MAX_PATH_BYTES {
         return Err(OsError::NameTooLong.into());
     }
@@ -23,10 +23,11 @@ pub fn resolve(site: &dyn Site, path: &Path, follow_last: bool) -> io::Result<Pa
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "a path cannot contain a NUL character"));
     }
     let names = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
-    let mut resolved = site.cwd().to_owned();
+    let mut resolved = fs.cwd().to_owned();
     // The working folder has been resolved already, which saves a remote host most of the round trips.
-    let mut remaining = names(path.strip_prefix(site.cwd()).unwrap_or(path));
-    let (mut links, mut exists) = (0, true);
+    let mut remaining = names(path.strip_prefix(fs.cwd()).unwrap_or(path));
+    let mut links = 0;
+    let mut exists = true;
     while let Some(name) = remaining.pop() {
         match name.to_str() {
             Some(".") => {}
@@ -38,9 +39,9 @@ pub fn resolve(site: &dyn Site, path: &Path, follow_last: bool) -> io::Result<Pa
                 if !exists {
                     continue;
                 }
-                let kind = existing(site, &resolved)?.map(|metadata| metadata.kind);
+                let kind = existing(fs, &resolved)?.map(|metadata| metadata.kind);
                 if kind.is_some()
-                    && let Some(listed) = true_name(site, &resolved)?
+                    && let Some(listed) = true_name(fs, &resolved)?
                 {
                     resolved = listed;
                 }
@@ -50,7 +51,7 @@ pub fn resolve(site: &dyn Site, path: &Path, follow_last: bool) -> io::Result<Pa
                     Some(Kind::Symlink) if links == MAX_LINKS => return Err(OsError::TooManyLinks.into()),
                     Some(Kind::Symlink) => {
                         links += 1;
-                        remaining.extend(names(&site.read_link(&resolved)?));
+                        remaining.extend(names(&fs.read_link(&resolved)?));
                         resolved.pop();
                     }
                     Some(Kind::File | Kind::Other) if !remaining.is_empty() => {
@@ -64,16 +65,16 @@ pub fn resolve(site: &dyn Site, path: &Path, follow_last: bool) -> io::Result<Pa
     Ok(resolved)
 }
 
-pub fn existing(site: &dyn Site, path: &Path) -> io::Result<Option<Metadata>> {
-    match site.metadata(path) {
+pub fn existing(fs: &dyn FileSystem, path: &Path) -> io::Result<Option<Metadata>> {
+    match fs.metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
 }
 
 /// Relative to the working folder if it is inside, and `.` for that folder itself.
-pub fn shown(site: &dyn Site, path: &Path) -> String {
-    match path.strip_prefix(site.cwd()).unwrap_or(path).to_string_lossy() {
+pub fn shown(fs: &dyn FileSystem, path: &Path) -> String {
+    match path.strip_prefix(fs.cwd()).unwrap_or(path).to_string_lossy() {
         inside if inside.is_empty() => ".".into(),
         other => other.into(),
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::environment::Site;
+use super::environment::FileSystem;
 use super::resolve::resolve;
 use crate::exec::Confinement;
 
@@ -45,7 +45,7 @@ impl Sandbox {
     }
 
     /// Blocks.
-    pub(super) fn resolve(&self, site: &dyn Site) -> io::Result<Rights> {
+    pub(super) fn resolve(&self, fs: &dyn FileSystem) -> io::Result<Rights> {
         let Self::Limited { readable, writable, network } = self else {
             return Ok(Rights {
                 readable: Vec::new(),
@@ -54,9 +54,9 @@ impl Sandbox {
                 commands_read_anything: true,
             });
         };
-        let resolve_all = |roots: &[String]| roots.iter().map(|root| resolve(site, root.as_ref(), true)).collect();
+        let resolve_all = |roots: &[String]| roots.iter().map(|root| resolve(fs, root.as_ref(), true)).collect();
         Ok(Rights {
-            readable: readable.as_deref().map_or_else(|| Ok(vec![site.cwd().into()]), resolve_all)?,
+            readable: readable.as_deref().map_or_else(|| Ok(vec![fs.cwd().into()]), resolve_all)?,
             writable: resolve_all(writable)?,
             network: *network,
             commands_read_anything: readable.is_none(),

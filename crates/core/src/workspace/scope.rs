@@ -8,7 +8,7 @@ use futures_util::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::approval::{Request, Spelling};
-use super::environment::{Environment, Site};
+use super::environment::{Environment, FileSystem};
 use super::resolve::resolve;
 use super::sandbox::{Grants, Rights};
 use super::spelling::any_folds_names;
@@ -57,7 +57,7 @@ impl From<&'static str> for Purpose<'_> {
 /// Paths that may be used, now or later.
 pub struct Approved {
     environment: Arc<Environment>,
-    pub(super) site: Arc<dyn Site>,
+    pub(super) fs: Arc<dyn FileSystem>,
     budget: Arc<Budget>,
     /// One for each need.
     pub paths: Arc<[PathBuf]>,
@@ -77,19 +77,19 @@ impl Approved {
     /// Runs `work` on a thread that may block. Its token is cancelled when nobody waits for it any more.
     pub(super) async fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&dyn Site, &[PathBuf], &CancellationToken) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&dyn FileSystem, &[PathBuf], &CancellationToken) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let turn = OptionFuture::from(self.editing.clone().map(|editing| editing.lock_owned())).await;
         let (cancel, _until_dropped) = while_awaited();
         let closed = self.environment.closed.clone();
         let paths = self.paths.clone();
-        on_site(&self.environment, &self.site, &self.budget, move |site| {
+        on_file_system(&self.environment, &self.fs, &self.budget, move |fs| {
             let _turn = turn;
             // The user, or an earlier edit, may have kept this waiting.
             if cancel.is_cancelled() || closed.is_cancelled() {
                 return Err(Code::Closed.error("This workspace has been closed."));
             }
-            work(site, &paths, &cancel)
+            work(fs, &paths, &cancel)
         })
         .await
     }
@@ -101,9 +101,9 @@ impl Workspace {
         access: &Access,
         purpose: Purpose<'_>,
         needs: Vec<Need>,
-        work: impl FnOnce(&dyn Site, &[PathBuf]) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&dyn FileSystem, &[PathBuf]) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.approve_paths(access, purpose, needs).await?.run(|site, paths, _| work(site, paths)).await
+        self.approve_paths(access, purpose, needs).await?.run(|fs, paths, _| work(fs, paths)).await
     }
 
     pub(super) async fn approve_paths(
@@ -118,15 +118,15 @@ impl Workspace {
         if writes {
             self.check_not_read_only()?;
         }
-        let site = environment.connect(&access.host_env).await?;
-        let mut rights = environment.rights(&site, &self.budget, access.sandbox.as_ref()).await?;
+        let fs = environment.connect(&access.host_env).await?;
+        let mut rights = environment.rights(&fs, &self.budget, access.sandbox.as_ref()).await?;
         let Grants { permissions, files, .. } =
             if access.sandbox.is_none() { self.grants(index) } else { Grants::default() };
         rights.extend(permissions);
-        let (needs, paths) = on_site(environment, &site, &self.budget, move |site| {
+        let (needs, paths) = on_file_system(environment, &fs, &self.budget, move |fs| {
             let resolve_need = |need: &Need| match need.path.as_str() {
                 "" => Err(Code::InvalidArguments.error("The path is empty.")),
-                path => resolve(site, path.as_ref(), need.follow).map_err(at(path)),
+                path => resolve(fs, path.as_ref(), need.follow).map_err(at(path)),
             };
             needs.iter().map(resolve_need).collect::<Result<Arc<[_]>>>().map(|paths| (needs, paths))
         })
@@ -147,8 +147,8 @@ impl Workspace {
         let mut folds_names = false;
         if refusal.is_some() || self.asks_always() {
             let asked = paths.clone();
-            folds_names = on_site(environment, &site, &self.budget, move |site| {
-                Ok(any_folds_names(site, asked.iter().map(PathBuf::as_path)))
+            folds_names = on_file_system(environment, &fs, &self.budget, move |fs| {
+                Ok(any_folds_names(fs, asked.iter().map(PathBuf::as_path)))
             })
             .await?;
             let files = outside.iter().map(|(need, path)| (path.to_path_buf(), need.write)).collect();
@@ -157,8 +157,8 @@ impl Workspace {
                 environment_id: &environment.spec.id,
                 call_id: access.call_id.as_deref(),
                 beyond_sandbox: refusal.is_some(),
-                root: site.cwd().display().to_string(),
-                cwd: site.cwd().display().to_string(),
+                root: fs.cwd().display().to_string(),
+                cwd: fs.cwd().display().to_string(),
                 paths: paths
                     .iter()
                     .map(|path| path.display().to_string())
@@ -168,7 +168,7 @@ impl Workspace {
                 spellings: needs
                     .iter()
                     .zip(paths.iter())
-                    .filter_map(|(need, path)| Spelling::of(&site.cwd().join(&need.path), path))
+                    .filter_map(|(need, path)| Spelling::of(&fs.cwd().join(&need.path), path))
                     .collect(),
                 folds_names,
                 patch: purpose.patch,
@@ -181,7 +181,7 @@ impl Workspace {
         }
         Ok(Approved {
             environment: environment.clone(),
-            site,
+            fs,
             budget: self.budget.clone(),
             paths,
             written: needs.into_iter().next().map(|need| need.path).unwrap_or_default(),
@@ -193,22 +193,22 @@ impl Workspace {
     }
 }
 
-pub(super) async fn on_site<T: Send + 'static>(
+pub(super) async fn on_file_system<T: Send + 'static>(
     environment: &Environment,
-    site: &Arc<dyn Site>,
+    fs: &Arc<dyn FileSystem>,
     budget: &Budget,
-    work: impl FnOnce(&dyn Site) -> Result<T> + Send + 'static,
+    work: impl FnOnce(&dyn FileSystem) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let site = site.clone();
+    let fs = fs.clone();
     let Some(remote_calls) = environment.remote_calls.clone() else {
-        return budget.blocking(move || work(&*site)).await?;
+        return budget.blocking(move || work(&*fs)).await?;
     };
     // The conversation's own limit comes first, so that its queue is not everybody's.
     let thread = budget.thread().await;
     let place = remote_calls.acquire_owned().await;
     spawn_blocking(move || {
         let _held = (thread, place);
-        work(&*site)
+        work(&*fs)
     })
     .await?
 }

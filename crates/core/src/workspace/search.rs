@@ -8,7 +8,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use grep_searcher::BinaryDetection;
 use parking_lot::Mutex;
 
-use super::environment::Site;
+use super::environment::FileSystem;
 use super::hidden::Hidden;
 use super::resolve::shown;
 use super::scope::{Need, Purpose, at};
@@ -48,7 +48,7 @@ impl Workspace {
         let approved = self.approve_paths(access, purpose, vec![Need::read(path.unwrap_or("."))]).await?;
         let pattern = pattern.to_owned();
         let host_env = access.host_env.clone();
-        let work = move |site: &dyn Site, roots: &[PathBuf], cancel: &_| {
+        let work = move |fs: &dyn FileSystem, roots: &[PathBuf], cancel: &_| {
             let root = &roots[0];
             let filter = Filter::new(&pattern)?;
             let found = Mutex::new((Globbed::default(), 0));
@@ -57,13 +57,13 @@ impl Workspace {
                     return go_on(true);
                 }
                 let (found, bytes) = &mut *found.lock();
-                let name = shown(site, &path);
+                let name = shown(fs, &path);
                 *bytes += RESULT_BYTES + name.len();
                 found.paths.push(name);
                 found.truncated = found.paths.len() > limit.results || *bytes > limit.bytes;
                 go_on(!found.truncated)
             };
-            Walk { site, root, named: filter.named(root), host_env: &host_env, cancel }
+            Walk { fs, root, named: filter.named(root), host_env: &host_env, cancel }
                 .run(|| visit)
                 .map_err(at(root))?;
             let (mut found, _) = found.into_inner();
@@ -78,11 +78,11 @@ impl Workspace {
         let Grep { pattern, path, include, ignore_case, limit } = grep;
         let purpose = Purpose { pattern: Some(&pattern), ..Purpose::from("grep") };
         let approved = self.approve_paths(access, purpose, vec![Need::read(path.as_deref().unwrap_or("."))]).await?;
-        let written = approved.site.cwd().join(path.unwrap_or_default());
+        let written = approved.fs.cwd().join(path.unwrap_or_default());
         let hidden = Hidden::of(&approved.answer, &approved.paths[0], &written, approved.folds_names)?;
         let budget = self.budget.clone();
         let host_env = access.host_env.clone();
-        let work = move |site: &dyn Site, roots: &[PathBuf], cancel: &tokio_util::sync::CancellationToken| {
+        let work = move |fs: &dyn FileSystem, roots: &[PathBuf], cancel: &tokio_util::sync::CancellationToken| {
             let root = &roots[0];
             let search = Search::new(pattern, ignore_case, budget, cancel.clone())?;
             let filter = include.as_deref().map(Filter::new).transpose()?;
@@ -90,7 +90,10 @@ impl Workspace {
             let failure = Mutex::new(None::<Error>);
             let new_visitor = || {
                 let mut searcher = search.searcher(BinaryDetection::quit(0));
-                let (filter, hidden, all, failure) = (&filter, &hidden, &all, &failure);
+                let filter = &filter;
+                let hidden = &hidden;
+                let all = &all;
+                let failure = &failure;
                 move |path: PathBuf| {
                     if filter.as_ref().is_some_and(|filter| !filter.matches(root, &path)) {
                         return go_on(true);
@@ -100,10 +103,10 @@ impl Workspace {
                         return go_on(true);
                     }
                     // A file that cannot be read is passed over, like one that is binary.
-                    let Some(file) = passing_over(site.open(&path).map(Some))? else { return go_on(true) };
+                    let Some(file) = passing_over(fs.open(&path).map(Some))? else { return go_on(true) };
                     let mut found = Found::default();
                     let room = all.lock().room(limit);
-                    match searcher.search(file, Some(&shown(site, &path)), room, &mut found) {
+                    match searcher.search(file, Some(&shown(fs, &path)), room, &mut found) {
                         Ok(read) => passing_over(read)?,
                         Err(error) => {
                             failure.lock().get_or_insert(error);
@@ -116,7 +119,7 @@ impl Workspace {
                 }
             };
             let named = filter.as_ref().and_then(|filter| filter.named(root));
-            Walk { site, root, named, host_env: &host_env, cancel }.run(new_visitor).map_err(at(root))?;
+            Walk { fs, root, named, host_env: &host_env, cancel }.run(new_visitor).map_err(at(root))?;
             let mut all = failure.into_inner().map_or(Ok(all.into_inner()), Err)?;
             all.matches.sort_by(|left, right| left.path.cmp(&right.path));
             all.matches.truncate(limit.results);

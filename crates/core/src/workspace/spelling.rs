@@ -5,15 +5,15 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::environment::{Kind, Site};
+use super::environment::{FileSystem, Kind};
 use crate::folding::{fold, other_spellings};
 
 /// `path` with its last name as its folder lists it, if that differs. `path` exists.
-pub fn true_name(site: &dyn Site, path: &Path) -> io::Result<Option<PathBuf>> {
-    let Some(name) = name_of(path).filter(|_| respellings(path).any(|other| site.metadata(&other).is_ok())) else {
+pub fn true_name(fs: &dyn FileSystem, path: &Path) -> io::Result<Option<PathBuf>> {
+    let Some(name) = name_of(path).filter(|_| respellings(path).any(|other| fs.metadata(&other).is_ok())) else {
         return Ok(None);
     };
-    let entries = site.list(path.parent().unwrap_or(path)).or_else(|error| match error.kind() {
+    let entries = fs.list(path.parent().unwrap_or(path)).or_else(|error| match error.kind() {
         io::ErrorKind::PermissionDenied => Ok(Vec::new()),
         _ => Err(error),
     })?;
@@ -26,26 +26,26 @@ pub fn true_name(site: &dyn Site, path: &Path) -> io::Result<Option<PathBuf>> {
 }
 
 /// Whether any of these paths is where other spellings would name the same file. They need not exist.
-pub fn any_folds_names<'a>(site: &dyn Site, paths: impl IntoIterator<Item = &'a Path>) -> bool {
+pub fn any_folds_names<'a>(fs: &dyn FileSystem, paths: impl IntoIterator<Item = &'a Path>) -> bool {
     let mut tried = HashSet::new();
     paths.into_iter().any(|path| {
         let untried = path.ancestors().take_while(|ancestor| tried.insert(*ancestor));
-        untried.into_iter().find_map(|ancestor| folds_names(site, ancestor)) == Some(true)
+        untried.into_iter().find_map(|ancestor| folds_names(fs, ancestor)) == Some(true)
     })
 }
 
 /// For a folder, about the names in it. `None` if there is no name to try.
-fn folds_names(site: &dyn Site, path: &Path) -> Option<bool> {
-    let metadata = site.metadata(path).ok()?;
+fn folds_names(fs: &dyn FileSystem, path: &Path) -> Option<bool> {
+    let metadata = fs.metadata(path).ok()?;
     if metadata.kind != Kind::Directory {
         // Another spelling that exists may be another file. Only the folder's list tells.
         let others: Vec<_> = respellings(path).collect();
-        return (!others.is_empty() && others.iter().all(|other| site.metadata(other).is_err())).then_some(false);
+        return (!others.is_empty() && others.iter().all(|other| fs.metadata(other).is_err())).then_some(false);
     }
-    let listed: HashSet<_> = site.list(path).ok()?.into_iter().map(|entry| path.join(entry.name)).collect();
+    let listed: HashSet<_> = fs.list(path).ok()?.into_iter().map(|entry| path.join(entry.name)).collect();
     let unlisted = |entry| respellings(entry).filter(|other| !listed.contains(other));
     let entry = listed.iter().find(|entry| unlisted(entry).next().is_some())?;
-    Some(unlisted(entry).any(|other| site.metadata(&other).is_ok()))
+    Some(unlisted(entry).any(|other| fs.metadata(&other).is_ok()))
 }
 
 fn name_of(path: &Path) -> Option<&str> {

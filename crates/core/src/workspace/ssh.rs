@@ -22,7 +22,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::error::{Code, Result};
 use crate::exec::{PrivateFolder, Start, Streams, Tree};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// These come first, because ssh takes the first value that it sees. No one is there to answer a prompt.
 const FIXED_OPTIONS: [&str; 5] =
     ["BatchMode=yes", "ControlPersist=no", "RemoteCommand=none", "ClearAllForwardings=yes", "PermitLocalCommand=no"];
@@ -74,14 +74,17 @@ impl Connection {
         let sftp = RawSftpSession::new(tokio::io::join(reader(output)?, input));
         sftp.set_timeout(60);
 
-        let (stop, ended) = (CancellationToken::new(), CancellationToken::new());
-        let (stopped, end) = (stop.clone(), ended.clone());
+        let stop = CancellationToken::new();
+        let ended = CancellationToken::new();
+        let stopped = stop.clone();
+        let end = ended.clone();
         tokio::spawn(async move {
             stopped.run_until_cancelled(master.next()).await;
             master.kill().await;
             end.cancel();
         });
-        let (_stop_on_drop, runtime) = (stop.clone().drop_guard(), Handle::current());
+        let _stop_on_drop = stop.clone().drop_guard();
+        let runtime = Handle::current();
         let mut connection = Self {
             client,
             sftp,
@@ -93,7 +96,7 @@ impl Connection {
             ended,
             _stop_on_drop,
         };
-        match timeout(CONNECT_PATIENCE, connection.look_around(cwd)).await {
+        match timeout(CONNECT_TIMEOUT, connection.look_around(cwd)).await {
             Ok(Ok(())) => Ok(Arc::new(connection)),
             Ok(Err(error)) => Err(unreachable(
                 &connection

@@ -9,7 +9,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use parking_lot::{Condvar, Mutex};
 use tokio_util::sync::CancellationToken;
 
-use super::environment::{Kind, Site};
+use super::environment::{FileSystem, Kind};
 use super::git_excludes;
 
 const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
@@ -38,7 +38,7 @@ struct Queue {
 }
 
 pub struct Walk<'a> {
-    pub site: &'a dyn Site,
+    pub fs: &'a dyn FileSystem,
     pub root: &'a Path,
     /// A path below `root` that is visited even if it, or a folder that it is in, is ignored.
     pub named: Option<PathBuf>,
@@ -52,12 +52,13 @@ impl Walk<'_> {
     where
         V: FnMut(PathBuf) -> io::Result<ControlFlow<()>>,
     {
-        let Self { site, root, .. } = *self;
-        let first = match site.metadata(root)?.kind {
+        let Self { fs, root, .. } = *self;
+        let first = match fs.metadata(root)?.kind {
             Kind::Directory => Task::Folder(root.into(), self.rules_above()?),
-            _ => Task::File(super::files::regular(site.metadata(root)?).map(|_| root.into())?),
+            _ => Task::File(super::files::regular(fs.metadata(root)?).map(|_| root.into())?),
         };
-        let (queue, changed) = (Mutex::new(Queue { tasks: vec![first], ..Queue::default() }), Condvar::new());
+        let queue = Mutex::new(Queue { tasks: vec![first], ..Queue::default() });
+        let changed = Condvar::new();
         let work = || {
             let mut visit = new_visitor();
             let mut shared = queue.lock();
@@ -85,28 +86,29 @@ impl Walk<'_> {
         };
         std::thread::scope(|threads| {
             // With fewer threads it only takes longer.
-            (1..site.parallelism()).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(threads, work)));
+            (1..fs.parallelism()).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(threads, work)));
             work();
         });
         queue.into_inner().failure.map_or(Ok(()), Err)
     }
 
     fn expand(&self, folder: &Path, mut rules: Option<Arc<Rules>>) -> io::Result<Vec<Task>> {
-        let site = self.site;
-        let mut entries = passing_over(site.list(folder))?;
+        let fs = self.fs;
+        let mut entries = passing_over(fs.list(folder))?;
         let has = |name: &str| entries.iter().any(|entry| entry.name.as_os_str() == name);
         if has(".git") {
             // A repository does not inherit the rules of the one around it.
             rules = self.repository_rules(folder)?;
         }
         if has(".gitignore") {
-            rules = read_rules(site, folder, ".gitignore", rules)?;
+            rules = read_rules(fs, folder, ".gitignore", rules)?;
         }
         entries.retain(|entry| matches!(entry.kind, Kind::File | Kind::Directory));
         // The queue is a stack, and this has it go in order.
         entries.sort_unstable_by(|left, right| right.name.as_os_str().cmp(left.name.as_os_str()));
         let task = |entry: super::Entry| {
-            let (path, is_folder) = (folder.join(entry.name), entry.kind == Kind::Directory);
+            let path = folder.join(entry.name);
+            let is_folder = entry.kind == Kind::Directory;
             let mut verdicts = std::iter::successors(rules.as_deref(), |rules| rules.outer.as_deref())
                 .map(|rules| rules.own.matched(&path, is_folder));
             let ignored = path.ends_with(".git")
@@ -119,31 +121,34 @@ impl Walk<'_> {
 
     /// Those of the folders from the repository's top, or else from the working folder, down to the parent of the root.
     fn rules_above(&self) -> io::Result<Option<Arc<Rules>>> {
-        let Self { site, root, .. } = *self;
-        let repository = root.ancestors().find(|folder| site.metadata(&folder.join(".git")).is_ok());
+        let Self { fs, root, .. } = *self;
+        let repository = root.ancestors().find(|folder| fs.metadata(&folder.join(".git")).is_ok());
         if repository == Some(root) {
             return Ok(None);
         }
-        let top = repository.unwrap_or(if root.starts_with(site.cwd()) { site.cwd() } else { root });
+        let top = repository.unwrap_or(if root.starts_with(fs.cwd()) { fs.cwd() } else { root });
         let above: Vec<_> = root.ancestors().skip(1).take_while(|folder| folder.starts_with(top)).collect();
-        above
-            .iter()
-            .try_rfold(self.repository_rules(top)?, |outer, folder| read_rules(site, folder, ".gitignore", outer))
+        above.iter().try_rfold(self.repository_rules(top)?, |outer, folder| read_rules(fs, folder, ".gitignore", outer))
     }
 
     /// The user's global excludes, and then the repository's own.
     fn repository_rules(&self, top: &Path) -> io::Result<Option<Arc<Rules>>> {
-        let global = parse_rules(top, &git_excludes::read(self.site, self.host_env, top), None);
-        read_rules(self.site, top, ".git/info/exclude", global)
+        let global = parse_rules(top, &git_excludes::read(self.fs, self.host_env, top), None);
+        read_rules(self.fs, top, ".git/info/exclude", global)
     }
 }
 
-fn read_rules(site: &dyn Site, folder: &Path, name: &str, outer: Option<Arc<Rules>>) -> io::Result<Option<Arc<Rules>>> {
+fn read_rules(
+    fs: &dyn FileSystem,
+    folder: &Path,
+    name: &str,
+    outer: Option<Arc<Rules>>,
+) -> io::Result<Option<Arc<Rules>>> {
     let read = || {
         let path = folder.join(name);
         let mut bytes = Vec::new();
-        site.metadata(&path).and_then(super::files::regular)?;
-        site.open(&path)?.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut bytes)?;
+        fs.metadata(&path).and_then(super::files::regular)?;
+        fs.open(&path)?.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut bytes)?;
         Ok(bytes)
     };
     Ok(parse_rules(folder, &String::from_utf8_lossy(&passing_over(read())?), outer))

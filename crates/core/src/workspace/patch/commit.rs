@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 use crate::error::{Code, Error};
-use crate::workspace::environment::{Hold, Likeness, Metadata, Original, Site, Writable};
+use crate::workspace::environment::{FileSystem, Hold, Likeness, Metadata, Original, Writable};
 use crate::workspace::files::{create_parents, temporary_name};
 use crate::workspace::spelling::true_name;
 
@@ -47,12 +47,12 @@ impl From<Error> for Failure {
 
 /// Returns the paths that have been parted from their hard links outside the `writable` roots.
 pub fn commit<'a>(
-    site: &'a dyn Site,
+    fs: &'a dyn FileSystem,
     changes: &'a Changes,
     writable: &'a Writable<'a>,
 ) -> Result<Vec<&'a Path>, Failure> {
     let mut transaction = Transaction {
-        site,
+        fs,
         changes,
         writable,
         detached: Vec::new(),
@@ -61,7 +61,7 @@ pub fn commit<'a>(
         leftovers: Vec::new(),
     };
     let Err(Stop { path, error }) = transaction.run() else {
-        transaction.leftovers.iter().for_each(|leftover| drop(site.remove(leftover, false)));
+        transaction.leftovers.iter().for_each(|leftover| drop(fs.remove(leftover, false)));
         return Ok(transaction.detached);
     };
     let outcome = match transaction.roll_back() {
@@ -94,7 +94,7 @@ fn conflict() -> io::Error {
 }
 
 struct Transaction<'a> {
-    site: &'a dyn Site,
+    fs: &'a dyn FileSystem,
     changes: &'a Changes,
     writable: &'a Writable<'a>,
     detached: Vec<&'a Path>,
@@ -155,7 +155,7 @@ impl<'a> Transaction<'a> {
         // Last, so that a crash in the middle of a move leaves two copies and not none.
         for (path, _) in changes.iter().filter(|(_, change)| change.content.is_none() && change.before.is_some()) {
             let backup = temporary_name(path);
-            self.site
+            self.fs
                 .rename(path, &backup)
                 .and_then(|()| self.set_aside(path, backup))
                 .map_err(as_conflict)
@@ -169,18 +169,18 @@ impl<'a> Transaction<'a> {
 
     fn stage(&mut self, path: &'a Path, content: &'a Content, staged: &mut Staged<'a>) -> io::Result<()> {
         let mut made = Vec::new();
-        let parents = create_parents(self.site, path, &mut made);
+        let parents = create_parents(self.fs, path, &mut made);
         self.undo.extend(made.into_iter().map(Undo::RemoveFolder));
         parents?;
 
         let temporary = self.new_temporary(path);
         let Some(origin) = &content.origin else {
-            self.site.create(&temporary, &mut &*content.bytes, None)?;
+            self.fs.create(&temporary, &mut &*content.bytes, None)?;
             staged.renames.push((path, temporary));
             return Ok(());
         };
         let original = Original { path: origin, writable: self.writable };
-        let likeness = self.site.create_stand_in(&temporary, &mut &*content.bytes, original).map_err(as_conflict)?;
+        let likeness = self.fs.create_stand_in(&temporary, &mut &*content.bytes, original).map_err(as_conflict)?;
         self.detached.extend((likeness == Likeness::Detached).then_some(path));
         if likeness != Likeness::Partial {
             staged.renames.push((path, temporary));
@@ -191,7 +191,7 @@ impl<'a> Transaction<'a> {
         staged.overwrites.insert(origin, &content.bytes);
         if origin != path {
             let link = self.new_temporary(path);
-            self.site.hard_link(origin, &link)?;
+            self.fs.hard_link(origin, &link)?;
             staged.renames.push((path, link));
         }
         Ok(())
@@ -205,10 +205,10 @@ impl<'a> Transaction<'a> {
 
     /// Keeps other writers off the file, and checks that it still has the bytes that were read.
     fn hold(&mut self, path: &'a Path, overwrite: bool) -> io::Result<()> {
-        let hold = self.site.hold(path, overwrite)?;
+        let hold = self.fs.hold(path, overwrite)?;
         let metadata = hold.metadata()?;
         let same_mode = self.changes[path].before.is_some_and(|before| before.mode == metadata.mode);
-        if !self.is_unchanged(path, hold.open())? || !same_mode || self.site.metadata(path)?.inode != metadata.inode {
+        if !self.is_unchanged(path, hold.open())? || !same_mode || self.fs.metadata(path)?.inode != metadata.inode {
             return Err(conflict());
         }
         self.held.insert(path, Held { hold, metadata: (!overwrite).then_some(metadata) });
@@ -229,12 +229,12 @@ impl<'a> Transaction<'a> {
 
     fn put_in_place(&mut self, path: &'a Path, temporary: PathBuf) -> io::Result<()> {
         if self.changes[path].before.is_none() {
-            self.site.rename_to_new(&temporary, path)?;
+            self.fs.rename_to_new(&temporary, path)?;
             self.undo.push(Undo::Remove(path.into()));
             return Ok(());
         }
         self.held.get_mut(path).map_or(Ok(()), |held| held.hold.extend_to(&temporary))?;
-        let backup = self.site.swap(&temporary, path)?;
+        let backup = self.fs.swap(&temporary, path)?;
         // If it has the temporary file's name now, it must outlive an undo that fails.
         self.undo.retain(|step| !matches!(step, Undo::Remove(other) if *other == backup));
         self.set_aside(path, backup)
@@ -244,9 +244,9 @@ impl<'a> Transaction<'a> {
     fn set_aside(&mut self, path: &Path, backup: PathBuf) -> io::Result<()> {
         self.undo.push(Undo::Rename { from: backup.clone(), to: path.into() });
         if let Some(Held { hold, metadata: Some(checked) }) = self.held.get(path) {
-            let is_replaced = !self.site.metadata(&backup)?.is_same_version(checked);
+            let is_replaced = !self.fs.metadata(&backup)?.is_same_version(checked);
             // SFTP has no inodes, and its times are whole seconds, so there the bytes are compared.
-            let is_rewritten = checked.inode == 0 && !self.is_unchanged(path, self.site.open(&backup))?;
+            let is_rewritten = checked.inode == 0 && !self.is_unchanged(path, self.fs.open(&backup))?;
             if is_replaced || is_rewritten || hold.is_wanted() {
                 return Err(conflict());
             }
@@ -256,12 +256,12 @@ impl<'a> Transaction<'a> {
     }
 
     fn respell(&mut self, path: &Path, name: &Path) -> io::Result<()> {
-        self.site.rename(path, name)?;
+        self.fs.rename(path, name)?;
         // Linux takes that for a rename of a file to itself, and does nothing.
-        if true_name(self.site, name)?.is_some() {
+        if true_name(self.fs, name)?.is_some() {
             let temporary = temporary_name(path);
-            self.site.rename(path, &temporary)?;
-            self.site.rename(&temporary, name).or_else(|error| self.site.rename(&temporary, path).and(Err(error)))?;
+            self.fs.rename(path, &temporary)?;
+            self.fs.rename(&temporary, name).or_else(|error| self.fs.rename(&temporary, path).and(Err(error)))?;
         }
         Ok(())
     }
@@ -271,7 +271,7 @@ impl<'a> Transaction<'a> {
         let mut outcome = Ok(());
         for step in self.undo.iter().rev() {
             outcome = outcome.and(match step {
-                Undo::Rename { from, to } => self.site.rename(from, to),
+                Undo::Rename { from, to } => self.fs.rename(from, to),
                 Undo::Overwrite(path) => self.overwrite(path, self.changes[*path].read.as_deref().unwrap_or_default()),
                 Undo::Remove(_) | Undo::RemoveFolder(_) => Ok(()),
             });
@@ -280,8 +280,8 @@ impl<'a> Transaction<'a> {
         self.held.clear();
         for step in self.undo.iter().rev() {
             let removed = match step {
-                Undo::Remove(path) => self.site.remove(path, false),
-                Undo::RemoveFolder(path) => self.site.remove(path, true),
+                Undo::Remove(path) => self.fs.remove(path, false),
+                Undo::RemoveFolder(path) => self.fs.remove(path, true),
                 Undo::Rename { .. } | Undo::Overwrite(_) => Ok(()),
             };
             if removed.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotConnected) {

@@ -10,7 +10,7 @@ use super::edit;
 use super::parse::{Action, Chunk, FilePatch};
 use crate::budget::Charge;
 use crate::error::{Code, Error, Result};
-use crate::workspace::environment::{Kind, Site};
+use crate::workspace::environment::{FileSystem, Kind};
 use crate::workspace::files;
 use crate::workspace::resolve::existing;
 use crate::workspace::scope::at;
@@ -30,7 +30,7 @@ pub struct Paths<'a> {
 }
 
 pub struct Plan<'a> {
-    site: &'a dyn Site,
+    fs: &'a dyn FileSystem,
     pub changes: Changes,
     /// What the summary calls each path.
     shown: IndexMap<PathBuf, &'a str>,
@@ -39,8 +39,8 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(site: &'a dyn Site, charge: Charge) -> Self {
-        Self { site, changes: Changes::new(), shown: IndexMap::new(), charge, held_bytes: 0 }
+    pub fn new(fs: &'a dyn FileSystem, charge: Charge) -> Self {
+        Self { fs, changes: Changes::new(), shown: IndexMap::new(), charge, held_bytes: 0 }
     }
 
     pub fn add(&mut self, file: &'a FilePatch, paths: Paths) -> Result<()> {
@@ -133,7 +133,7 @@ impl<'a> Plan<'a> {
         }
         // It is read again before the write, to compare.
         self.hold_bytes(2 * before.size as usize)?;
-        let (bytes, _) = files::read(self.site, path).map_err(at(written))?;
+        let (bytes, _) = files::read(self.fs, path).map_err(at(written))?;
         self.change(path).map(|change| change.read = Some(bytes))
     }
 
@@ -155,13 +155,13 @@ impl<'a> Plan<'a> {
     fn kind(&self, path: &Path) -> io::Result<Option<Kind>> {
         match self.changes.get(path) {
             Some(change) => Ok(change.content.as_ref().map(|_| Kind::File)),
-            None => Ok(existing(self.site, path)?.map(|metadata| metadata.kind)),
+            None => Ok(existing(self.fs, path)?.map(|metadata| metadata.kind)),
         }
     }
 
     fn change(&mut self, path: &Path) -> Result<&mut Change> {
         if !self.changes.contains_key(path) {
-            let before = existing(self.site, path).map_err(at(path))?;
+            let before = existing(self.fs, path).map_err(at(path))?;
             self.changes.insert(path.into(), Change { before, read: None, content: None, respelled: None });
         }
         Ok(&mut self.changes[path])

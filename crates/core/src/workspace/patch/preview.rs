@@ -6,7 +6,8 @@ use super::parse::{Action, FilePatch, Role};
 const MAX_LINES: usize = 10_000;
 
 pub fn unified(files: &[FilePatch]) -> String {
-    let (mut diff, mut room) = (String::new(), MAX_LINES);
+    let mut diff = String::new();
+    let mut room = MAX_LINES;
     for FilePatch { path, action } in files {
         let (from, to, hunks): (&str, &str, Vec<Vec<_>>) = match action {
             Action::Add(text) => {

@@ -12,7 +12,7 @@ use memchr::memmem;
 use super::Connection;
 use crate::exec::{Exit, Launch, Relay, Stop};
 
-const STOP_PATIENCE: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 /// Opens and closes a marker.
 const SEPARATOR: u8 = 0x1e;
 const MAX_MARKER_BYTES: usize = 64;
@@ -98,14 +98,13 @@ impl Relay for Remote {
             Stop::Kill => "KILL",
         };
         // 1 would mean every process of the user.
-        let (connection, group) = (self.connection.clone(), self.markers.group.filter(|group| *group > 1));
+        let connection = self.connection.clone();
+        let group = self.markers.group.filter(|group| *group > 1);
         Box::pin(async move {
             if let Some(group) = group.filter(|_| connection.is_alive()) {
-                let _ = tokio::time::timeout(
-                    STOP_PATIENCE,
-                    connection.client.run(&format!("kill -s {signal} -- -{group}")),
-                )
-                .await;
+                let _ =
+                    tokio::time::timeout(STOP_TIMEOUT, connection.client.run(&format!("kill -s {signal} -- -{group}")))
+                        .await;
             }
         })
     }
@@ -183,7 +182,8 @@ mod tests {
         #[test]
         fn markers_come_out_wherever_the_stream_is_cut(before in "[a\\x1en]{0,9}", after in "[a\\x1e]{0,9}", chunk in 1..30_usize) {
             let stream = format!("banner\x1enonceP42\x1e{before}\x1enonceH\x1e\x1enonceX7\x1e{after}");
-            let (mut markers, mut output) = (Markers::new("nonce"), Vec::new());
+            let mut markers = Markers::new("nonce");
+            let mut output = Vec::new();
             for piece in stream.as_bytes().chunks(chunk) {
                 let from = output.len();
                 output.extend(piece);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use uuid::Uuid;
 
 use super::Connection;
-use crate::workspace::environment::{Hold, Metadata, Site};
+use crate::workspace::environment::{FileSystem, Hold, Metadata};
 use crate::workspace::files::temporary_name;
 use crate::workspace::resolve::existing;
 

@@ -12,7 +12,7 @@ use sys::errors::OsError;
 use super::{Connection, command, hold};
 use crate::exec::Launch;
 use crate::shell::quote;
-use crate::workspace::environment::{Entry, Hold, Kind, Likeness, Metadata, Original, Site};
+use crate::workspace::environment::{Entry, FileSystem, Hold, Kind, Likeness, Metadata, Original};
 
 /// Every server takes packets of this size. Many are in flight at once, to hide the round trip.
 const PACKET_BYTES: usize = 32 << 10;
@@ -64,7 +64,7 @@ impl Connection {
     }
 }
 
-impl Site for Connection {
+impl FileSystem for Connection {
     fn cwd(&self) -> &Path {
         &self.cwd
     }

@@ -1,0 +1,31 @@
+//! Turns on the log that `AGENT_TACK_LOG` asks for. Events have ids, names and sizes, and never a user's or a model's text.
+
+use std::io;
+use std::sync::Arc;
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
+use tracing_subscriber::prelude::*;
+
+use crate::error::{Code, Result};
+
+/// `level` is the value of `AGENT_TACK_LOG`, and `file` that of `AGENT_TACK_LOG_FILE`. The first call in a process counts.
+pub fn start(level: &str, file: Option<&str>) -> Result<()> {
+    let level: Level = level.trim().parse().map_err(|_| {
+        Code::InvalidArguments.error(format!("AGENT_TACK_LOG must be warn, info or debug, and it is {level:?}."))
+    })?;
+    let writer = match file {
+        Some(path) => {
+            let opened = sys::private::file_options().append(true).create(true).open(path);
+            let unusable = |error| Code::InvalidArguments.error(format!("AGENT_TACK_LOG_FILE: {path}: {error}"));
+            BoxMakeWriter::new(Arc::new(opened.map_err(unusable)?))
+        }
+        None => BoxMakeWriter::new(io::stderr),
+    };
+    // Libraries are left out, because they log what they handle.
+    let only_ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(writer);
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(only_ours));
+    Ok(())
+}
