@@ -235,6 +235,54 @@ export type Approval =
 
 export type Approve = (request: ApprovalRequest, context: { readonly signal: AbortSignal }) => MaybePromise<Approval>;
 
+export interface PolicyOptions {
+  directory: string;
+  /** The top of the repository, which belongs to the project too. */
+  worktree?: string;
+  /** Rules spell every file from the worktree. By default they spell the project's from `directory`, and others in full. */
+  pathsFromWorktree?: boolean;
+  /** Default: `bash`. */
+  shellPermission?: string;
+  /** Default: `task`. */
+  subagentPermission?: string;
+}
+
+/** The last rule that matches decides. In both texts, `*` is any text and `?` any character. */
+export interface PolicyRule {
+  permission: string;
+  pattern: string;
+  action: "allow" | "ask" | "deny";
+}
+
+export interface PolicyCaller {
+  rules: PolicyRule[];
+  /** The call is for an SSH environment. */
+  isRemote?: boolean;
+  isReadOnly?: boolean;
+  /** For a subagent: those from `childRights`. */
+  rootRules?: PolicyRule[];
+}
+
+export interface PolicyQuestion {
+  subject: "folder" | "command" | "files" | "search" | "tool" | "subagent" | "unchecked_command" | "beyond_sandbox";
+  permission: string;
+  /** The rules, or the user, must allow every one of these. */
+  patterns: string[];
+  /** What the answer "always" allows from then on. */
+  always: string[];
+  /** The files or folders to show. */
+  paths: string[];
+  reason?: string;
+  /** A rule for all permissions allows this, and that is not enough. */
+  mustAsk: boolean;
+}
+
+export interface PolicyReview {
+  questions: PolicyQuestion[];
+  /** For a `grep`: answer `approve` with `{ hide }`. */
+  hide?: string[];
+}
+
 export interface PromptGate extends AsyncDisposable {}
 
 /** A gate's defaults, which each dispatch can override. */
@@ -628,6 +676,19 @@ export declare class ExecSessions {
   closeScope(scope: string): Promise<void>
   /** Kills every process that these sessions started, and waits until they are gone. Artifacts stay. */
   close(): Promise<void>
+}
+
+/** Turns calls into questions, for a host whose users write permission rules. */
+export declare class Policy {
+  constructor(options: PolicyOptions)
+  /** The questions that a request of `approve` raises. */
+  review(request: ApprovalRequest, caller: PolicyCaller): Promise<PolicyReview>
+  /** The question about a tool that a rule names, if there is such a rule. */
+  reviewTool(tool: string, caller: PolicyCaller): PolicyQuestion[]
+  /** The question about starting a subagent. A caller that is itself one gets no question, or `permission_denied`. */
+  reviewChild(child: NonNullable<ToolUse['child']>, caller: PolicyCaller): PolicyQuestion[]
+  /** What the children of an agent with these rules inherit. */
+  childRights(rules: PolicyRule[]): { readOnly: boolean; rootRules: PolicyRule[] }
 }
 
 /** Lets injected prompts into each session once, in order, and never in the middle of a turn. */
@@ -1078,6 +1139,9 @@ export interface SandboxRoots {
   /** Whether commands may use the network. Default: false. */
   network?: boolean
 }
+
+/** What a script calls a tool of this name. */
+export declare function scriptName(name: string): string
 
 export interface SearchArtifactOptions {
   path: string

@@ -13,7 +13,7 @@ zig_target="$(sed 's/apple-darwin/macos/; s/unknown-//' <<<"$target")"
 cat >"$tools/bin/cross-cc" <<SCRIPT
 #!/usr/bin/env bash
 flags=()
-for flag; do [[ "\$flag" == --target=* || "\$flag" == -march=* || "\$flag" == -arch || "\$flag" =~ ^(arm64|x86_64)$ ]] || flags+=("\$flag"); done
+for flag; do [[ "\$flag" == --target=* || "\$flag" == -arch || "\$flag" =~ ^(arm64|x86_64)$ ]] || flags+=("\$flag"); done
 exec zig cc -target $zig_target "\${flags[@]}"
 SCRIPT
 chmod +x "$tools/bin/cross-cc"

@@ -24,6 +24,12 @@ pub fn engines() -> Vec<&'static str> {
     Engine::BUILT_IN.iter().map(Into::into).collect()
 }
 
+/// What a script calls a tool of this name.
+#[napi]
+pub fn script_name(name: String) -> String {
+    tack_core::cell::script_name(&name)
+}
+
 /// One session of cells: scripts that run in a sandbox, call tools and share stored values.
 #[napi]
 pub struct CellRuntime {

@@ -235,6 +235,54 @@ export type Approval =
 
 export type Approve = (request: ApprovalRequest, context: { readonly signal: AbortSignal }) => MaybePromise<Approval>;
 
+export interface PolicyOptions {
+  directory: string;
+  /** The top of the repository, which belongs to the project too. */
+  worktree?: string;
+  /** Rules spell every file from the worktree. By default they spell the project's from `directory`, and others in full. */
+  pathsFromWorktree?: boolean;
+  /** Default: `bash`. */
+  shellPermission?: string;
+  /** Default: `task`. */
+  subagentPermission?: string;
+}
+
+/** The last rule that matches decides. In both texts, `*` is any text and `?` any character. */
+export interface PolicyRule {
+  permission: string;
+  pattern: string;
+  action: "allow" | "ask" | "deny";
+}
+
+export interface PolicyCaller {
+  rules: PolicyRule[];
+  /** The call is for an SSH environment. */
+  isRemote?: boolean;
+  isReadOnly?: boolean;
+  /** For a subagent: those from `childRights`. */
+  rootRules?: PolicyRule[];
+}
+
+export interface PolicyQuestion {
+  subject: "folder" | "command" | "files" | "search" | "tool" | "subagent" | "unchecked_command" | "beyond_sandbox";
+  permission: string;
+  /** The rules, or the user, must allow every one of these. */
+  patterns: string[];
+  /** What the answer "always" allows from then on. */
+  always: string[];
+  /** The files or folders to show. */
+  paths: string[];
+  reason?: string;
+  /** A rule for all permissions allows this, and that is not enough. */
+  mustAsk: boolean;
+}
+
+export interface PolicyReview {
+  questions: PolicyQuestion[];
+  /** For a `grep`: answer `approve` with `{ hide }`. */
+  hide?: string[];
+}
+
 export interface PromptGate extends AsyncDisposable {}
 
 /** A gate's defaults, which each dispatch can override. */

@@ -17,6 +17,7 @@ mod gate;
 mod jobs;
 mod json;
 mod options;
+mod policy;
 mod promise;
 mod toolbox;
 mod waker;
@@ -27,9 +28,8 @@ use napi::Env;
 use napi::bindgen_prelude::{Function, Object};
 use napi_derive::napi;
 
-/// glibc's allocator keeps up to 64 MB for each thread that once handled a large value. This one can give it back.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: sys::memory::Allocator = sys::memory::Allocator;
 
 #[napi(module_exports)]
 fn on_load(exports: Object, env: Env) -> napi::Result<()> {

@@ -1,7 +1,6 @@
 // Subagents and job workers, as child sessions. A child runs as its parent's opencode agent, so it has the same rules.
 import type { AgentHost } from "../../index.js";
-import type { Child, Host, ModelChoice } from "./host.mjs";
-import type { Rule } from "./rules.mjs";
+import type { Child, Host, ModelChoice, Rule } from "./host.mjs";
 
 export const REPORT_TOOL = "report_agent_job_result";
 

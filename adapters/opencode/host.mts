@@ -1,7 +1,8 @@
 // What the plugin needs of opencode. `v1.mts` and `v2.mts` each provide it, and nothing else knows which is running.
-import type { GateSettings, HistoryItem } from "../../index.js";
+import type { GateSettings, HistoryItem, PolicyRule } from "../../index.js";
 import type { Needed } from "./mcp-names.mjs";
-import type { Rule } from "./rules.mjs";
+
+export type Rule = PolicyRule;
 
 export interface Question {
   permission: string;

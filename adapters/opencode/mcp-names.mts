@@ -1,4 +1,5 @@
 // What a script calls MCP tools, and which servers it is going to need.
+import { scriptName } from "../../index.js";
 
 /** A script that lists its tools, hands them on, or picks one by a computed name. */
 const USES_ANY_TOOL = /ALL_TOOLS|\btools\s*(?:\?\.)?\[|(?:[(=,]|\bin|\.\.\.)\s*tools(?!\s*\??\.|[\w/-])/;
@@ -12,11 +13,6 @@ export interface Needed {
 /** How opencode makes a server's or a tool's name part of an id. */
 export function mcpName(name: string): string {
   return name.replace(/[^\w-]/g, "_");
-}
-
-/** What a script calls a tool or a server. */
-export function scriptName(name: string): string {
-  return name.replace(/^\d|[^\w$]/g, "_");
 }
 
 export function neededBy(source: string, ownTools: Set<string>): Needed {

@@ -1,12 +1,19 @@
 // The plugin for one project: a toolbox, held to the user's rules, and told what the sessions do.
-import { type ModelReply, type ModelTool, PromptGate, Toolbox, type Tools, Workspace } from "../../index.js";
+import {
+  type ModelReply,
+  type ModelTool,
+  PromptGate,
+  scriptName,
+  Toolbox,
+  type Tools,
+  Workspace,
+} from "../../index.js";
 import { Calls } from "./calls.mjs";
 import { Children } from "./children.mjs";
 import type { Host, HostCall, McpTool } from "./host.mjs";
-import { neededBy, scriptName } from "./mcp-names.mjs";
+import { neededBy } from "./mcp-names.mjs";
 import { checkOptions, type PluginOptions } from "./options.mjs";
 import { Permissions } from "./permissions.mjs";
-import { rulesFor } from "./rules.mjs";
 
 const ABOUT_MCP = "An MCP tool is `tools.<server>_<tool>`, with _ for -, and returns {content, structuredContent?}.";
 
@@ -86,7 +93,7 @@ export class Runtime {
         }),
     });
     const own = [...this.toolbox.definitions("all").map(({ name }) => name), ...Object.keys(options.tools ?? {})];
-    this.ownNames = new Set(own.map(scriptName));
+    this.ownNames = new Set(own.map((name) => scriptName(name)));
     const mention = (tool: ModelTool) => ({ ...tool, description: `${tool.description}${ABOUT_MCP}` });
     const all = this.toolbox.definitions("worker");
     this.definitions = all.map((tool) => (tool.name === "exec" && mcp !== false ? mention(tool) : tool));
@@ -146,9 +153,9 @@ export class Runtime {
   private async updateProfile(call: HostCall): Promise<void> {
     if (this.children.get(call.sessionId)) return;
     const [choice, rules] = await Promise.all([call.model(), call.rules()]);
-    const readOnly = rulesFor(rules, "edit")[0].action === "deny";
+    const { readOnly, rootRules } = this.permissions.policy.childRights(rules);
     const { model = null, reasoningEffort = null } = choice;
-    const settings = { agent: call.agent, rootRules: rulesFor(rules, this.host.subagent), ...choice };
+    const settings = { agent: call.agent, rootRules, ...choice };
     const profile = JSON.stringify({ model, reasoningEffort, readOnly, settings });
     if (this.profiles.get(call.sessionId) === profile) return;
     this.profiles.set(call.sessionId, profile);
@@ -158,7 +165,8 @@ export class Runtime {
   private offerMcp(all: McpTool[]): void {
     const listed = JSON.stringify(all.map(({ name, description }) => [name, description]));
     if (listed === this.offeredMcp) return;
-    const [taken, tools]: [Set<string>, Tools] = [new Set(this.ownNames), { ...this.options.tools }];
+    const taken = new Set(this.ownNames);
+    const tools: Tools = { ...this.options.tools };
     for (const tool of all) {
       let name = scriptName(tool.name);
       while (taken.has(name)) name = `mcp_${name}`;

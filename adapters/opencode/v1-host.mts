@@ -9,9 +9,9 @@ import {
   type McpTool,
   REFUSED_BY_USER,
   splitModel,
+  type Rule,
 } from "./host.mjs";
 import type { Needed } from "./mcp-names.mjs";
-import type { Rule } from "./rules.mjs";
 import { McpServers } from "./v1-mcp.mjs";
 import type {
   V1Config,

@@ -1,7 +1,6 @@
 // The part of opencode 1's plugin API that we use. Its own types would bring hundreds of megabytes of dependencies.
 import type { SessionEvent } from "./gate-client.cjs";
-import type { Question } from "./host.mjs";
-import type { Rule } from "./rules.mjs";
+import type { Question, Rule } from "./host.mjs";
 
 export interface V1Request {
   method: "GET" | "POST" | "PATCH";

@@ -10,9 +10,9 @@ import {
   type McpTool,
   REFUSED_BY_USER,
   splitModel,
+  type Rule,
 } from "./host.mjs";
 import { mcpName, type Needed, unreachable } from "./mcp-names.mjs";
-import type { Rule } from "./rules.mjs";
 import type { V2Content, V2Context, V2Message, V2Model, V2Rule, V2Tool, V2ToolContext } from "./v2-types.mjs";
 
 const MCP_START_MS = 10_000;

@@ -1,5 +1,5 @@
 // The part of opencode 2's plugin API that we use. Its own types would bring hundreds of megabytes of dependencies.
-import type { Rule } from "./rules.mjs";
+import type { Rule } from "./host.mjs";
 
 export interface V2Rule {
   action: string;

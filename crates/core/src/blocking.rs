@@ -91,7 +91,7 @@ fn serve() {
         let is_spare = QUEUED.wait_for(&mut pool, LINGER).timed_out();
         if is_spare && pool.threads == 1 && pool.queue.is_empty() {
             // Large values are made on these threads, so a burst is over when the last one has nothing to do.
-            MutexGuard::unlocked(&mut pool, || mimalloc::collect(true));
+            MutexGuard::unlocked(&mut pool, sys::memory::release_free);
             QUEUED.wait_while(&mut pool, |pool| pool.queue.is_empty());
         }
         pool.idle -= 1;

@@ -16,6 +16,7 @@ pub mod jobs;
 mod json;
 pub mod log;
 mod pattern;
+pub mod policy;
 pub mod program;
 pub mod search;
 pub mod shell;

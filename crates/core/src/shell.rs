@@ -13,7 +13,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 pub use guard::danger;
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
 pub use words::{Word, quote};
 use wrappers::Inner;
@@ -52,15 +52,20 @@ pub struct Redirection {
     pub folder: Folder,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct SimpleCommand {
     /// The program and its arguments, without assignments or redirections. Never empty.
-    #[serde(rename = "argv")]
+    #[serde(rename = "argv", deserialize_with = "at_least_one")]
     pub words: Vec<Word>,
     /// As it was written, with both. Of a wrapped command, its words.
     pub source: String,
     #[serde(skip)]
     pub folder: Folder,
+}
+
+fn at_least_one<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Word>, D::Error> {
+    let words = Vec::deserialize(input)?;
+    if words.is_empty() { Err(serde::de::Error::custom("argv is empty")) } else { Ok(words) }
 }
 
 impl SimpleCommand {

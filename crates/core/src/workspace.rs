@@ -23,7 +23,7 @@ mod walk;
 
 use std::sync::{Arc, OnceLock};
 
-pub use approval::Approver;
+pub use approval::{Approver, Operation, Request};
 use environment::Environment;
 pub use environment::{Entry, EnvironmentSpec, Metadata};
 pub use files::write_local_file;

@@ -6,6 +6,7 @@ pub mod errors;
 pub mod files;
 pub mod launch;
 pub mod lease;
+pub mod memory;
 pub mod own_process;
 pub mod paths;
 pub mod pipes;

@@ -152,7 +152,7 @@ impl Entry {
 }
 
 /// `name` as a JavaScript identifier.
-pub(super) fn script_name(name: &str) -> String {
+pub fn script_name(name: &str) -> String {
     let fits = |index: usize, c: char| c.is_ascii_alphabetic() || c == '$' || (index > 0 && c.is_ascii_digit());
     let identifier: String = name.chars().enumerate().map(|(index, c)| if fits(index, c) { c } else { '_' }).collect();
     if identifier.is_empty() { "_".into() } else { identifier }

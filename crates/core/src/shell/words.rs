@@ -1,10 +1,10 @@
 //! A word of a command, with its quoting removed where its value is known.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tree_sitter::Node;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(into = "String")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", from = "String")]
 pub struct Word {
     /// Expansions and patterns stay as they were written.
     pub text: String,
@@ -15,6 +15,13 @@ pub struct Word {
 impl From<Word> for String {
     fn from(word: Word) -> Self {
         word.text
+    }
+}
+
+impl From<String> for Word {
+    /// The text alone does not say whether the word was literal.
+    fn from(text: String) -> Self {
+        Self { text, literal: false }
     }
 }
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::call::Call;
 use super::conversation::Member;
 use super::native::{Answer, Native};
+use super::permit::ChildUse;
 use crate::agents::{Config, DEFAULT_ROLE, Info, Profile, SpawnRequest, Status, Waited};
 use crate::error::Result;
 
@@ -44,7 +45,7 @@ impl Call {
         let parent = tree.profile(agent)?;
         let read_only = tree.config().child_profile(&parent, request)?.read_only;
         let agent_type = request.agent_type.as_deref().unwrap_or(DEFAULT_ROLE);
-        self.permit(tool, Some(json!({ "agentType": agent_type, "readOnly": read_only }))).await.map(|()| parent)
+        self.permit(tool, Some(ChildUse { agent_type: agent_type.into(), read_only })).await.map(|()| parent)
     }
 }
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::conversation::Conversation;
 use super::native::Answer;
-use super::permit::{self, ToolUse};
+use super::permit::{self, ChildUse, ToolUse};
 use super::{ReplyLimit, Toolbox};
 use crate::budget::InFlight;
 use crate::callback;
@@ -100,7 +100,7 @@ impl Call {
         Ok(self.conversation.budget.blocking_if(is_long, write).await?)
     }
 
-    pub async fn permit(&self, tool: &str, child: Option<Value>) -> Result<()> {
+    pub async fn permit(&self, tool: &str, child: Option<ChildUse>) -> Result<()> {
         let Some(permit) = &self.toolbox.setup.permit else { return Ok(()) };
         let question = ToolUse { tool, owner: &self.conversation.owner, call_id: self.id.as_deref(), child }.to_json();
         let answer =

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
 use super::in_cell::Context;
 use crate::callback::{Callback, Cancel, Done, OnPart, Outcome, Returned};
@@ -19,7 +18,15 @@ pub struct ToolUse<'a> {
     pub tool: &'a str,
     pub owner: &'a str,
     pub call_id: Option<&'a str>,
-    pub child: Option<Value>,
+    pub child: Option<ChildUse>,
+}
+
+/// The subagent that a call would start.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ChildUse {
+    pub agent_type: String,
+    pub read_only: bool,
 }
 
 impl ToolUse<'_> {

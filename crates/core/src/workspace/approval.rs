@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Workspace;
@@ -31,12 +31,28 @@ pub struct Approver {
     pub owner: Option<String>,
 }
 
+/// What a call is about to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Operation {
+    #[default]
+    Command,
+    Patch,
+    Read,
+    Write,
+    List,
+    Glob,
+    Grep,
+    Permissions,
+}
+
 /// The callback's argument. `header.d.ts` documents it.
 #[serde_with::skip_serializing_none]
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request<'a> {
-    pub kind: &'static str,
+    pub kind: Operation,
     pub environment_id: &'a str,
     pub call_id: Option<&'a str>,
     pub owner: Option<&'a str>,
@@ -46,7 +62,7 @@ pub struct Request<'a> {
     pub cwd: String,
     pub paths: Vec<String>,
     pub spellings: Vec<Spelling>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub folds_names: bool,
     pub reads: Option<Vec<String>>,
     pub writes: Option<Vec<String>>,
@@ -58,14 +74,14 @@ pub struct Request<'a> {
     pub command: Option<&'a str>,
     pub commands: Option<Vec<crate::shell::SimpleCommand>>,
     pub opaque: Option<bool>,
-    pub permissions: Option<&'a Permissions>,
+    pub permissions: Option<Permissions>,
 }
 
 /// A path as the caller wrote it, where that is not how it resolves. A user's rule may know only this name.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Spelling {
-    written: String,
-    path: String,
+    pub written: String,
+    pub path: String,
 }
 
 impl Spelling {
@@ -93,7 +109,8 @@ impl Workspace {
         let callback = callback.as_ref().filter(|_| *policy != ApprovalPolicy::Never).ok_or("approvals are off")?;
         let turn = self.turn.lock().number;
         let is_for_permissions = request.permissions.is_some();
-        let is_for_a_search = request.kind == "grep";
+        let is_for_a_search = request.kind == Operation::Grep;
+        tracing::info!(owner, call_id = request.call_id, kind = ?request.kind, "approve was asked");
         let answer = callback::ask(&**callback, &Request { owner: owner.as_deref(), ..request }, Duration::MAX).await?;
         let scope = match &answer {
             Value::Bool(true) => Some(Scope::Once),
@@ -104,6 +121,7 @@ impl Workspace {
             Value::Object(fields) if fields.contains_key("hide") && is_for_a_search => Some(Scope::Once),
             _ => None,
         };
+        tracing::info!(owner, ?scope, "approve answered");
         // A grant for a turn that is over must not pass to the next.
         let is_late = self.turn.lock().number != turn;
         Ok(scope.map(|scope| match scope {

@@ -12,7 +12,7 @@ use super::resolve::{resolve, shown};
 use super::sandbox::{Grants, Sandbox};
 use super::scope::on_file_system;
 use super::spelling::any_folds_names;
-use super::{Access, Workspace, patch};
+use super::{Access, Operation, Workspace, patch};
 use crate::error::{Code, Result};
 use crate::exec::{Confinement, Launch, LaunchRequest, Launcher, Prepared, PrivateFolder, Program, host_variable};
 use crate::shell;
@@ -122,7 +122,7 @@ impl Workspace {
                 chosen.map(|named| named.path.display().to_string()).collect()
             };
             let question = Request {
-                kind: "command",
+                kind: Operation::Command,
                 environment_id: &environment.spec.id,
                 call_id: request.call_id,
                 beyond_sandbox,

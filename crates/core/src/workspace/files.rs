@@ -9,7 +9,7 @@ use super::environment::{Entry, FileSystem, Kind, Likeness, Metadata, Original, 
 use super::local::Local;
 use super::resolve::{existing, resolve};
 use super::scope::{Approved, Need, at};
-use super::{Access, Workspace};
+use super::{Access, Operation, Workspace};
 use crate::blocking::Cancellable;
 use crate::error::{Code, Result};
 
@@ -17,7 +17,7 @@ const MAX_READ_BYTES: u64 = 512 << 20;
 
 impl Workspace {
     pub async fn read_file(&self, path: &str, access: &Access) -> Result<Vec<u8>> {
-        self.on_path(access, "read", Need::read(path), |fs, path| read(fs, path).map(|(bytes, _)| bytes)).await
+        self.on_path(access, Operation::Read, Need::read(path), |fs, path| read(fs, path).map(|(bytes, _)| bytes)).await
     }
 
     /// Makes missing parents, and replaces an existing file, keeping its mode, attributes and hard links.
@@ -37,40 +37,48 @@ impl Workspace {
 
     /// Asks now for a file that a long task will stream later.
     pub async fn approve_file(&self, path: &str, write: bool, access: &Access) -> Result<Approved> {
-        let (kind, need) = if write { ("write", Need::write(path)) } else { ("read", Need::read(path)) };
+        let (kind, need) =
+            if write { (Operation::Write, Need::write(path)) } else { (Operation::Read, Need::read(path)) };
         self.approve_paths(access, kind.into(), vec![need]).await
     }
 
     /// Makes missing parents. A folder that exists is fine.
     pub async fn create_directory(&self, path: &str, access: &Access) -> Result<()> {
-        self.on_path(access, "write", Need::write(path), |fs, path| create_all(fs, path, 0o777, &mut Vec::new())).await
+        self.on_path(access, Operation::Write, Need::write(path), |fs, path| {
+            create_all(fs, path, 0o777, &mut Vec::new())
+        })
+        .await
     }
 
     pub async fn read_directory(&self, path: &str, access: &Access) -> Result<Vec<Entry>> {
-        let mut entries = self.on_path(access, "list", Need::read(path), |fs, path| fs.list(path)).await?;
+        let mut entries = self.on_path(access, Operation::List, Need::read(path), |fs, path| fs.list(path)).await?;
         entries.sort_by(|left, right| left.name.cmp(&right.name));
         Ok(entries)
     }
 
     /// Of a link itself, not of its target.
     pub async fn metadata(&self, path: &str, access: &Access) -> Result<Metadata> {
-        self.on_path(access, "list", Need::read(path).link_itself(), |fs, path| fs.metadata(path)).await
+        self.on_path(access, Operation::List, Need::read(path).link_itself(), |fs, path| fs.metadata(path)).await
     }
 
     pub async fn canonicalize(&self, path: &str, access: &Access) -> Result<PathBuf> {
-        self.on_path(access, "list", Need::read(path), |fs, path| fs.metadata(path).map(|_| path.into())).await
+        self.on_path(access, Operation::List, Need::read(path), |fs, path| fs.metadata(path).map(|_| path.into())).await
     }
 
     /// A link is removed, never its target.
     pub async fn remove(&self, path: &str, recursive: bool, force: bool, access: &Access) -> Result<()> {
-        self.on_path(access, "write", Need::write(path).link_itself(), move |fs, path| match existing(fs, path)? {
-            _ if fs.cwd().starts_with(path) => Err(io::Error::other("the workspace's own folder cannot be removed")),
-            None if force => Ok(()),
-            None => Err(OsError::NotFound.into()),
-            Some(Metadata { kind: Kind::Directory, .. }) if !recursive && !fs.list(path)?.is_empty() => {
-                Err(io::Error::other("the directory is not empty; pass recursive to remove it"))
+        self.on_path(access, Operation::Write, Need::write(path).link_itself(), move |fs, path| {
+            match existing(fs, path)? {
+                _ if fs.cwd().starts_with(path) => {
+                    Err(io::Error::other("the workspace's own folder cannot be removed"))
+                }
+                None if force => Ok(()),
+                None => Err(OsError::NotFound.into()),
+                Some(Metadata { kind: Kind::Directory, .. }) if !recursive && !fs.list(path)?.is_empty() => {
+                    Err(io::Error::other("the directory is not empty; pass recursive to remove it"))
+                }
+                Some(metadata) => remove_tree(fs, path, metadata.kind),
             }
-            Some(metadata) => remove_tree(fs, path, metadata.kind),
         })
         .await
     }
@@ -79,7 +87,7 @@ impl Workspace {
     pub async fn copy(&self, from: &str, to: &str, recursive: bool, access: &Access) -> Result<()> {
         let needs = vec![Need::read(from).link_itself(), Need::write(to).link_itself()];
         let name = from.to_owned();
-        self.with_paths(access, "write".into(), needs, move |fs, paths| {
+        self.with_paths(access, Operation::Write.into(), needs, move |fs, paths| {
             let from = &paths[0];
             let to = &paths[1];
             let problem = match fs.metadata(from).map_err(at(&name))?.kind {
@@ -100,7 +108,7 @@ impl Workspace {
     async fn on_path<T: Send + 'static>(
         &self,
         access: &Access,
-        kind: &'static str,
+        kind: Operation,
         need: Need,
         work: impl FnOnce(&dyn FileSystem, &Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {

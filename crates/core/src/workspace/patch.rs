@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::environment::{FileSystem, Writable};
 use super::resolve::shown;
 use super::scope::{Need, Purpose};
-use super::{Access, Workspace};
+use super::{Access, Operation, Workspace};
 use crate::budget::Budget;
 use crate::error::{Code, Error, Result};
 use crate::shell;
@@ -64,7 +64,7 @@ impl Workspace {
             }
             access.environment_id = Some(named);
         }
-        let purpose = Purpose { patch: Some(&text), diff: Some(&diff), ..Purpose::from("patch") };
+        let purpose = Purpose { patch: Some(&text), diff: Some(&diff), ..Purpose::from(Operation::Patch) };
         let approved = self.approve_paths(&access, purpose, needs).await?;
 
         let mut attempts = 0;

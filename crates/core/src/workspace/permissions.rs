@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::approval::{Request, Scope};
 use super::resolve::resolve;
 use super::sandbox::{Grants, Rights};
-use super::{Access, Workspace};
+use super::{Access, Operation, Workspace};
 use crate::error::{Code, Result};
 
 const MAX_PATHS: usize = 256;
@@ -73,14 +73,14 @@ impl Workspace {
             .await??;
 
         let request = Request {
-            kind: "permissions",
+            kind: Operation::Permissions,
             environment_id: &self.environments[index].spec.id,
             call_id: access.call_id.as_deref(),
             beyond_sandbox: true,
             reason,
             root: cwd.display().to_string(),
             cwd: cwd.display().to_string(),
-            permissions: Some(&wanted),
+            permissions: Some(wanted.clone()),
             ..Request::default()
         };
         let answer = self.ask(request).await;

@@ -12,7 +12,7 @@ use super::environment::{Environment, FileSystem};
 use super::resolve::resolve;
 use super::sandbox::{Grants, Rights};
 use super::spelling::any_folds_names;
-use super::{Access, Workspace};
+use super::{Access, Operation, Workspace};
 use crate::blocking::{spawn_blocking, while_awaited};
 use crate::budget::Budget;
 use crate::error::{Code, Error, Result};
@@ -42,14 +42,14 @@ impl Need {
 /// What the user is told that a call does.
 #[derive(Default)]
 pub struct Purpose<'a> {
-    pub kind: &'static str,
+    pub kind: Operation,
     pub patch: Option<&'a str>,
     pub diff: Option<&'a str>,
     pub pattern: Option<&'a str>,
 }
 
-impl From<&'static str> for Purpose<'_> {
-    fn from(kind: &'static str) -> Self {
+impl From<Operation> for Purpose<'_> {
+    fn from(kind: Operation) -> Self {
         Self { kind, ..Self::default() }
     }
 }

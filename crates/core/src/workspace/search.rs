@@ -13,7 +13,7 @@ use super::hidden::Hidden;
 use super::resolve::shown;
 use super::scope::{Need, Purpose, at};
 use super::walk::{Walk, passing_over};
-use super::{Access, Workspace};
+use super::{Access, Operation, Workspace};
 use crate::error::{Code, Error, Result};
 use crate::search::{Found, RESULT_BYTES, Search, SearchLimit};
 
@@ -44,7 +44,7 @@ impl Workspace {
         limit: SearchLimit,
         access: &Access,
     ) -> Result<Globbed> {
-        let purpose = Purpose { pattern: Some(pattern), ..Purpose::from("glob") };
+        let purpose = Purpose { pattern: Some(pattern), ..Purpose::from(Operation::Glob) };
         let approved = self.approve_paths(access, purpose, vec![Need::read(path.unwrap_or("."))]).await?;
         let pattern = pattern.to_owned();
         let host_env = access.host_env.clone();
@@ -76,7 +76,7 @@ impl Workspace {
 
     pub async fn grep(&self, grep: Grep, access: &Access) -> Result<Found> {
         let Grep { pattern, path, include, ignore_case, limit } = grep;
-        let purpose = Purpose { pattern: Some(&pattern), ..Purpose::from("grep") };
+        let purpose = Purpose { pattern: Some(&pattern), ..Purpose::from(Operation::Grep) };
         let approved = self.approve_paths(access, purpose, vec![Need::read(path.as_deref().unwrap_or("."))]).await?;
         let written = approved.fs.cwd().join(path.unwrap_or_default());
         let hidden = Hidden::of(&approved.answer, &approved.paths[0], &written, approved.folds_names)?;

@@ -1,0 +1,69 @@
+//! A question to the user's rules.
+
+use indexmap::IndexSet;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Folder,
+    Command,
+    Files,
+    Search,
+    Tool,
+    Subagent,
+    UncheckedCommand,
+    BeyondSandbox,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Question {
+    pub subject: Subject,
+    pub permission: String,
+    /// The rules must allow every one of these.
+    pub patterns: Vec<String>,
+    /// What the answer "always" allows from then on.
+    pub always: Vec<String>,
+    /// The files or folders to show.
+    pub paths: Vec<String>,
+    pub reason: Option<String>,
+    /// A rule for all permissions allows this, and that is not enough.
+    pub must_ask: bool,
+}
+
+impl Question {
+    /// The answer "always" to this question allows the whole permission.
+    pub(super) fn new(subject: Subject, permission: &str, patterns: Vec<String>) -> Self {
+        let always = vec!["*".into()];
+        Self {
+            subject,
+            permission: permission.into(),
+            patterns,
+            always,
+            paths: Vec::new(),
+            reason: None,
+            must_ask: false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Questions(Vec<Question>);
+
+impl Questions {
+    /// A question without patterns is left out, and so is a pattern's repeat.
+    pub fn add(&mut self, question: Question) {
+        let unique = |texts| Vec::from_iter(IndexSet::<String>::from_iter(texts));
+        if !question.patterns.is_empty() {
+            self.0.push(Question { patterns: unique(question.patterns), always: unique(question.always), ..question });
+        }
+    }
+}
+
+impl From<Questions> for Vec<Question> {
+    fn from(questions: Questions) -> Self {
+        questions.0
+    }
+}
