@@ -36,7 +36,7 @@ const MAX_OPEN_NOTIFICATIONS: usize = 64;
 /// An unhandled rejection is reported outside the response's budget.
 const REJECTION_TOKENS: usize = 500;
 /// After so many calls in a row, other conversations get a turn.
-const BURST_CALLS: usize = 128;
+const BURST_CALLS: usize = 512;
 
 pub struct Driver {
     pub session: Arc<Shared>,
