@@ -2,15 +2,18 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import {
+  appendFileSync,
   copyFileSync,
   existsSync,
   mkdirSync,
   readFileSync,
+  readdirSync,
   renameSync,
   rmSync,
   statSync,
   writeFileSync,
 } from "node:fs";
+import { createRequire } from "node:module";
 import { join, relative, resolve } from "node:path";
 import { hostTarget, install, root, run } from "./setup.mjs";
 
@@ -53,6 +56,20 @@ async function buildWithV8() {
   return false;
 }
 
+/** napi has written the addon's own types to index.d.ts. The addon can list those of the core. */
+async function addCoreTypes() {
+  const addon = readdirSync(root).find(
+    (name) => name.endsWith(".node") && name.includes(`${process.platform}-${process.arch}`),
+  );
+  const declarations = createRequire(import.meta.url)(join(root, `${addon}`)).coreDeclarations();
+  const { format } = await import("prettier");
+  const oneLineComments = declarations.replaceAll(/\/\*\*\n \* (.*)\n \*\//g, "/** $1 */");
+  appendFileSync(
+    join(root, "index.d.ts"),
+    `\n${await format(oneLineComments, { parser: "typescript", printWidth: 120 })}`,
+  );
+}
+
 // The `npm ci` of an outer build is running `prepare`.
 if (process.env.AGENT_TACK_INSTALLING) process.exit(0);
 const release = join(targetFolder, hostTarget(), "release");
@@ -68,4 +85,5 @@ for (const program of ["cell-worker", "keeper"]) {
   copyFileSync(join(release, program), join(root, `${program}.new`));
   renameSync(join(root, `${program}.new`), join(root, program));
 }
+await addCoreTypes();
 run("tsc", ["--project", "adapters"]);

@@ -8,7 +8,8 @@ use napi::bindgen_prelude::{FromNapiValue, Function, JsObjectValue, Object};
 use napi::{Env, Unknown, ValueType};
 use napi_derive::napi;
 use struct_field_names_as_array::FieldNamesAsSlice;
-use tack_core::agents::{self, Callbacks, Config, Hook, Hooks, Host, ROOT, SpawnRequest};
+use strum::VariantNames;
+use tack_core::agents::{self, Callbacks, Config, Hook, HookEvent, Host, ROOT, SpawnRequest};
 use tack_core::budget::Budget;
 use tack_core::eager::eagerly;
 use tack_core::error::{Error, Result};
@@ -343,31 +344,21 @@ fn host_of(env: &Env, object: Object) -> Result<Host> {
     })
 }
 
-fn hooks_of(env: &Env, object: Option<Object>) -> Result<Hooks> {
-    const EVENTS: [&str; 3] = ["SubagentStart", "UserPromptSubmit", "SubagentStop"];
-    let (Some(object), mut hooks) = (object, Hooks::new()) else { return Ok(Hooks::new()) };
-    for key in Object::keys(&object).or_internal()? {
-        let event = *EVENTS
-            .iter()
-            .find(|event| **event == key)
-            .ok_or_else(|| invalid(format!("Unknown hook {key:?}. The hooks are: {}", EVENTS.join(", "))))?;
-        let value: Unknown = object.get_named_property_unchecked(event).or_internal()?;
+fn hooks_of(env: &Env, object: Option<Object>) -> Result<Vec<Hook>> {
+    let Some(object) = object else { return Ok(Vec::new()) };
+    let mut hooks = Vec::new();
+    for name in Object::keys(&object).or_internal()? {
+        let unknown = |_| invalid(format!("Unknown hook {name:?}. The hooks are: {}", HookEvent::VARIANTS.join(", ")));
+        let event: HookEvent = name.parse().map_err(unknown)?;
+        let value: Unknown = object.get_named_property_unchecked(&name).or_internal()?;
         if value.get_type().or_internal()? == ValueType::Function {
-            hooks.push((
-                event,
-                Hook { matcher: None, run: register(env, event, Function::from_unknown(value).or_internal()?)? },
-            ));
+            hooks.push(Hook::new(event, None, register(env, &name, Function::from_unknown(value).or_internal()?)?)?);
             continue;
         }
-        for entry in argument::<Vec<Object>>(event, value)? {
-            let pattern =
-                entry.get::<String>("matcher").or_internal()?.filter(|pattern| !matches!(&**pattern, "" | "*"));
-            let matcher = pattern.map(|pattern| regex::Regex::new(&format!("^(?:{pattern})$"))).transpose();
-            let matcher = matcher.map_err(|error| invalid(format!("A matcher of {event} is not valid: {error}")))?;
-            hooks.push((
-                event,
-                Hook { matcher, run: register(env, "run", entry.get_named_property_unchecked("run").or_internal()?)? },
-            ));
+        for entry in argument::<Vec<Object>>(&name, value)? {
+            let matcher = entry.get::<String>("matcher").or_internal()?;
+            let run = register(env, "run", entry.get_named_property_unchecked("run").or_internal()?)?;
+            hooks.push(Hook::new(event, matcher.as_deref(), run)?);
         }
     }
     Ok(hooks)

@@ -1,4 +1,4 @@
-/* Written by `npm run build` from src/. Do not edit. */
+/* Written by `npm run build` from src/ and crates/core. Do not edit. */
 /// <reference lib="esnext.disposable" />
 
 export type Engine = "v8" | "quickjs";
@@ -85,141 +85,8 @@ export interface Workspace extends AsyncDisposable {}
 
 export type MaybePromise<T> = T | Promise<T>;
 
-/** A command's whole output, for `readArtifact` and `searchArtifact`. It is not a file in the workspace. */
-export interface Artifact {
-  path: string;
-  sizeBytes: number;
-}
-
-export interface ArtifactPage {
-  text: string;
-  offset: number;
-  nextOffset: number;
-  sizeBytes: number;
-}
-
-export interface ExecResult {
-  /** `completed` with any exit code. `error`: the output or the clean-up is in doubt. */
-  status: "running" | "completed" | "killed" | "error";
-  /** Since the last result. */
-  output: string;
-  /** Only while running. */
-  sessionId?: string;
-  /** Only while running. */
-  polling?: Polling;
-  exitCode?: number;
-  /** The signal that ended it, such as `SIGSEGV`. */
-  signal?: string;
-  outputOmittedBytes?: number;
-  /** When output was omitted, or is still coming from processes that it left running. */
-  artifact?: Artifact;
-  /** How many processes it left running. They end when the sessions close. */
-  backgroundProcesses?: number;
-  note?: string;
-  error?: string;
-  screen?: string;
-}
-
-export interface Polling {
-  elapsedMs: number;
-  outputIdleMs: number;
-  consecutiveEmptyReadouts: number;
-  /** The shell has exited, and the last output is being awaited. */
-  exitObserved: boolean;
-  state: "waiting" | "needs_diagnosis";
-  terminalResultTtlMs: number;
-  advisory?: string;
-}
-
-export interface BashResult {
-  status: "success" | "running" | "error";
-  /** The output. JSON while running, and for an error that ran nothing. */
-  content: string;
-  metadata: {
-    status?: BackgroundSnapshot["status"] | "stopped";
-    sessionId?: string;
-    /** -1 after a signal. */
-    exitCode?: number;
-    cwd?: string;
-    backgroundProcesses?: number;
-    note?: string;
-  };
-  errorCode?: string;
-  /** `content` is the two ends of an output of over 12,000 characters. */
-  truncated: boolean;
-  originalBytes?: number;
-  visibleBytes?: number;
-  artifact?: Artifact;
-}
-
-export interface BackgroundSnapshot {
-  status: "running" | "completed" | "failed" | "timeout" | "missing";
-  sessionId: string;
-  command: string;
-  shell: string | null;
-  cwd: string;
-  /** Only while running. */
-  elapsedSeconds?: number;
-  exitCode?: number;
-  /** So far. Past 12,000 characters, its two ends. */
-  output: string;
-  artifact?: Artifact;
-  note?: string;
-}
-
-export interface ParsedCommand {
-  /** A wrapper, such as `env` or `bash -c`, comes before what it runs. */
-  commands: {
-    /** Quoting is removed; expansions stay as written. */
-    argv: string[];
-    /** As it was written, with its assignments and redirections. Of a wrapped command, its words. */
-    source: string;
-  }[];
-  /** The line does not parse, or what it runs is only known at run time, as with `$CMD` or after `PATH=…;`. Judge it as a whole. */
-  opaque: boolean;
-}
-
 export type Sandbox = "read-only" | "workspace-write" | "full-access" | SandboxRoots;
 export type FileKind = "file" | "directory" | "symlink" | "other";
-
-export interface Permissions {
-  fileSystem?: { read?: string[]; write?: string[] };
-  network?: { enabled?: boolean };
-}
-
-export interface ApprovalRequest extends Partial<ParsedCommand> {
-  kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions";
-  environmentId: string;
-  callId?: string;
-  /** The conversation, when the call came through a `Toolbox`. */
-  owner?: string;
-  /** False only under the policy `always`. For a command, true means that it would run unconfined. */
-  beyondSandbox: boolean;
-  reason?: string;
-  /** The environment's folder. */
-  root: string;
-  cwd: string;
-  /** Absolute, with links resolved, and spelled as on the disk. For a command: those that it visibly names. */
-  paths: string[];
-  /** Those of `paths` that the caller wrote otherwise, such as through a link. */
-  spellings: { written: string; path: string }[];
-  /** The file system there ignores letter case or Unicode normalisation, so a rule that forbids a name must do the same. */
-  foldsNames?: boolean;
-  /** Of a command's `paths`: those after `cat` or `<`. */
-  reads?: string[];
-  /** Of a command's `paths`: those after `>`. */
-  writes?: string[];
-  /** The line names over 1,024 paths, so these lists are not whole. */
-  hasMorePaths?: boolean;
-  /** The command can be sent text that this request does not show. */
-  openInput?: boolean;
-  command?: string;
-  patch?: string;
-  /** The first 10,000 lines of `patch` as a unified diff, to show. Its line numbers mean nothing. */
-  diff?: string;
-  pattern?: string;
-  permissions?: Permissions;
-}
 
 /** `true` is `once`. Anything else that is not listed denies, and so does a throw. */
 export type Approval =
@@ -234,54 +101,6 @@ export type Approval =
   | { hide: string[] };
 
 export type Approve = (request: ApprovalRequest, context: { readonly signal: AbortSignal }) => MaybePromise<Approval>;
-
-export interface PolicyOptions {
-  directory: string;
-  /** The top of the repository, which belongs to the project too. */
-  worktree?: string;
-  /** Rules spell every file from the worktree. By default they spell the project's from `directory`, and others in full. */
-  pathsFromWorktree?: boolean;
-  /** Default: `bash`. */
-  shellPermission?: string;
-  /** Default: `task`. */
-  subagentPermission?: string;
-}
-
-/** The last rule that matches decides. In both texts, `*` is any text and `?` any character. */
-export interface PolicyRule {
-  permission: string;
-  pattern: string;
-  action: "allow" | "ask" | "deny";
-}
-
-export interface PolicyCaller {
-  rules: PolicyRule[];
-  /** The call is for an SSH environment. */
-  isRemote?: boolean;
-  isReadOnly?: boolean;
-  /** For a subagent: those from `childRights`. */
-  rootRules?: PolicyRule[];
-}
-
-export interface PolicyQuestion {
-  subject: "folder" | "command" | "files" | "search" | "tool" | "subagent" | "unchecked_command" | "beyond_sandbox";
-  permission: string;
-  /** The rules, or the user, must allow every one of these. */
-  patterns: string[];
-  /** What the answer "always" allows from then on. */
-  always: string[];
-  /** The files or folders to show. */
-  paths: string[];
-  reason?: string;
-  /** A rule for all permissions allows this, and that is not enough. */
-  mustAsk: boolean;
-}
-
-export interface PolicyReview {
-  questions: PolicyQuestion[];
-  /** For a `grep`: answer `approve` with `{ hide }`. */
-  hide?: string[];
-}
 
 export interface PromptGate extends AsyncDisposable {}
 
@@ -361,14 +180,6 @@ export interface ReleaseOptions {
   reservedByPrefix?: string | readonly string[];
 }
 
-export interface ToolUse {
-  tool: string;
-  owner: string;
-  callId?: string;
-  /** When the question is about starting agents: what they will be. */
-  child?: { agentType: string; readOnly: boolean };
-}
-
 export interface Toolbox extends AsyncDisposable {}
 export interface Agents extends AsyncDisposable {}
 export interface AgentJobs extends AsyncDisposable {}
@@ -377,19 +188,12 @@ export interface AgentJobs extends AsyncDisposable {}
 export interface AgentHost {
   /** Makes a thread for a child, and returns its id. */
   create(
-    agent: AgentInfo & {
-      parentThreadId: string;
-      /** It works on a row of a CSV job, and needs the tool to report with. */
-      worker: boolean;
-      instructions: string;
-      settings: Record<string, unknown>;
-      history?: HistoryItem[];
-    },
+    agent: AgentInfo & NewAgentThread,
     context: { readonly signal: AbortSignal },
   ): MaybePromise<string | { threadId: string; transcriptPath?: string }>;
-  /** Runs one turn, and returns its final answer. `text` is `context`, from hooks, and `messages` as one user message. */
+  /** Runs one turn, and returns its final answer. */
   prompt(
-    turn: AgentInfo & AgentMail & { threadId: string; context: string[] },
+    turn: AgentInfo & AgentPrompt & { threadId: string },
     context: { readonly signal: AbortSignal },
   ): MaybePromise<string | { text: string; encrypted?: string }>;
   /** Ends a turn that was interrupted or has failed. */
@@ -408,38 +212,6 @@ export interface HistoryItem {
   text?: string;
 }
 
-export interface AgentSettings {
-  /** With none, any model and effort is passed on to the host. */
-  models?: { id: string; description?: string; efforts?: string[]; defaultEffort?: string; hidden?: boolean }[];
-  /** These shadow `default`, `explorer` and `worker`. A role's model and effort cannot be overridden. */
-  roles?: Record<
-    string,
-    { description?: string; instructions?: string; model?: string; reasoningEffort?: string; readOnly?: boolean }
-  >;
-  /** Running turns in the whole tree, the root's included. Default: 8. */
-  maxThreads?: number;
-  /** Levels below the root. Default: 2. */
-  maxDepth?: number;
-  /** For `create`, `fork` and each hook. Default: 30,000. */
-  hostTimeoutMs?: number;
-  /** Default: 2 hours. */
-  turnTimeoutMs?: number;
-}
-
-export interface AgentProfile {
-  /** Also the session that the gate wakes. Default: `root`. */
-  threadId?: string;
-  transcriptPath?: string;
-  model?: string;
-  reasoningEffort?: string;
-  instructions?: string;
-  skillInstructions?: string;
-  includeSkillInstructions?: boolean;
-  readOnly?: boolean;
-  /** Such as `cwd`, `approvalPolicy`, `sandbox` and `environments`. A read-only child's `sandbox` is `read-only`. */
-  settings?: Record<string, unknown>;
-}
-
 export interface AgentInfo {
   agentId: string;
   path: string;
@@ -455,23 +227,6 @@ export interface AgentInfo {
   error?: string;
 }
 
-export interface AgentMessage {
-  type: "agent_message";
-  author: string;
-  recipient: string;
-  content: ({ type: "text"; text: string } | { type: "encrypted"; payload: string })[];
-  /** In the outcome of a child's turn. */
-  status?: "completed" | "errored";
-  /** In a toolbox's notice, whose author is `runtime`: the id of the cell, command or job that has finished. */
-  subject?: string;
-}
-
-export interface AgentMail {
-  messages: AgentMessage[];
-  /** The same, for a host that has only user messages. */
-  text: string;
-}
-
 export interface AgentEvent {
   /** `approval_request`, or the type of what was surfaced. */
   type: string;
@@ -482,29 +237,13 @@ export interface AgentEvent {
   text?: string;
 }
 
-export interface HookInput {
-  hook_event_name: keyof AgentHooks;
-  agent_id: string;
-  agent_type: string;
-  /** The parent's thread and transcript. */
-  session_id: string | null;
-  transcript_path: string | null;
-  agent_transcript_path: string | null;
-  prompt?: string;
-  last_assistant_message?: string;
-  stop_hook_active?: boolean;
-}
-
 export type HookFunction = (
   input: HookInput,
 ) => MaybePromise<{ decision?: "block"; reason?: string; hookSpecificOutput?: { additionalContext?: string } } | void>;
 
 /** A `matcher` is a regular expression for the whole agent type. */
 export type AgentHooks = Partial<
-  Record<
-    "SubagentStart" | "UserPromptSubmit" | "SubagentStop",
-    HookFunction | { matcher?: string; run: HookFunction }[]
-  >
+  Record<HookInput["hook_event_name"], HookFunction | { matcher?: string; run: HookFunction }[]>
 >;
 
 /** Returns a JSON object. Calling `stop` keeps that result and starts no more workers. */
@@ -517,35 +256,3 @@ export type JobWorker = (task: {
   readonly signal: AbortSignal;
   stop(): void;
 }) => MaybePromise<object>;
-
-export interface Job {
-  jobId: string;
-  status: "pending" | "running" | "completed" | "failed" | "cancelled";
-  /** A live process is working on it. A running job that is not active was interrupted, and can be resumed. */
-  active: boolean;
-  csvPath: string;
-  outputCsvPath: string;
-  totalItems: number;
-  pendingItems: number;
-  runningItems: number;
-  completedItems: number;
-  failedItems: number;
-  /** Why it stopped, or why its results could not be exported. */
-  jobError: string | null;
-  /** The first five. */
-  failedItemErrors: { itemId: string; sourceId: string | null; lastError: string | null }[] | null;
-  createdAt: string;
-}
-
-export interface JobItem {
-  itemId: string;
-  rowIndex: number;
-  sourceId: string | null;
-  row: Record<string, string>;
-  status: "pending" | "running" | "completed" | "failed";
-  attemptCount: number;
-  lastError: string | null;
-  result: Record<string, unknown> | null;
-  reportedAt: string | null;
-  completedAt: string | null;
-}

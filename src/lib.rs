@@ -31,6 +31,12 @@ use napi_derive::napi;
 #[global_allocator]
 static ALLOCATOR: sys::memory::Allocator = sys::memory::Allocator;
 
+/// For scripts/build.mjs. `index.js` does not export it.
+#[napi(skip_typescript)]
+pub fn core_declarations() -> String {
+    tack_core::typescript::declarations()
+}
+
 #[napi(module_exports)]
 fn on_load(exports: Object, env: Env) -> napi::Result<()> {
     start_log(&env)?;

@@ -69,11 +69,7 @@ impl Policy {
     }
 
     /// What the children of an agent with these rules inherit.
-    #[napi(
-        catch_unwind,
-        ts_args_type = "rules: PolicyRule[]",
-        ts_return_type = "{ readOnly: boolean; rootRules: PolicyRule[] }"
-    )]
+    #[napi(catch_unwind, ts_args_type = "rules: PolicyRule[]", ts_return_type = "ChildRights")]
     pub fn child_rights(&self, env: &Env, rules: Unknown) -> napi::Result<Json, &'static str> {
         now(env, |_| Ok(json(self.core.child_rights(&options::data::<Vec<Rule>>(env, "rules", rules)?))))
     }

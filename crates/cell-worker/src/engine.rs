@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use strum::VariantNames;
 use wire::cell::{Breach, ReplyKind, ToWorker};
 
 use crate::events::Event;
@@ -13,7 +14,16 @@ pub fn prelude() -> String {
     let [prelude, plain_json] =
         [include_str!("prelude.js"), wire::PLAIN_JSON_JS].map(|file| file.trim_end_matches([';', '\n']));
     // Parentheses have V8 compile a function as it reads it, instead of reading it twice.
-    format!("((native) => ({prelude})(native, {plain_json}))")
+    with_numbers(&format!("((native) => ({prelude})(native, {plain_json}))"))
+}
+
+/// Gives a JavaScript expression the constants that numbers.d.ts lists, so that no number is written twice.
+pub fn with_numbers(expression: &str) -> String {
+    let operations = script::Operation::VARIANTS.iter().enumerate().map(|(number, name)| format!("{name} = {number}"));
+    let replies = ReplyKind::VARIANTS.iter().enumerate().map(|(number, name)| format!("{name}_REPLY = {number}"));
+    let constants = operations.chain(replies).collect::<Vec<_>>().join(", ");
+    let expression = expression.trim_end_matches([';', '\n']);
+    format!("(() => {{ const {constants}, TIMER = {TIMER}; return ({expression}); }})()")
 }
 
 /// The host hides stack frames from files whose names start like this.
@@ -22,7 +32,7 @@ pub const PRELUDE_NAME: &str = "agent-tack:prelude";
 /// A worker whose heap has grown past this leaves after its cell, which gives the memory back at once.
 const REUSABLE_HEAP_BYTES: usize = 128 << 20;
 /// What `deliver` is given for a timer, after the numbers of [`ReplyKind`].
-const TIMER: u32 = 5;
+const TIMER: u32 = ReplyKind::VARIANTS.len() as u32;
 
 pub trait Engine {
     /// Starts the engine and loads whatever it reads from files, which are out of reach afterwards.

@@ -1,36 +1,13 @@
 /**
  * Installs a cell's helpers on either engine. It runs before the script, and whatever it sends to the host is made
  * with built-ins captured here, so a script that replaces them changes nothing. `native` must never leak.
+ * The constants in capitals are listed in numbers.d.ts.
  *
  * @param {(operation: number, ...values: (string | number)[]) => string | undefined} native
  * @param {() => { toPlain: (key: string, value: unknown) => unknown, mayHaveLostData: (json: string) => boolean }} loadPlainJson
  */
 (native, loadPlainJson) => {
   "use strict";
-
-  // The operations of `native`, numbered as in script.rs.
-  const TEXT = 0;
-  const IMAGE = 1;
-  const AUDIO = 2;
-  const NOTIFY = 3;
-  const YIELD = 4;
-  const CALL = 5;
-  const STORE = 6;
-  const LOAD = 7;
-  const TOOL_NAMES = 8;
-  const ALL_TOOLS = 9;
-  const MISSING_TOOL = 10;
-  const SET_TIMER = 11;
-  const CLEAR_TIMER = 12;
-  const THROW_VALUE = 13;
-  const THROW_ERROR = 14;
-  const EXIT = 15;
-  // What `deliver` can be given, numbered as in wire.rs and engine.rs.
-  const JSON_REPLY = 0;
-  const ERROR_REPLY = 2;
-  const PART = 3;
-  const AFTER_PARTS = 4;
-  const TIMER = 5;
 
   const { Error, Map, Number, Promise, Proxy, RangeError, String } = globalThis;
   const { parse, stringify } = JSON;
@@ -405,11 +382,11 @@
   function deliver(kind, id, body) {
     if (kind === TIMER) return runTimer(id);
     const { resolve, reject, list } = calls[id];
-    if (kind !== PART) delete calls[id];
+    if (kind !== PART_REPLY) delete calls[id];
     try {
       if (kind === ERROR_REPLY) reject(body);
-      else if (kind === PART) apply(push, (calls[id].list ??= []), parse(body));
-      else if (kind === AFTER_PARTS) resolve(around(list, parse(body)));
+      else if (kind === PART_REPLY) apply(push, (calls[id].list ??= []), parse(body));
+      else if (kind === AFTER_PARTS_REPLY) resolve(around(list, parse(body)));
       else resolve(kind === JSON_REPLY ? parse(body) : body);
     } catch (thrown) {
       reject(plain(thrown));

@@ -44,7 +44,7 @@ impl Engine for QuickJs {
             Ok(Self {
                 heap_bytes,
                 prelude: bytecode(PRELUDE_NAME, &prelude())?,
-                intl: bytecode("agent-tack:intl", INTL)?,
+                intl: bytecode("agent-tack:intl", &crate::engine::with_numbers(INTL))?,
             })
         };
         new_context(heap_bytes).and_then(|context| context.with(compile)).expect("the prelude compiles")

@@ -31,25 +31,27 @@ struct Script {
     has_acted: bool,
 }
 
-/// The operations of [`native`], numbered as in `prelude.js`.
-mod op {
-    pub const TEXT: u32 = 0;
-    pub const IMAGE: u32 = 1;
-    pub const AUDIO: u32 = 2;
-    pub const NOTIFY: u32 = 3;
-    pub const YIELD: u32 = 4;
-    pub const CALL: u32 = 5;
-    pub const STORE: u32 = 6;
-    pub const LOAD: u32 = 7;
-    pub const TOOL_NAMES: u32 = 8;
-    pub const ALL_TOOLS: u32 = 9;
-    pub const MISSING_TOOL: u32 = 10;
-    pub const SET_TIMER: u32 = 11;
-    pub const CLEAR_TIMER: u32 = 12;
-    pub const THROW_VALUE: u32 = 13;
-    pub const THROW_ERROR: u32 = 14;
-    pub const EXIT: u32 = 15;
-    pub const INTL: u32 = 16;
+/// What the prelude can ask of [`native`].
+#[derive(Clone, Copy, strum::FromRepr, strum::VariantNames)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Operation {
+    Text,
+    Image,
+    Audio,
+    Notify,
+    Yield,
+    Call,
+    Store,
+    Load,
+    ToolNames,
+    AllTools,
+    MissingTool,
+    SetTimer,
+    ClearTimer,
+    ThrowValue,
+    ThrowError,
+    Exit,
+    Intl,
 }
 
 /// The arguments of [`native`] after the operation: up to two numbers and two strings, in any order.
@@ -73,39 +75,41 @@ impl Arguments {
     }
 }
 
-/// Never calls back into the engine. `CALL` and `STORE` return the reason if they refuse their value.
+/// Never calls back into the engine. `Call` and `Store` return the reason if they refuse their value.
 pub fn native(operation: u32, arguments: Arguments) -> Option<String> {
+    use Operation::*;
+
+    let operation = Operation::from_repr(operation as usize)?;
     let [number, second_number] = arguments.numbers;
     let [text, second_text] = arguments.strings;
     SCRIPT.with_borrow_mut(|script| {
-        script.has_acted |= operation <= op::STORE;
+        script.has_acted |= matches!(operation, Text | Image | Audio | Notify | Yield | Call | Store);
         match operation {
-            op::TEXT => send_text(&text),
-            op::IMAGE => channel::send(&FromWorker::Image { url: send_leading_parts(&text), detail: &second_text }),
-            op::AUDIO => channel::send(&FromWorker::Audio(send_leading_parts(&text))),
-            op::NOTIFY => channel::send_now(&FromWorker::Notify(&field(text))),
-            op::YIELD => channel::send_now(&FromWorker::Yield),
-            op::CALL => return script.call(number, &text).err().map(|refusal| refusal.to_string()),
-            op::STORE if text.len() > MAX_FIELD_BYTES => return Some("A key of store is at most 1 MiB.".into()),
-            op::STORE => match json_check::check(&second_text) {
+            Text => send_text(&text),
+            Image => channel::send(&FromWorker::Image { url: send_leading_parts(&text), detail: &second_text }),
+            Audio => channel::send(&FromWorker::Audio(send_leading_parts(&text))),
+            Notify => channel::send_now(&FromWorker::Notify(&field(text))),
+            Yield => channel::send_now(&FromWorker::Yield),
+            Call => return script.call(number, &text).err().map(|refusal| refusal.to_string()),
+            Store if text.len() > MAX_FIELD_BYTES => return Some("A key of store is at most 1 MiB.".into()),
+            Store => match json_check::check(&second_text) {
                 Ok(()) => channel::send(&FromWorker::Store { key: &text, json: send_leading_parts(&second_text) }),
                 Err(refusal) => return Some(refusal.to_string()),
             },
-            op::LOAD if text.len() > MAX_FIELD_BYTES => {}
-            op::LOAD => return script.events.ask(Question::Load(&text)),
-            op::TOOL_NAMES => return Some(script.tools.clone()),
-            op::ALL_TOOLS => return script.events.ask(Question::AllTools),
-            op::MISSING_TOOL => script.missing_tool = Some(field(text)),
-            op::SET_TIMER => script.set_timer(number, second_number),
-            op::CLEAR_TIMER => script.events.clear_timer(number),
-            op::THROW_VALUE => script.thrown = Some(Thrown::Value(field(text))),
-            op::THROW_ERROR => {
+            Load if text.len() > MAX_FIELD_BYTES => {}
+            Load => return script.events.ask(Question::Load(&text)),
+            ToolNames => return Some(script.tools.clone()),
+            AllTools => return script.events.ask(Question::AllTools),
+            MissingTool => script.missing_tool = Some(field(text)),
+            SetTimer => script.set_timer(number, second_number),
+            ClearTimer => script.events.clear_timer(number),
+            ThrowValue => script.thrown = Some(Thrown::Value(field(text))),
+            ThrowError => {
                 let missing_tool = script.missing_tool.take();
                 script.thrown = Some(Thrown::Error { summary: field(text), stack: field(second_text), missing_tool });
             }
-            op::EXIT => script.finish(false),
-            op::INTL => return script.events.ask(Question::Intl(&field(text))),
-            _ => {}
+            Exit => script.finish(false),
+            Intl => return script.events.ask(Question::Intl(&field(text))),
         }
         None
     })

@@ -6,6 +6,7 @@
 mod approvals;
 mod config;
 mod hooks;
+mod host;
 mod mail;
 mod roles;
 mod spawn;
@@ -15,11 +16,11 @@ mod turns;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use config::{Callbacks, Config, Host, OnThread, Profile};
-pub use hooks::{Hook, Hooks};
-use mail::Message;
-pub use mail::{Delivery, Mail, Waker};
-pub use roles::DEFAULT_ROLE;
+pub use config::{Callbacks, Config, OnThread, Profile};
+pub use hooks::{Hook, HookEvent, HookInput};
+pub use host::{Host, NewThread, Prompt};
+pub use mail::{Delivery, Mail, Message, Waker};
+pub use roles::{DEFAULT_ROLE, Model, Role};
 use serde::Serialize;
 use serde_json::{Map, Value};
 pub use spawn::{Slot, SpawnRequest};

@@ -23,13 +23,14 @@ mod transcript;
 mod tree;
 mod wait_for;
 
-pub use artifacts::{ArtifactConfig, DEFAULT_PAGE_BYTES, MAX_PAGE_BYTES};
+pub use artifacts::{Artifact, ArtifactConfig, DEFAULT_PAGE_BYTES, MAX_PAGE_BYTES, Page};
 pub use background::{BackgroundRequest, Snapshot};
 pub use command::{Command, Stop};
 pub use foreground::{BashRequest, BashResult, Stdin};
 pub use handover::Handover;
 pub use launcher::{Launch, LaunchRequest, Launcher, Prepared, Program, Relay};
 pub use polled::{DEFAULT_TOKENS, ExecRequest, Poll, Readout, Typed};
+pub use polling::Polling;
 pub use private_folder::PrivateFolder;
 pub use sessions::{Guard, Invocation, Sessions, Settings, Shell};
 pub use status::{BackgroundStatus, BashStatus};

@@ -14,6 +14,7 @@ mod quotes;
 mod reports;
 mod runner;
 mod schema;
+mod status;
 mod store;
 mod table;
 pub mod template;
@@ -28,11 +29,12 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use lease::Leases;
 use model::LocalFile;
-pub use model::{Item, Job, JobFile, JobRequest, Owner, default_output, new_id};
+pub use model::{FailedItem, Item, Job, JobFile, JobRequest, Owner, default_output, new_id};
 use output_schema::OutputSchema;
 use parking_lot::Mutex;
 pub use reports::Report;
 use runner::Runner;
+pub use status::{ItemStatus, JobStatus};
 use store::Store;
 use sys::paths::is_same_file;
 use tokio::time::{Instant, sleep};
@@ -181,7 +183,7 @@ impl Jobs {
         let mut job = self.wait(id).await?;
         let deadline = Instant::now() + CANCEL_TIMEOUT;
         // Another process finds out only when it next looks at the database.
-        while job.active && job.status == "cancelled" && Instant::now() < deadline {
+        while job.active && job.status == JobStatus::Cancelled && Instant::now() < deadline {
             sleep(Duration::from_millis(20)).await;
             job = self.get(id).await?;
         }

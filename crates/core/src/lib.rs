@@ -22,6 +22,7 @@ pub mod search;
 pub mod shell;
 mod size;
 pub mod toolbox;
+pub mod typescript;
 mod watched;
 pub mod workspace;
 

@@ -12,6 +12,7 @@ mod rules;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use self::project::Project;
 use self::question::Questions;
@@ -31,41 +32,50 @@ const BEYOND_SANDBOX: &str = "beyond_sandbox";
 /// These tools have the name of a permission, which is checked later and with its patterns.
 const TOOLS_NAMED_LIKE_A_PERMISSION: [&str; 3] = ["bash", "glob", "grep"];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, TS)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[ts(optional_fields)]
 pub struct PolicyOptions {
     directory: PathBuf,
+    /// The top of the repository, which belongs to the project too.
     worktree: Option<PathBuf>,
+    /// Rules spell every file from the worktree. By default they spell the project's from `directory`, and others in full.
     #[serde(default)]
+    #[ts(as = "Option<_>", optional)]
     paths_from_worktree: bool,
+    /// Default: `bash`.
     shell_permission: Option<String>,
+    /// Default: `task`.
     subagent_permission: Option<String>,
 }
 
-/// What the rules need to know of whoever makes a call.
-#[derive(Deserialize)]
+#[derive(Deserialize, TS)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[ts(rename = "PolicyCaller", optional_fields)]
 pub struct Caller {
     rules: Vec<Rule>,
     /// The call is for an SSH environment.
     #[serde(default)]
+    #[ts(as = "Option<_>", optional)]
     is_remote: bool,
     #[serde(default)]
+    #[ts(as = "Option<_>", optional)]
     is_read_only: bool,
-    /// A subagent has the rules of its root for starting subagents. Its own session denies them all.
+    /// For a subagent: the rules from `childRights`. Its own session denies all subagents.
     root_rules: Option<Vec<Rule>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, TS)]
+#[ts(rename = "PolicyReview", optional_fields)]
 pub struct Review {
     /// The call may go ahead once each of these has been allowed, in this order.
     questions: Vec<Question>,
-    /// For a search: the files that it must pass over.
+    /// For a `grep`: answer `approve` with `{ hide }`.
     #[serde(skip_serializing_if = "Option::is_none")]
     hide: Option<Vec<String>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct ChildRights {
     read_only: bool,

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use guard::danger;
 use serde::{Deserialize, Deserializer, Serialize};
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
+use ts_rs::TS;
 pub use words::{Word, quote};
 use wrappers::Inner;
 
@@ -31,14 +32,15 @@ const MAX_PARSE_TIME: Duration = Duration::from_millis(250);
 /// Nested substitutions each repeat the text inside them.
 const MAX_TOTAL_BYTES: usize = 4 << 20;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, TS)]
+#[ts(rename = "ParsedCommand")]
 pub struct Line {
-    /// In the order of the text. A wrapper comes before the command that it wraps.
+    /// A wrapper, such as `env` or `bash -c`, comes before what it runs.
     pub commands: Vec<SimpleCommand>,
     /// The targets of redirections to and from files.
     #[serde(skip)]
     pub redirections: Vec<Redirection>,
-    /// The line does not parse, or runs something that is only known at run time.
+    /// The line does not parse, or what it runs is only known at run time, as with `$CMD` or after `PATH=…;`. Judge it as a whole.
     pub opaque: bool,
 }
 
@@ -52,12 +54,13 @@ pub struct Redirection {
     pub folder: Folder,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, TS)]
 pub struct SimpleCommand {
-    /// The program and its arguments, without assignments or redirections. Never empty.
+    /// The program and its arguments. Quoting is removed, and expansions stay as written. It is never empty.
     #[serde(rename = "argv", deserialize_with = "at_least_one")]
+    #[ts(as = "Vec<String>", rename = "argv")]
     pub words: Vec<Word>,
-    /// As it was written, with both. Of a wrapped command, its words.
+    /// The command as it was written, with its assignments and redirections. Of a wrapped command, its words.
     pub source: String,
     #[serde(skip)]
     pub folder: Folder,

@@ -27,7 +27,7 @@ pub use offer::Definition;
 use offer::Offer;
 use owners::Owners;
 use parking_lot::Mutex;
-pub use permit::ChildUse;
+pub use permit::{ChildUse, ToolUse};
 pub use reply::{Reply, ReplyLimit};
 use serde::de::DeserializeOwned;
 use serde_json::Value;

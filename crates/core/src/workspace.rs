@@ -28,7 +28,7 @@ use environment::Environment;
 pub use environment::{Entry, EnvironmentSpec, Metadata};
 pub use files::write_local_file;
 use parking_lot::Mutex;
-pub use permissions::{Granted, Permissions};
+pub use permissions::{FilePermissions, Granted, NetworkPermissions, Permissions};
 use sandbox::Grants;
 pub use sandbox::Sandbox;
 pub use scope::Approved;

@@ -47,17 +47,17 @@ pub struct ScriptLimits {
     pub timers: usize,
 }
 
-/// The prelude knows these by number.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, strum::VariantNames)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum ReplyKind {
-    Json = 0,
+    Json,
     /// A string as it is, which spares both ends the escaping.
-    Text = 1,
-    Error = 2,
+    Text,
+    Error,
     /// Some items of a long list. The call stays open.
-    Part = 3,
+    Part,
     /// `[]` if that list is the whole value, and else `[its key, the rest]`.
-    AfterParts = 4,
+    AfterParts,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

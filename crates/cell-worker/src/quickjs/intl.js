@@ -9,8 +9,6 @@
   /** @typedef {{ kind: string, init: unknown[] }} Formatter */
   /** @typedef {{ segment: string, index: number, input: string, isWordLike?: boolean }} Segment */
 
-  /** The operation of `native`, numbered as in script.rs. */
-  const INTL = 16;
   /** Text goes to the host in pieces this long, so that segmenting a long text never stalls it. */
   const SEGMENT_WINDOW = 512;
   const { parse, stringify } = JSON;

@@ -1,4 +1,4 @@
-//! What a tree is set up with. `header.d.ts` documents each field.
+//! What a tree is set up with.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,24 +7,31 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
+use ts_rs::TS;
 
-use super::hooks::Hooks;
+use super::hooks::Hook;
+use super::host::Host;
 use super::mail::Waker;
 use super::roles::{Model, Role};
 use super::{Agents, Info};
 use crate::callback::Callback;
 use crate::error::{Code, Result};
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, TS)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[ts(rename = "AgentSettings")]
 pub struct Config {
-    /// With none listed, any name is passed on to the host.
+    /// With none, any model and effort is passed on to the host.
     pub models: Vec<Model>,
+    /// These shadow `default`, `explorer` and `worker`. A role's model and effort cannot be overridden.
     pub roles: IndexMap<String, Role>,
-    /// Running turns in the whole tree. The root always counts as one.
+    /// Running turns in the whole tree, the root's included. Default: 8.
     pub max_threads: usize,
+    /// Levels below the root. Default: 2.
     pub max_depth: usize,
+    /// For `create`, `fork` and each hook. Default: 30,000.
     pub host_timeout_ms: u64,
+    /// Default: 2 hours.
     pub turn_timeout_ms: u64,
 }
 
@@ -50,7 +57,7 @@ impl Config {
 pub struct Callbacks {
     /// Without one, the tree is only the root's mailbox.
     pub host: Option<Host>,
-    pub hooks: Hooks,
+    pub hooks: Vec<Hook>,
     pub waker: Option<Arc<dyn Waker>>,
     /// The host does not exit while what this returns is held.
     pub keep_alive: Box<dyn Fn() -> Box<dyn Send> + Send + Sync>,
@@ -61,17 +68,12 @@ pub struct Callbacks {
 /// Hears of a child's thread before its first turn, and can refuse it. The token is cancelled when the child is shut down.
 pub type OnThread = dyn Fn(&Arc<Agents>, &Info, CancellationToken) -> Result<(), String> + Send + Sync;
 
-pub struct Host {
-    pub create: Arc<dyn Callback>,
-    pub prompt: Arc<dyn Callback>,
-    pub abort: Option<Arc<dyn Callback>>,
-    pub fork: Option<Arc<dyn Callback>>,
-}
-
 /// What an agent runs with, and hands down.
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize, TS)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[ts(rename = "AgentProfile", optional_fields)]
 pub struct Profile {
+    /// Also the session that the gate wakes. Default: `root`.
     pub thread_id: Option<String>,
     pub transcript_path: Option<String>,
     pub model: Option<String>,
@@ -80,7 +82,8 @@ pub struct Profile {
     pub skill_instructions: String,
     pub include_skill_instructions: Option<bool>,
     pub read_only: bool,
-    /// The folder, sandbox, approval policy and environments, in the host's own terms.
+    /// Such as `cwd`, `approvalPolicy`, `sandbox` and `environments`. A read-only child's `sandbox` is `read-only`.
+    #[ts(type = "Record<string, unknown>")]
     pub settings: Map<String, Value>,
 }
 

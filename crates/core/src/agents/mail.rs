@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use regex::Regex;
 use serde::Serialize;
+use ts_rs::TS;
 
 use super::Agents;
 use super::tree::{ROOT, Status, Tree, parent_of};
@@ -14,22 +15,41 @@ use crate::error::{Code, Result};
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 #[serde_with::skip_serializing_none]
-#[derive(Clone, Serialize)]
-#[serde(tag = "type", rename = "agent_message")]
+#[derive(Clone, Serialize, TS)]
+#[ts(rename = "AgentMessage", optional_fields)]
 pub struct Message {
+    #[serde(rename = "type")]
+    #[ts(inline)]
+    kind: MessageKind,
     pub author: String,
     pub recipient: String,
+    #[ts(inline)]
     content: Vec<Block>,
-    /// In the outcome of a turn: `completed` or `errored`.
-    pub status: Option<&'static str>,
-    /// In a notice from the runtime: the id of what has finished.
+    /// In the outcome of a child's turn.
+    #[ts(inline)]
+    pub status: Option<TurnOutcome>,
+    /// In a toolbox's notice, whose author is `runtime`: the id of the cell, command or job that has finished.
     subject: Option<String>,
     /// Set when it is posted.
     #[serde(skip)]
     pub charge: Option<Arc<Charge>>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, TS)]
+#[serde(rename_all = "snake_case")]
+enum MessageKind {
+    AgentMessage,
+}
+
+#[derive(Clone, Copy, Serialize, TS, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum TurnOutcome {
+    Completed,
+    Errored,
+}
+
+#[derive(Clone, Serialize, TS)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Block {
     Text {
@@ -41,7 +61,8 @@ enum Block {
     },
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, TS)]
+#[ts(rename = "AgentMail")]
 pub struct Mail {
     pub messages: Vec<Message>,
     /// The same, for a host that has only user messages.
@@ -62,12 +83,24 @@ impl Message {
     pub fn new(author: &str, recipient: &str, text: String, encrypted: Option<String>) -> Self {
         let content =
             [Block::Text { text }].into_iter().chain(encrypted.map(|payload| Block::Encrypted { payload })).collect();
-        Self { author: author.into(), recipient: recipient.into(), content, status: None, subject: None, charge: None }
+        Self {
+            kind: MessageKind::AgentMessage,
+            author: author.into(),
+            recipient: recipient.into(),
+            content,
+            status: None,
+            subject: None,
+            charge: None,
+        }
     }
 
     pub fn outcome(author: &str, status: &Status, encrypted: Option<String>) -> Option<Self> {
-        let (Status::Completed { text } | Status::Errored { error: text }) = status else { return None };
-        Some(Self { status: Some(status.into()), ..Self::new(author, parent_of(author), text.clone(), encrypted) })
+        let (outcome, text) = match status {
+            Status::Completed { text } => (TurnOutcome::Completed, text),
+            Status::Errored { error } => (TurnOutcome::Errored, error),
+            _ => return None,
+        };
+        Some(Self { status: Some(outcome), ..Self::new(author, parent_of(author), text.clone(), encrypted) })
     }
 
     pub fn bytes(&self) -> usize {

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use serde::Deserialize;
+use ts_rs::TS;
 
 use super::config::{Config, Profile};
 use super::spawn::SpawnRequest;
@@ -10,18 +11,23 @@ use crate::error::{Code, Error, Result};
 const MAX_MODELS_SHOWN: usize = 5;
 pub const DEFAULT_ROLE: &str = "default";
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, TS)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[ts(rename = "AgentModel", optional_fields)]
 pub struct Model {
     id: String,
+    #[ts(as = "Option<_>", optional)]
     description: String,
+    #[ts(as = "Option<_>", optional)]
     efforts: Vec<String>,
     default_effort: Option<String>,
+    #[ts(as = "Option<_>", optional)]
     hidden: bool,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, TS)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[ts(rename = "AgentRole", optional_fields)]
 pub struct Role {
     description: String,
     instructions: String,

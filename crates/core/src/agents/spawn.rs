@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::host::{NewThread, Parent, Thread};
 use super::mail::{self, Message};
 use super::roles::DEFAULT_ROLE;
 use super::tree::{Agent, Info, ROOT, Status, Tree, is_below, parent_of};
@@ -182,7 +183,7 @@ impl Agents {
                 (agent.turn.clone(), agent.life.clone(), agent.info())
             };
             let create = async {
-                let (thread_id, transcript_path) = agents.create_thread(&path, fork).await?;
+                let Thread { thread_id, transcript_path } = agents.create_thread(&path, fork).await?;
                 let info = Info { thread_id: Some(thread_id.clone()), ..info };
                 agents.callbacks.on_thread.iter().try_for_each(|adopt| adopt(&agents, &info, life.clone()))?;
                 Ok((thread_id, transcript_path))
@@ -217,42 +218,35 @@ impl Agents {
         async { task.await? }
     }
 
-    /// Returns the thread's id and the path of its transcript.
-    async fn create_thread(&self, path: &str, fork: bool) -> Result<(String, Option<String>), String> {
+    async fn create_thread(&self, path: &str, fork: bool) -> Result<Thread, String> {
         let host = self.host()?;
         let time_limit = self.config.host_timeout();
-        let (mut spec, parent) = {
+        let mut wanted = {
             let tree = self.tree.lock();
             let agent = &tree.agents[path];
             let parent = tree.agents.get(parent_of(path)).and_then(|parent| parent.profile.thread_id.clone());
-            let mut spec = json!(agent.info());
-            spec["instructions"] = json!(agent.profile.all_instructions());
-            spec["worker"] = json!(agent.is_worker && !agent.is_internal);
-            spec["settings"] = json!(agent.profile.settings);
-            (spec, parent.unwrap_or("root".into()))
+            NewThread {
+                agent: agent.info(),
+                parent_thread_id: parent.unwrap_or("root".into()),
+                worker: agent.is_worker && !agent.is_internal,
+                instructions: agent.profile.all_instructions(),
+                settings: agent.profile.settings.clone(),
+                history: None,
+            }
         };
-        spec["parentThreadId"] = json!(parent);
         if let Some(fork) = host.fork.as_ref().filter(|_| fork) {
-            let history = callback::ask(&**fork, &json!({ "threadId": parent }), time_limit).await?;
-            spec["history"] = history
-                .as_array()
-                .ok_or("fork did not return a list")?
-                .iter()
-                .filter(|item| is_inherited(item))
-                .cloned()
-                .collect();
+            let parent = Parent { thread_id: &wanted.parent_thread_id };
+            let Value::Array(history) = callback::ask(&**fork, &parent, time_limit).await? else {
+                return Err("fork did not return a list".into());
+            };
+            wanted.history = Some(history.into_iter().filter(is_inherited).collect());
         }
-        let created = callback::ask(&*host.create, &spec, time_limit).await?;
-        let thread_id = created
-            .as_str()
-            .or(created["threadId"].as_str())
-            .filter(|id| !id.is_empty())
-            .ok_or("create did not return the id of a thread")?;
+        let thread = Thread::read(callback::ask(&*host.create, &wanted, time_limit).await?)?;
         // A thread's id names its agent, so two that shared one would get each other's mail.
-        if self.tree.lock().agents.values().any(|agent| agent.profile.thread_id.as_deref() == Some(thread_id)) {
-            return Err(format!("create returned the thread {thread_id:?}, which is in use"));
+        if self.tree.lock().agents.values().any(|agent| agent.profile.thread_id.as_ref() == Some(&thread.thread_id)) {
+            return Err(format!("create returned the thread {:?}, which is in use", thread.thread_id));
         }
-        Ok((thread_id.into(), created["transcriptPath"].as_str().map(str::to_owned)))
+        Ok(thread)
     }
 }
 

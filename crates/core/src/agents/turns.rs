@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
+use super::hooks::{HookEvent, HookInput};
+use super::host::{Answer, Prompt};
 use super::mail::{Mail, Message};
 use super::tree::{Agent, Info, Status, Tree, parent_of};
 use super::{Agents, hooks};
@@ -55,41 +55,43 @@ impl Agents {
     async fn converse(
         &self,
         Turn { info, mut mail, is_first, has_hooks, transcript_path }: Turn,
-    ) -> Result<Value, String> {
+    ) -> Result<Answer, String> {
         let parent =
             self.tree.lock().agents.get(parent_of(&info.path)).map(|parent| parent.profile.clone()).unwrap_or_default();
-        let hook = async |event, mut input: Value| {
-            input["agent_id"] = json!(info.agent_id);
-            input["agent_type"] = json!(info.agent_type);
-            input["session_id"] = json!(parent.thread_id);
-            input["transcript_path"] = json!(parent.transcript_path);
-            input["agent_transcript_path"] = json!(transcript_path);
-            if has_hooks {
-                hooks::run(&self.callbacks.hooks, event, input, self.config.host_timeout()).await
-            } else {
-                Vec::new()
-            }
+        let input_for = |event| HookInput {
+            hook_event_name: event,
+            agent_id: info.agent_id.clone(),
+            agent_type: info.agent_type.clone(),
+            session_id: parent.thread_id.clone(),
+            transcript_path: parent.transcript_path.clone(),
+            agent_transcript_path: transcript_path.clone(),
+            ..HookInput::default()
         };
-        let mut replies = if is_first { hook("SubagentStart", json!({})).await } else { Vec::new() };
-        replies.extend(hook("UserPromptSubmit", json!({ "prompt": mail.text })).await);
-        let mut context: Vec<_> = hooks::added_context(&replies).collect();
+        let own_hooks = if has_hooks { &self.callbacks.hooks[..] } else { &[] };
+        let run_hooks = |input| hooks::run(own_hooks, input, self.config.host_timeout());
+        let mut replies = if is_first { run_hooks(input_for(HookEvent::SubagentStart)).await } else { Vec::new() };
+        let submitted = HookInput { prompt: Some(mail.text.clone()), ..input_for(HookEvent::UserPromptSubmit) };
+        replies.extend(run_hooks(submitted).await);
+        let mut context = hooks::added_context(replies);
 
         let host = self.host()?;
         let time_limit = Duration::from_millis(self.config.turn_timeout_ms);
         self.tree.lock().get(&info.path).unprompted = None;
         let mut blocks = 0;
         loop {
-            let mut prompt = json!(info);
-            prompt["text"] =
-                json!(context.iter().chain([&mail.text]).map(String::as_str).collect::<Vec<_>>().join("\n\n"));
-            prompt["messages"] = json!(mail.messages);
-            prompt["context"] = json!(std::mem::take(&mut context));
-            let answer = callback::ask(&*host.prompt, &prompt, time_limit).await?;
-            if !(answer.is_null() || answer.is_string() || answer["text"].is_string()) {
-                return Err("prompt returned neither a string nor { text }".into());
-            }
-            let stop = json!({ "last_assistant_message": text_of(&answer), "stop_hook_active": blocks > 0 });
-            match hooks::block_reason(&hook("SubagentStop", stop).await) {
+            let prompt = Prompt {
+                agent: info.clone(),
+                text: context.iter().chain([&mail.text]).map(String::as_str).collect::<Vec<_>>().join("\n\n"),
+                messages: mail.messages,
+                context: std::mem::take(&mut context),
+            };
+            let answer = Answer::read(callback::ask(&*host.prompt, &prompt, time_limit).await?)?;
+            let stopping = HookInput {
+                last_assistant_message: Some(answer.text.clone()),
+                stop_hook_active: Some(blocks > 0),
+                ..input_for(HookEvent::SubagentStop)
+            };
+            match hooks::block_reason(run_hooks(stopping).await) {
                 Some(reason) if blocks < MAX_BLOCKS => {
                     mail = Mail::new(vec![Message::new(parent_of(&info.path), &info.path, reason, None)])
                 }
@@ -100,7 +102,7 @@ impl Agents {
     }
 
     /// `answer` is `None` if the turn was interrupted.
-    fn end_turn(self: &Arc<Self>, tree: &mut Tree, path: &str, answer: Option<Result<Value, String>>) {
+    fn end_turn(self: &Arc<Self>, tree: &mut Tree, path: &str, answer: Option<Result<Answer, String>>) {
         let agent = tree.get(path);
         agent.has_slot = false;
         agent.turn.cancel();
@@ -109,10 +111,9 @@ impl Agents {
                 messages.into_iter().rev().for_each(|message| agent.mailbox.push_front(message));
                 agent.has_started = !is_first;
             }
-            let encrypted =
-                answer.as_ref().and_then(|answer| Some(answer.as_ref().ok()?["encrypted"].as_str()?.to_owned()));
+            let encrypted = answer.as_ref().and_then(|answer| answer.as_ref().ok()?.encrypted.clone());
             agent.status = match answer {
-                Some(Ok(answer)) => Status::Completed { text: text_of(&answer).into() },
+                Some(Ok(answer)) => Status::Completed { text: answer.text },
                 Some(Err(error)) => Status::Errored { error },
                 None => Status::Interrupted,
             };
@@ -123,8 +124,4 @@ impl Agents {
         }
         self.dispatch(tree);
     }
-}
-
-fn text_of(answer: &Value) -> &str {
-    answer.as_str().or(answer["text"].as_str()).unwrap_or_default()
 }

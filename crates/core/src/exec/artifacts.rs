@@ -11,6 +11,7 @@ use std::sync::{Arc, Weak};
 use grep_searcher::BinaryDetection;
 use parking_lot::Mutex;
 use serde::Serialize;
+use ts_rs::TS;
 use uuid::Uuid;
 
 use super::transcript::{self, Transcript};
@@ -36,13 +37,16 @@ pub struct ArtifactConfig {
     pub credit: Arc<AtomicU64>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// A command's whole output, for `readArtifact` and `searchArtifact`. It is not a file in the workspace.
+#[derive(Clone, Debug, Serialize, TS)]
+#[ts(rename_all = "camelCase")]
 pub struct Artifact {
     pub path: String,
     pub size_bytes: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, TS)]
+#[ts(rename = "ArtifactPage", rename_all = "camelCase")]
 pub struct Page {
     pub text: String,
     pub offset: u64,

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
+use ts_rs::TS;
 use wire::keeper::Exit;
 
 use super::artifacts::Artifact;
@@ -29,17 +30,22 @@ pub struct BackgroundRequest {
     pub scope: Option<Scope>,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, TS)]
+#[ts(rename = "BackgroundSnapshot", rename_all = "camelCase", optional_fields)]
 pub struct Snapshot {
+    #[ts(type = "Exclude<NonNullable<BashResult['metadata']['status']>, 'stopped'>")]
     pub status: BackgroundStatus,
     pub session_id: String,
     pub command: String,
+    #[ts(optional = false)]
     pub shell: Option<String>,
     pub cwd: String,
+    /// Only while running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub elapsed_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// Its fields are the snapshot's own.
     #[serde(flatten)]
     pub output: Preview,
     /// The caller stopped it, so its end needs no notification.
@@ -48,8 +54,10 @@ pub struct Snapshot {
 }
 
 /// A command's whole output, or its two ends and where to find the rest.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, TS)]
+#[ts(optional_fields)]
 pub struct Preview {
+    /// The output so far. Past 12,000 characters, its two ends.
     #[serde(rename = "output")]
     pub text: String,
     /// The size of the whole, if `text` is not all of it.

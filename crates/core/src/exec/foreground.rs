@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout};
+use ts_rs::TS;
 use wire::keeper::Streams;
 
 use super::artifacts::Artifact;
@@ -40,12 +41,17 @@ pub struct Stdin {
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, TS)]
+#[ts(rename_all = "camelCase", optional_fields)]
 pub struct BashResult {
+    #[ts(inline)]
     pub status: BashStatus,
+    /// The output. JSON while running, and for an error that ran nothing.
     pub content: String,
+    #[ts(inline)]
     pub metadata: Metadata,
     pub error_code: Option<&'static str>,
+    /// `content` is the two ends of an output of over 12,000 characters.
     pub truncated: bool,
     pub original_bytes: Option<u64>,
     pub visible_bytes: Option<u64>,
@@ -53,10 +59,13 @@ pub struct BashResult {
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, TS)]
+#[ts(rename_all = "camelCase", optional_fields)]
 pub struct Metadata {
+    #[ts(inline)]
     pub status: Option<BackgroundStatus>,
     pub session_id: Option<String>,
+    /// -1 after a signal.
     pub exit_code: Option<i32>,
     pub cwd: Option<String>,
     pub background_processes: Option<u32>,

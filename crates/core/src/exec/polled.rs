@@ -9,6 +9,7 @@ use serde::Serialize;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
+use ts_rs::TS;
 use wire::keeper::{Exit, Streams};
 
 use super::artifacts::Artifact;
@@ -59,18 +60,27 @@ pub struct Typed {
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, TS)]
+#[ts(rename = "ExecResult", rename_all = "camelCase", optional_fields)]
 pub struct Readout {
+    /// `completed` with any exit code. `error`: the output or the clean-up is in doubt.
+    #[ts(inline)]
     pub status: PolledStatus,
+    /// Since the last result.
     pub output: String,
+    /// Only while running.
     pub session_id: Option<String>,
     pub exit_code: Option<i32>,
+    /// The signal that ended it, such as `SIGSEGV`.
     pub signal: Option<&'static str>,
     pub output_omitted_bytes: Option<u64>,
     pub error: Option<String>,
+    /// Only while running.
     pub polling: Option<Polling>,
+    /// How many processes it left running. They end when the sessions close.
     pub background_processes: Option<u32>,
     pub note: Option<String>,
+    /// When output was omitted, or is still coming from processes that it left running.
     pub artifact: Option<Artifact>,
     pub screen: Option<String>,
     /// Held by whoever has to pass a long output on.

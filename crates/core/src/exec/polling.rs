@@ -4,18 +4,22 @@ use std::time::Duration;
 
 use serde::Serialize;
 use tokio::time::Instant;
+use ts_rs::TS;
 
 use super::status::PollingState;
 
 const QUIET_TIME: Duration = Duration::from_secs(90);
 const ADVISORY: &str = "This command has been silent for a while. Do other work, or check its progress another way, before you poll again.";
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, TS)]
+#[ts(rename_all = "camelCase", optional_fields)]
 pub struct Polling {
     pub elapsed_ms: u64,
     pub output_idle_ms: u64,
     pub consecutive_empty_readouts: u32,
+    /// The shell has exited, and the last output is being awaited.
     pub exit_observed: bool,
+    #[ts(inline)]
     pub state: PollingState,
     pub terminal_result_ttl_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,9 +1,10 @@
 //! The statuses that commands report. Their names in snake case are public.
 
 use serde::Serialize;
+use ts_rs::TS;
 
 /// The status in a result of `exec_command` or `write_stdin`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, strum::Display, TS)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum PolledStatus {
@@ -17,7 +18,7 @@ pub enum PolledStatus {
 }
 
 /// The status of a call of `bash`, or of its check or stop.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum BashStatus {
     #[default]
@@ -26,7 +27,7 @@ pub enum BashStatus {
     Error,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum BackgroundStatus {
     #[default]
@@ -41,7 +42,7 @@ pub enum BackgroundStatus {
     Missing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum PollingState {
     Waiting,

@@ -143,7 +143,7 @@ fn write_rows(store: &Store, job: &Definition, file: &File, target: &Path) -> Re
             Some(&item.item_id),
             Some(&row_index),
             item.source_id.as_deref(),
-            Some(&item.status),
+            Some(item.status.into()),
             Some(&attempts),
             item.last_error.as_deref(),
             item.result.as_deref().map(|result| result.get()),

@@ -7,6 +7,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use ts_rs::TS;
+
+use super::status::{ItemStatus, JobStatus};
 
 pub struct JobRequest {
     /// From [`new_id`].
@@ -98,11 +101,13 @@ pub struct Definition {
     pub owner: Option<Owner>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, TS)]
+#[ts(rename_all = "camelCase")]
 pub struct Job {
     pub job_id: String,
-    pub status: String,
-    /// A live process is working on it. A running job without one was interrupted.
+    #[ts(inline)]
+    pub status: JobStatus,
+    /// A live process is working on it. A running job that is not active was interrupted, and can be resumed.
     pub active: bool,
     pub csv_path: PathBuf,
     pub output_csv_path: PathBuf,
@@ -111,30 +116,37 @@ pub struct Job {
     pub running_items: u64,
     pub completed_items: u64,
     pub failed_items: u64,
+    /// Why it stopped, or why its results could not be exported.
     pub job_error: Option<String>,
+    /// The first five.
     pub failed_item_errors: Option<Vec<FailedItem>>,
     pub created_at: String,
     #[serde(skip)]
     pub owner: Option<Owner>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, TS)]
+#[ts(rename = "FailedJobItem", rename_all = "camelCase")]
 pub struct FailedItem {
     pub item_id: String,
     pub source_id: Option<String>,
     pub last_error: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, TS)]
 #[serde(rename_all = "camelCase")]
+#[ts(rename = "JobItem")]
 pub struct Item {
     pub item_id: String,
     pub row_index: u64,
     pub source_id: Option<String>,
+    #[ts(type = "Record<string, string>")]
     pub row: IndexMap<String, String>,
-    pub status: String,
+    #[ts(inline)]
+    pub status: ItemStatus,
     pub attempt_count: u64,
     pub last_error: Option<String>,
+    #[ts(type = "Record<string, unknown> | null")]
     pub result: Option<Box<serde_json::value::RawValue>>,
     pub reported_at: Option<String>,
     pub completed_at: Option<String>,

@@ -153,7 +153,7 @@ mod tests {
         let store = Store::open(&path).unwrap();
         let job = store.job("job-1", &Leases::beside(&path)).unwrap();
         assert_eq!(
-            (&*job.status, job.active, job.total_items, job.completed_items, job.failed_items),
+            (<&str>::from(job.status), job.active, job.total_items, job.completed_items, job.failed_items),
             ("running", false, 3, 1, 1)
         );
 

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use super::lease::Leases;
 use super::model::{Attempt, Claim, Definition, FailedItem, Item, Job};
 use super::schema;
+use super::status::JobStatus;
 use crate::error::{Code, Result};
 
 const FIRST_BACKOFF_MS: i64 = 250;
@@ -168,10 +169,10 @@ impl Store {
             let finish = "UPDATE jobs SET status = 'completed' WHERE key = ? AND status = 'running' AND completed + failed = total";
             db.prepare_cached(finish)?.execute([key])?;
             let mut select = db.prepare_cached("SELECT status, stopped_by_worker FROM jobs WHERE key = ?")?;
-let (status, stopped_by_worker): (String, bool) = select.query_row([key], |row| row.try_into())?;
-match status.as_str() {
-"running" => Ok((Phase::Running, claim(db, key, &round, now)?)),
-"cancelled" if !stopped_by_worker => Ok((Phase::Cancelled, Vec::new())),
+let (status, stopped_by_worker): (JobStatus, bool) = select.query_row([key], |row| row.try_into())?;
+match status {
+JobStatus::Running => Ok((Phase::Running, claim(db, key, &round, now)?)),
+JobStatus::Cancelled if !stopped_by_worker => Ok((Phase::Cancelled, Vec::new())),
 _ => Ok((Phase::Ending, Vec::new())),
 }
 })

@@ -2,8 +2,9 @@
 
 use indexmap::IndexSet;
 use serde::Serialize;
+use ts_rs::TS;
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
     Folder,
@@ -17,12 +18,14 @@ pub enum Subject {
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
+#[ts(rename = "PolicyQuestion", optional_fields)]
 pub struct Question {
+    #[ts(inline)]
     pub subject: Subject,
     pub permission: String,
-    /// The rules must allow every one of these.
+    /// The rules, or the user, must allow every one of these.
     pub patterns: Vec<String>,
     /// What the answer "always" allows from then on.
     pub always: Vec<String>,

@@ -1,18 +1,22 @@
 //! A user's permission rules. The last rule that matches decides.
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 use wildmatch::WildMatch;
 
 use crate::folding::fold;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The last rule that matches decides. In both texts, `*` is any text and `?` any character.
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
+#[ts(rename = "PolicyRule")]
 pub struct Rule {
     pub permission: String,
     pub pattern: String,
+    #[ts(inline)]
     pub action: Action,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     Allow,

@@ -139,7 +139,7 @@ impl Call {
 }
 
 fn describe(job: &Job) -> Value {
-    let status = if job.status == "running" && !job.active { "interrupted" } else { &job.status };
+    let status = if job.status == jobs::JobStatus::Running && !job.active { "interrupted" } else { job.status.into() };
     json!({
         "job_id": job.job_id,
         "status": status,

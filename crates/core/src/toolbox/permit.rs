@@ -5,24 +5,28 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::in_cell::Context;
 use crate::callback::{Callback, Cancel, Done, OnPart, Outcome, Returned};
 use crate::cell::Tool;
 
-/// The argument of `permit`. `header.d.ts` documents it.
+/// The argument of `permit`.
 #[serde_with::skip_serializing_none]
-#[derive(Serialize)]
+#[derive(Serialize, TS)]
 #[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
 pub struct ToolUse<'a> {
     pub tool: &'a str,
     pub owner: &'a str,
     pub call_id: Option<&'a str>,
+    /// When the question is about starting agents: what they will be.
+    #[ts(inline)]
     pub child: Option<ChildUse>,
 }
 
 /// The subagent that a call would start.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct ChildUse {
     pub agent_type: String,

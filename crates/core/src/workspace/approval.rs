@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use ts_rs::TS;
 
 use super::Workspace;
 use super::permissions::Permissions;
@@ -32,7 +33,7 @@ pub struct Approver {
 }
 
 /// What a call is about to do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display, TS)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Operation {
@@ -47,28 +48,43 @@ pub enum Operation {
     Permissions,
 }
 
-/// The callback's argument. `header.d.ts` documents it.
+/// The argument of `approve`.
 #[serde_with::skip_serializing_none]
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
+#[ts(rename = "ApprovalRequest", optional_fields)]
 pub struct Request<'a> {
+    #[ts(inline)]
     pub kind: Operation,
     pub environment_id: &'a str,
     pub call_id: Option<&'a str>,
+    /// The conversation, when the call came through a `Toolbox`.
     pub owner: Option<&'a str>,
+    /// False only under the policy `always`. For a command, true means that it would run unconfined.
     pub beyond_sandbox: bool,
     pub reason: Option<&'a str>,
+    /// The environment's folder.
     pub root: String,
     pub cwd: String,
+    /// Absolute, with links resolved, and spelled as on the disk. For a command: those that it visibly names.
     pub paths: Vec<String>,
+    /// Those of `paths` that the caller wrote otherwise, such as through a link.
+    #[ts(inline)]
     pub spellings: Vec<Spelling>,
+    /// The file system there ignores letter case or Unicode normalisation, so a rule that forbids a name must do the same.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<_>", optional)]
     pub folds_names: bool,
+    /// Of a command's `paths`: those after `cat` or `<`.
     pub reads: Option<Vec<String>>,
+    /// Of a command's `paths`: those after `>`.
     pub writes: Option<Vec<String>>,
+    /// The line names over 1,024 paths, so these lists are not whole.
     pub has_more_paths: Option<bool>,
+    /// The command can be sent text that this request does not show.
     pub open_input: Option<bool>,
     pub patch: Option<&'a str>,
+    /// The first 10,000 lines of `patch` as a unified diff, to show. Its line numbers mean nothing.
     pub diff: Option<&'a str>,
     pub pattern: Option<&'a str>,
     pub command: Option<&'a str>,
@@ -78,7 +94,7 @@ pub struct Request<'a> {
 }
 
 /// A path as the caller wrote it, where that is not how it resolves. A user's rule may know only this name.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Spelling {
     pub written: String,
     pub path: String,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::approval::{Request, Scope};
 use super::resolve::resolve;
@@ -13,24 +14,24 @@ use crate::error::{Code, Result};
 
 const MAX_PATHS: usize = 256;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Permissions {
     #[serde(alias = "file_system")]
-    pub file_system: FileSystem,
-    pub network: Network,
+    pub file_system: FilePermissions,
+    pub network: NetworkPermissions,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, deny_unknown_fields)]
-pub struct FileSystem {
+pub struct FilePermissions {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, deny_unknown_fields)]
-pub struct Network {
+pub struct NetworkPermissions {
     pub enabled: bool,
 }
 
@@ -47,7 +48,7 @@ impl Workspace {
         reason: Option<&str>,
         access: &Access,
     ) -> Result<Granted> {
-        let FileSystem { read, write } = &wanted.file_system;
+        let FilePermissions { read, write } = &wanted.file_system;
         if read.is_empty() && write.is_empty() && !wanted.network.enabled {
             return Err(
                 Code::InvalidArguments.error("The request is empty. Name paths to read or write, or the network.")
@@ -94,7 +95,7 @@ impl Workspace {
                 .within(&wanted, &cwd),
             None => wanted,
         };
-        let Permissions { file_system: FileSystem { read, write }, network } = permissions.clone();
+        let Permissions { file_system: FilePermissions { read, write }, network } = permissions.clone();
         let rights = Rights { readable: read, writable: write, network: network.enabled, ..Rights::default() };
         self.remember(index, scope, Grants { permissions: rights, ..Grants::default() });
         Ok(Granted { permissions, scope: if scope == Scope::Session { "session" } else { "turn" } })
@@ -110,9 +111,11 @@ impl Permissions {
             };
             offered.into_iter().map(|path| cwd.join(path)).filter(is_inside).collect()
         };
-        let FileSystem { read, write } = self.file_system;
-        let file_system =
-            FileSystem { read: narrow(read, &asked.file_system.read), write: narrow(write, &asked.file_system.write) };
-        Self { file_system, network: Network { enabled: self.network.enabled && asked.network.enabled } }
+        let FilePermissions { read, write } = self.file_system;
+        let file_system = FilePermissions {
+            read: narrow(read, &asked.file_system.read),
+            write: narrow(write, &asked.file_system.write),
+        };
+        Self { file_system, network: NetworkPermissions { enabled: self.network.enabled && asked.network.enabled } }
     }
 }
