@@ -951,6 +951,8 @@ export interface ToolboxOptions {
   stateDir?: string
   /** Is asked before a script uses a tool, yours included, and before any call starts agents. Only `true` allows it. */
   permit?: (use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>
+  /** Hears what each conversation does: its calls, their output, its patches and its approvals. */
+  onEvent?: (event: ConversationEvent) => unknown
   /** Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`. */
   agentHost?: AgentHost
   /** For each conversation's tree. */
@@ -1206,6 +1208,42 @@ export type ToolUse = {
   /** When the question is about starting agents: what they will be. */
   child?: { agentType: string; readOnly: boolean };
 };
+
+export type ConversationEvent = {
+  owner: string;
+  /** The model's call. What a script does has the id of its `exec`. */
+  callId?: string;
+  /** How many earlier events were dropped, because the listener fell behind. */
+  lost?: number;
+} & (
+  | {
+      type: "call_began";
+      /** The call's `call_ended` has the same number. */
+      number: number;
+      tool: string;
+      /** The cell whose script made the call, or null for the model itself. */
+      cellId: string | null;
+    }
+  | { type: "call_ended"; number: number; isError: boolean }
+  | {
+      type: "output";
+      /** The latest output, count of rows or `notify()`, as `onProgress` gets it. */
+      text: string;
+    }
+  | {
+      type: "diff";
+      /** A patch that has been applied, as a unified diff. Its line numbers mean nothing. */
+      diff: string;
+    }
+  | {
+      type: "approval_asked";
+      /** The question's `approval_answered` has the same number. */
+      number: number;
+      kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions";
+      command: string | null;
+    }
+  | { type: "approval_answered"; number: number; isApproved: boolean }
+);
 
 export type AgentSettings = Partial<{
   /** With none, any model and effort is passed on to the host. */

@@ -13,7 +13,7 @@ use tack_core::error::Result;
 use tack_core::exec::{
     self, BackgroundRequest, BashRequest, BashResult, ExecRequest, Handover, Invocation, Poll, Sessions, Streams, Typed,
 };
-use tack_core::search::SearchLimit;
+use tack_core::search::{DEFAULT_RESULTS, SearchLimit};
 use tack_core::workspace::Sandbox;
 use tokio::time::Instant;
 
@@ -285,7 +285,7 @@ impl ExecSessions {
         promise(env, |call| {
             let SearchArtifactOptions { path, pattern, limit, signal } = options::read(env, options)?;
             let artifacts = self.sessions.artifacts.clone();
-            let limit = amount("limit", limit)?.unwrap_or(100) as usize;
+            let limit = amount("limit", limit)?.map_or(DEFAULT_RESULTS, |limit| limit as usize);
             Ok(abortable(call.token("signal", signal)?, async move {
                 artifacts.search(&path, pattern, SearchLimit::of_results(limit)).await.map(SearchResult::from)
             }))
@@ -399,7 +399,7 @@ impl CapturedProcess {
     /// The start of its output so far. Default: 12,000 characters.
     #[napi(catch_unwind)]
     pub fn read_output(&self, max_characters: Option<u32>) -> String {
-        self.command.first_characters(max_characters.unwrap_or(12_000) as usize)
+        self.command.first_characters(max_characters.map(|count| count as usize))
     }
 
     /// Kills it and all that it started.

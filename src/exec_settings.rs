@@ -6,34 +6,35 @@ use std::time::Duration;
 use napi::bindgen_prelude::{FromNapiValue, Function};
 use napi::{Env, Unknown};
 use tack_core::error::{Code, Result};
-use tack_core::exec::{self, Guard};
+use tack_core::exec::{self, Guard, Settings};
 
 use crate::callback::register;
 use crate::exec_types::ExecSettings;
 use crate::options::{self, amount, invalid};
 use crate::promise::OrInternal;
 
-pub fn settings_of(env: &Env, options: ExecSettings, state_dir: Option<String>) -> Result<exec::Settings> {
+pub fn settings_of(env: &Env, options: ExecSettings, state_dir: Option<String>) -> Result<Settings> {
     let guard = match options.guard {
         None => Guard::Default,
         Some(value) if bool::from_unknown(value).ok() == Some(false) => Guard::Off,
         Some(value) => Guard::Custom(register(env, "guard", Function::from_unknown(value).or_internal()?)?),
     };
-    Ok(exec::Settings {
-        artifacts: exec::ArtifactConfig {
-            state_dir: options::state_dir(env, state_dir)?,
-            max_bytes: amount("maxArtifactBytes", options.max_artifact_bytes)?.unwrap_or(256 << 20).max(4096),
-            max_total_bytes: amount("maxTotalArtifactBytes", options.max_total_artifact_bytes)?.unwrap_or(2 << 30),
-            credit: Default::default(),
-        },
+    Ok(Settings {
+        artifacts: exec::ArtifactConfig::new(
+            options::state_dir(env, state_dir)?,
+            amount("maxArtifactBytes", options.max_artifact_bytes)?,
+            amount("maxTotalArtifactBytes", options.max_total_artifact_bytes)?,
+        ),
         shell: exec::Shell { program: options.bash_shell, login: options.login == Some(true) },
         variables: variables(env, "bashEnv", options.bash_env)
             .map_err(|error| Code::InvalidShellConfig.error(format!("{error} (the setting bash_env)"))),
         allow_outside: options.allow_outside_workspace_paths == Some(true),
         strict_capture: options.strict_capture == Some(true),
         guard,
-        max_handles: amount("maxHandles", options.max_handles)?.unwrap_or(64) as usize,
-        result_ttl: Duration::from_millis(amount("resultTtlMs", options.result_ttl_ms)?.unwrap_or(300_000)),
+        max_handles: amount("maxHandles", options.max_handles)?
+            .map_or(Settings::DEFAULT_MAX_HANDLES, |count| count as usize),
+        result_ttl: amount("resultTtlMs", options.result_ttl_ms)?
+            .map_or(Settings::DEFAULT_RESULT_TTL, Duration::from_millis),
     })
 }
 

@@ -9,6 +9,7 @@ use napi::{Env, Unknown, ValueType};
 use napi_derive::napi;
 use struct_field_names_as_array::FieldNamesAsSlice;
 use tack_core::error::Result;
+use tack_core::events::Events;
 use tack_core::toolbox::{self, Origin, Reply, ReplyLimit, Setup};
 use tack_core::workspace::{Approver, Sandbox};
 
@@ -42,6 +43,9 @@ pub struct ToolboxOptions<'env> {
     /// Is asked before a script uses a tool, yours included, and before any call starts agents. Only `true` allows it.
     #[napi(ts_type = "(use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>")]
     pub permit: Option<Function<'env>>,
+    /// Hears what each conversation does: its calls, their output, its patches and its approvals.
+    #[napi(ts_type = "(event: ConversationEvent) => unknown")]
+    pub on_event: Option<Function<'env>>,
     /// Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`.
     #[napi(ts_type = "AgentHost")]
     pub agent_host: Option<Object<'env>>,
@@ -110,6 +114,7 @@ impl Toolbox {
                         .transpose()?
                         .unwrap_or_default(),
                     permit: own.permit.map(|permit| register(env, "permit", permit)).transpose()?,
+                    events: Events::new(own.on_event.map(|listener| register(env, "onEvent", listener)).transpose()?),
                 };
                 Ok((setup, callbacks(env, own.agent_host, own.agent_hooks, own.gate)?))
             };

@@ -6,12 +6,11 @@
 (gate) => {
   "use strict";
 
-  const RETRY_MS = [250, 1000, 4000];
   /** @type {Map<string, AbortController>} */
   const wanted = new Map();
 
-  /** @type {(sessionId: string, take: () => unknown, failed: () => void, signal: AbortSignal, tries: number) => void} */
-  function wake(sessionId, take, failed, signal, tries) {
+  /** @type {(sessionId: string, take: () => unknown, failed: () => void, signal: AbortSignal) => void} */
+  function wake(sessionId, take, failed, signal) {
     gate
       .dispatch({
         sessionId,
@@ -20,10 +19,8 @@
         prepare: () => take() ?? undefined,
         onSettled(result, { mayHaveArrived }) {
           const { error, dispatchAttempted } = Object(result);
-          if (mayHaveArrived || error?.code === "withdrawn" || (signal.aborted && !dispatchAttempted)) return;
-          failed();
-          if (tries < RETRY_MS.length)
-            setTimeout(wake, RETRY_MS[tries], sessionId, take, failed, signal, tries + 1).unref();
+          const wasWithdrawn = error?.code === "withdrawn" || (signal.aborted && !dispatchAttempted);
+          if (!mayHaveArrived && !wasWithdrawn) failed();
         },
       })
       .catch(failed);
@@ -34,7 +31,7 @@
     const [sessionId] = wakeUp;
     const controller = wanted.get(sessionId) ?? new AbortController();
     wanted.set(sessionId, controller);
-    if (wakeUp.length === 3) return wake(...wakeUp, controller.signal, 0);
+    if (wakeUp.length === 3) return wake(...wakeUp, controller.signal);
     wanted.delete(sessionId);
     controller.abort();
   }

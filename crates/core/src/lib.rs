@@ -8,6 +8,7 @@ pub mod cell;
 mod checker;
 pub mod eager;
 pub mod error;
+pub mod events;
 pub mod exec;
 mod folding;
 pub mod gate;

@@ -24,6 +24,8 @@ const MAX_SHOWN_BYTES: usize = 2000;
 const MAX_LINE_BYTES: usize = 64 << 20;
 /// Of a conversation's searches and their threads, only one at a time reads a longer line than this.
 const LONG_LINE_BYTES: usize = 2 << 20;
+/// How many matches a model gets, and a search of an artifact, unless the call asks for another number.
+pub const DEFAULT_RESULTS: usize = 100;
 /// What a match or a path holds beyond its text.
 pub const RESULT_BYTES: usize = 100;
 

@@ -15,6 +15,7 @@ mod owners;
 mod permit;
 mod progress;
 mod reply;
+mod reported;
 
 use std::sync::{Arc, Weak};
 
@@ -39,6 +40,7 @@ use crate::callback::Callback;
 use crate::cell::{Catalog, Response, SessionConfig, Tool};
 use crate::eager::eagerly;
 use crate::error::{Code, Result};
+use crate::events::{self, Events};
 use crate::exec;
 use crate::jobs::Jobs;
 use crate::workspace::Workspace;
@@ -51,6 +53,7 @@ pub struct Setup {
     pub agents: Config,
     /// Is asked before a script uses a tool, and about each child.
     pub permit: Option<Arc<dyn Callback>>,
+    pub events: Events,
 }
 
 /// Dropping it ends every conversation. Each open call keeps it alive.
@@ -102,7 +105,9 @@ impl Toolbox {
             None => tool,
         };
         let own = own.into_iter().map(guard);
-        let catalog = Catalog::new(in_cell::for_cells(&self.natives, &Arc::downgrade(self)).chain(own))?;
+        let toolbox = Arc::downgrade(self);
+        let all = in_cell::for_cells(&self.natives, &toolbox).chain(own);
+        let catalog = Catalog::new(all.map(|tool| reported::reported(tool, &self.setup.events)))?;
         *self.catalog.lock() = Arc::new(catalog);
         Ok(())
     }
@@ -123,6 +128,7 @@ impl Toolbox {
         let tool = Some(name.as_str()).filter(|_| conversation.is_ok());
         let span = tracing::info_span!("call", owner, tool, call_id = origin.call_id);
         tracing::info!(parent: &span, "a call began");
+        let reported = tool.and_then(|tool| self.setup.events.call(owner, origin.call_id.as_deref(), tool, None));
         let aborted = conversation.as_ref().map(|conversation| conversation.next_abort()).unwrap_or_default();
         let answer = async move {
             let conversation = conversation?;
@@ -152,6 +158,7 @@ impl Toolbox {
             let code = answer.as_ref().err().map(|error| <&str>::from(error.code));
             let reply = answer.unwrap_or_else(Reply::from).within(limit);
             tracing::info!(parent: &span, is_error = reply.is_error, code, "a call ended");
+            events::end(reported, !reply.is_error);
             reply
         })
     }

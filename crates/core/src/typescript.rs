@@ -4,7 +4,7 @@
 
 use ts_rs::{Config, TS};
 
-use crate::{agents, exec, jobs, policy, shell, toolbox, workspace};
+use crate::{agents, events, exec, jobs, policy, shell, toolbox, workspace};
 
 pub fn declarations() -> String {
     [
@@ -27,6 +27,7 @@ pub fn declarations() -> String {
         whole::<policy::Review>(),
         whole::<policy::ChildRights>(),
         whole::<toolbox::ToolUse>(),
+        whole::<events::ConversationEvent>(),
         partial::<agents::Config>(),
         whole::<agents::Model>(),
         partial::<agents::Role>(),

@@ -37,6 +37,7 @@ pub use ssh::SshTarget;
 
 use crate::budget::Budget;
 use crate::error::{Code, Result};
+use crate::events::Events;
 use crate::exec::PrivateFolder;
 
 pub struct Workspace {
@@ -50,6 +51,7 @@ pub struct Workspace {
     /// The temporary folder of confined commands.
     scratch: OnceLock<Arc<PrivateFolder>>,
     budget: Arc<Budget>,
+    events: Events,
     /// Held while files change, so that this conversation's writes go one at a time.
     editing: Arc<tokio::sync::Mutex<()>>,
 }
@@ -87,9 +89,9 @@ impl Workspace {
     }
 
     /// The same environments and connections for another conversation, which starts with nothing approved.
-    pub fn for_owner(&self, owner: &str, read_only: bool, budget: Arc<Budget>) -> Self {
+    pub fn for_owner(&self, owner: &str, read_only: bool, budget: Arc<Budget>, events: Events) -> Self {
         let approver = Approver { owner: Some(owner.into()), ..self.approver.clone() };
-        let forked = Self { read_only, budget, ..Self::over(self.environments.clone(), approver) };
+        let forked = Self { read_only, budget, events, ..Self::over(self.environments.clone(), approver) };
         forked.turn.lock().selected = self.turn.lock().selected.clone();
         forked
     }
@@ -105,6 +107,7 @@ impl Workspace {
             session_grants: Mutex::new(grants),
             scratch: OnceLock::new(),
             budget: Budget::standalone(),
+            events: Events::default(),
             editing: Arc::default(),
         }
     }

@@ -1,10 +1,12 @@
 //! Messages between agents, as values and as text, and waking the root with its own.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use regex::Regex;
 use serde::Serialize;
+use tokio::runtime::Handle;
 use ts_rs::TS;
 
 use super::Agents;
@@ -13,6 +15,8 @@ use crate::budget::Charge;
 use crate::error::{Code, Result};
 
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
+/// The pauses before a failed wake-up is tried again. After the last, its mail waits for the next reason to wake.
+const RETRY_PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Serialize, TS)]
@@ -151,6 +155,9 @@ pub trait Waker: Send + Sync {
 pub struct Delivery {
     agents: Arc<Agents>,
     taken: Mutex<Option<Vec<Message>>>,
+    earlier_failures: usize,
+    /// The host reports a failure on a thread of its own.
+    runtime: Handle,
 }
 
 impl Delivery {
@@ -163,12 +170,20 @@ impl Delivery {
         Some(mail).filter(|mail| !mail.messages.is_empty())
     }
 
-    /// The prompt did not arrive. Its mail waits for the next wait or wake-up.
+    /// The prompt did not arrive. Its mail goes back, and the wake-up is tried again.
     pub fn failed(&self) {
         let taken = self.taken.lock().replace(Vec::new());
         self.agents.tree.update(|tree| {
             tree.waking &= taken.is_some();
             taken.into_iter().flatten().rev().for_each(|message| tree.get(ROOT).mailbox.push_front(message));
+        });
+        let Some(&pause) = RETRY_PAUSES.get(self.earlier_failures) else { return };
+        let agents = self.agents.clone();
+        let failures = self.earlier_failures + 1;
+        self.runtime.spawn(async move {
+            if agents.closing.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
+                agents.wake_root(&mut agents.tree.lock(), failures);
+            }
         });
     }
 }
@@ -217,12 +232,22 @@ impl Agents {
             agent.status = Status::Running;
             self.begin_turn(agent);
         }
+        self.wake_root(tree, 0);
+    }
+
+    fn wake_root(self: &Arc<Self>, tree: &mut Tree, earlier_failures: usize) {
         if let Some(waker) = &self.callbacks.waker
             && !tree.waking
             && root_needs_waking(tree)
         {
             tree.waking = true;
-            waker.wake(root_thread(tree), Delivery { agents: self.clone(), taken: Mutex::default() });
+            let delivery = Delivery {
+                agents: self.clone(),
+                taken: Mutex::default(),
+                earlier_failures,
+                runtime: Handle::current(),
+            };
+            waker.wake(root_thread(tree), delivery);
         }
     }
 }

@@ -37,6 +37,17 @@ pub struct ArtifactConfig {
     pub credit: Arc<AtomicU64>,
 }
 
+impl ArtifactConfig {
+    pub fn new(state_dir: PathBuf, max_bytes: Option<u64>, max_total_bytes: Option<u64>) -> Self {
+        Self {
+            state_dir,
+            max_bytes: max_bytes.unwrap_or(256 << 20).max(4096),
+            max_total_bytes: max_total_bytes.unwrap_or(2 << 30),
+            credit: Arc::default(),
+        }
+    }
+}
+
 /// A command's whole output, for `readArtifact` and `searchArtifact`. It is not a file in the workspace.
 #[derive(Clone, Debug, Serialize, TS)]
 #[ts(rename_all = "camelCase")]

@@ -8,7 +8,7 @@ use crate::json;
 /// A budget this small has no room for a line about what is missing, and holds only a prefix.
 const MAX_PREFIX_TOKENS: usize = 64;
 
-const PREVIEW_CHARACTERS: usize = 12_000;
+pub const PREVIEW_CHARACTERS: usize = 12_000;
 const PREVIEW_GAP: &str = "\n... output omitted; full text in artifact ...\n";
 
 /// What fits in `tokens` once written as a JSON string, and how many bytes that leaves out.

@@ -138,8 +138,8 @@ impl Command {
     }
 
     /// The first characters of the output, which stay unread.
-    pub fn first_characters(&self, count: usize) -> String {
-        self.state.lock().peek().head.chars().take(count).collect()
+    pub fn first_characters(&self, count: Option<usize>) -> String {
+        self.state.lock().peek().head.chars().take(count.unwrap_or(super::budget::PREVIEW_CHARACTERS)).collect()
     }
 
     /// The end of the unread output, as plain text.

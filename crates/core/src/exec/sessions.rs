@@ -46,6 +46,11 @@ pub struct Settings {
     pub result_ttl: Duration,
 }
 
+impl Settings {
+    pub const DEFAULT_MAX_HANDLES: usize = 64;
+    pub const DEFAULT_RESULT_TTL: Duration = Duration::from_secs(5 * 60);
+}
+
 #[derive(Clone, Default)]
 pub struct Shell {
     /// `None` leaves it to the environment.

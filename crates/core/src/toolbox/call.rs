@@ -16,11 +16,10 @@ use crate::budget::InFlight;
 use crate::callback;
 use crate::error::{Code, Error, Result};
 use crate::exec::Handover;
-use crate::search::SearchLimit;
+use crate::search::{DEFAULT_RESULTS, SearchLimit};
 use crate::size::MIB;
 use crate::workspace::Access;
 
-const MODEL_RESULTS: usize = 100;
 const MAX_RESULTS: usize = 1_000_000;
 const MAX_RESULT_BYTES: usize = 48 * MIB;
 /// What a search reserves. Under the default budget two then run at once, each on several threads.
@@ -57,7 +56,7 @@ impl Call {
 
     pub fn search_limit(&self, wanted: Option<usize>) -> SearchLimit {
         let (results, bytes) =
-            if self.cell_id.is_some() { (MAX_RESULTS, MAX_RESULT_BYTES) } else { (MODEL_RESULTS, MIB) };
+            if self.cell_id.is_some() { (MAX_RESULTS, MAX_RESULT_BYTES) } else { (DEFAULT_RESULTS, MIB) };
         SearchLimit { results: wanted.unwrap_or(results).min(MAX_RESULTS), bytes }
     }
 
@@ -89,7 +88,7 @@ impl Call {
                 items.truncate(count.max(1));
             }
         }
-        let is_long = items.len() > MODEL_RESULTS;
+        let is_long = items.len() > DEFAULT_RESULTS;
         let write = move || {
             let mut json = format!("{{\"{key}\":").into_bytes();
             serde_json::to_writer(&mut json, &items).expect("results are plain data");

@@ -17,6 +17,7 @@ use crate::budget::Budget;
 use crate::callback::Callback;
 use crate::cell::{Catalog, CellInfo, Item, Response, Session, SessionConfig, Status};
 use crate::error::Result;
+use crate::events::Events;
 use crate::exec::{Handover, Sessions};
 use crate::jobs::Run;
 use crate::workspace::Workspace;
@@ -26,6 +27,7 @@ pub const MAX_RUNNING_JOBS: usize = 16;
 pub struct Conversation {
     pub owner: Arc<str>,
     pub member: Member,
+    pub events: Events,
     /// A child has its root's.
     pub budget: Arc<Budget>,
     pub workspace: Arc<Workspace>,
@@ -68,10 +70,13 @@ pub struct Origin {
 impl Conversation {
     pub fn new(toolbox: &Toolbox, owner: &str, member: Member, closing: CancellationToken) -> Arc<Self> {
         let budget = member.tree.budget();
-        let workspace = Arc::new(toolbox.setup.workspace.for_owner(owner, member.read_only, budget.clone()));
+        let events = toolbox.setup.events.clone();
+        let workspace =
+            Arc::new(toolbox.setup.workspace.for_owner(owner, member.read_only, budget.clone(), events.clone()));
         Arc::new(Self {
             owner: owner.into(),
             member,
+            events,
             exec: Sessions::new(toolbox.setup.exec.clone(), workspace.clone(), owner, budget.clone(), &closing),
             budget,
             job_places: Arc::new(Semaphore::new(MAX_RUNNING_JOBS)),

@@ -9,6 +9,7 @@ use tokio::task::AbortHandle;
 
 use super::conversation::{Conversation, Origin};
 use crate::callback::{Callback, Cancel, Done, Returned};
+use crate::events::Event;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 const MAX_BYTES: usize = 2000;
@@ -45,7 +46,10 @@ impl Drop for Shown {
 impl Conversation {
     /// A call that names a command or a cell shows what that is doing.
     pub fn show_progress(&self, origin: &Origin, input: &Value) -> Option<Shown> {
-        let (listener, call_id) = origin.on_progress.clone().zip(origin.call_id.clone())?;
+        let listener = origin.on_progress.clone();
+        let call_id = origin.call_id.clone().filter(|_| listener.is_some() || self.events.has_listener())?;
+        let events = self.events.clone();
+        let owner = self.owner.clone();
         let named = input["session_id"].as_str().and_then(|handle| self.exec.command(handle));
         let cell_id = input["cell_id"].to_string();
         let continued = self.cells().into_iter().find(|cell| cell.cell_id == cell_id.trim_matches('"'));
@@ -62,7 +66,10 @@ impl Conversation {
                 let output = || Some(named.clone().or_else(|| exec.started_by(&id))?.latest_output(MAX_BYTES));
                 let said = progress.0.lock().take();
                 if let Some(text) = said.or_else(output).filter(|text| !text.is_empty() && *text != last) {
-                    drop(listener.call(json!(text).to_string(), "{}".into(), Box::new(drop)));
+                    events.emit(&owner, Some(&id), || Event::Output { text: &text });
+                    if let Some(listener) = &listener {
+                        drop(listener.call(json!(text).to_string(), "{}".into(), Box::new(drop)));
+                    }
                     last = text;
                 }
             }

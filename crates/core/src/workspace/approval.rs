@@ -13,6 +13,8 @@ use super::permissions::Permissions;
 use super::sandbox::Grants;
 use crate::callback::{self, Callback};
 use crate::error::{Code, Result};
+use crate::events::{self, Event};
+use crate::head_tail::without_middle;
 
 #[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case")]
@@ -127,6 +129,12 @@ impl Workspace {
         let is_for_permissions = request.permissions.is_some();
         let is_for_a_search = request.kind == Operation::Grep;
         tracing::info!(owner, call_id = request.call_id, kind = ?request.kind, "approve was asked");
+        let asked = |number| {
+            let command = request.command.map(|line| without_middle(line.into(), events::MAX_TEXT_TOKENS));
+            Event::ApprovalAsked { number, kind: request.kind, command }
+        };
+        let answered = |number, is_approved| Event::ApprovalAnswered { number, is_approved };
+        let span = self.events.span(owner.as_deref().unwrap_or_default(), request.call_id, asked, answered);
         let answer = callback::ask(&**callback, &Request { owner: owner.as_deref(), ..request }, Duration::MAX).await?;
         let scope = match &answer {
             Value::Bool(true) => Some(Scope::Once),
@@ -138,6 +146,7 @@ impl Workspace {
             _ => None,
         };
         tracing::info!(owner, ?scope, "approve answered");
+        events::end(span, scope.is_some());
         // A grant for a turn that is over must not pass to the next.
         let is_late = self.turn.lock().number != turn;
         Ok(scope.map(|scope| match scope {

@@ -25,6 +25,8 @@ use super::scope::{Need, Purpose};
 use super::{Access, Operation, Workspace};
 use crate::budget::Budget;
 use crate::error::{Code, Error, Result};
+use crate::events::{self, Event};
+use crate::head_tail::without_middle;
 use crate::shell;
 
 const MAX_PATCH_BYTES: usize = 64 << 20;
@@ -72,7 +74,12 @@ impl Workspace {
             let attempt =
                 Attempt { text: text.clone(), writable: approved.writable.clone(), budget: self.budget.clone() };
             let contested = match approved.run(move |fs, paths, cancel| Ok(attempt.run(fs, paths, cancel))).await? {
-                Ok(summary) => return Ok(summary),
+                Ok(summary) => {
+                    let owner = self.approver.owner.as_deref().unwrap_or_default();
+                    let event = || Event::Diff { diff: without_middle(diff, events::MAX_TEXT_TOKENS) };
+                    self.events.emit(owner, access.call_id.as_deref(), event);
+                    return Ok(summary);
+                }
                 Err(Failure::Other(error)) => return Err(error),
                 Err(Failure::Conflict(path)) => path,
             };

@@ -1,0 +1,85 @@
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { untilExists } from "../support/exec.mjs";
+import { eventually, latch } from "../support/processes.mjs";
+import { patchTo, toolboxTest } from "../support/toolbox.mjs";
+
+function listen() {
+  const events = [];
+  return { events, onEvent: (event) => void events.push(event) };
+}
+
+toolboxTest("a script's calls, its approval and its patch are events, in order", async ({ open }) => {
+  const { events, onEvent } = listen();
+  const fail = () => Promise.reject(new Error("no"));
+  const { script } = open({ onEvent, tools: { fail }, sandbox: "read-only", approve: () => true });
+  await script(`await tools.apply_patch({ patch: ${JSON.stringify(patchTo("a"))} }); await tools.fail({});`, {
+    callId: "c",
+  });
+  const expected = [
+    { type: "call_began", number: 1, tool: "exec", cellId: null },
+    { type: "call_began", number: 2, tool: "apply_patch", cellId: "1" },
+    { type: "approval_asked", number: 3, kind: "patch", command: null },
+    { type: "approval_answered", number: 3, isApproved: true },
+    { type: "diff", diff: "--- /dev/null\n+++ a\n@@ -1,0 +1,1 @@\n+hello\n" },
+    { type: "call_ended", number: 2, isError: false },
+    { type: "call_began", number: 4, tool: "fail", cellId: "1" },
+    { type: "call_ended", number: 4, isError: true },
+    { type: "call_ended", number: 1, isError: true },
+  ];
+  assert.deepEqual(
+    events,
+    expected.map((event) => ({ owner: "one", callId: "c", ...event })),
+  );
+});
+
+toolboxTest("a running command's output is an event", async ({ open, folder }) => {
+  const { events, onEvent } = listen();
+  const reply = open({ onEvent }).ask("exec_command", { cmd: `echo working; ${untilExists("go")}` }, { callId: "c" });
+  const output = await eventually(() => events.find(({ type }) => type === "output"));
+  writeFileSync(join(folder, "go"), "");
+  await reply;
+  assert.deepEqual(output, { owner: "one", callId: "c", type: "output", text: "working\n" });
+});
+
+toolboxTest("a question that is aborted ends as refused", async ({ open }) => {
+  const { events, onEvent } = listen();
+  const abort = new AbortController();
+  const approve = () => (abort.abort(), new Promise(() => {}));
+  await open({ onEvent, approve }).ask("exec_command", { cmd: "true", escalate: "why" }, { signal: abort.signal });
+  assert.deepEqual(
+    events.slice(1).map(({ type, command, isApproved, isError }) => [type, command ?? isApproved ?? isError]),
+    [
+      ["approval_asked", "true"],
+      ["approval_answered", false],
+      ["call_ended", true],
+    ],
+  );
+});
+
+toolboxTest(
+  "a listener that falls behind loses only that conversation's events, and is told how many",
+  async ({ open }) => {
+    const events = [];
+    const stuck = latch();
+    const { script } = open({ onEvent: (event) => (events.push(event), stuck), tools: { nothing: () => 0 } });
+    await script("for (let count = 0; count < 5000; count++) await tools.nothing({})");
+    const delivered = events.splice(0).length;
+    await script("1", { owner: "two" });
+    assert.deepEqual(
+      events.splice(0).map(({ owner, lost }) => [owner, lost]),
+      [
+        ["two", undefined],
+        ["two", undefined],
+      ],
+    );
+
+    stuck.open();
+    let retries = -1;
+    await eventually(async () => (retries++, await script("1"), events.length > 0));
+    const told = events.length + events.reduce((sum, { lost = 0 }) => sum + lost, 0);
+    assert.ok(delivered < 10_000);
+    assert.equal(delivered + told, 10_002 + 2 * (retries + 1));
+  },
+);

@@ -1,0 +1,52 @@
+//! Puts a script's tool calls on the stream of events.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::in_cell::Context;
+use crate::callback::{Callback, Cancel, Done, OnPart};
+use crate::cell::Tool;
+use crate::events::{self, Events};
+
+pub fn reported(tool: Tool, events: &Events) -> Tool {
+    if !events.has_listener() {
+        return tool;
+    }
+    let reported = Reported { name: tool.script_name(), run: tool.run.clone(), events: events.clone() };
+    Tool { run: Arc::new(reported), ..tool }
+}
+
+struct Reported {
+    name: String,
+    run: Arc<dyn Callback>,
+    events: Events,
+}
+
+impl Reported {
+    /// Emits the call's beginning, and returns a `done` that first emits its end.
+    fn begin(&self, context: &str, done: Done) -> Done {
+        let Context { owner, cell_id, tool_call_id } = serde_json::from_str(context).unwrap_or_default();
+        let span = self.events.call(&owner, tool_call_id.as_deref(), &self.name, Some(&cell_id));
+        Box::new(move |outcome| {
+            events::end(span, outcome.is_ok());
+            done(outcome);
+        })
+    }
+}
+
+impl Callback for Reported {
+    fn call(&self, input: String, context: String, done: Done) -> Cancel {
+        let done = self.begin(&context, done);
+        self.run.call(input, context, done)
+    }
+
+    fn call_in_parts(&self, input: String, context: String, on_part: OnPart, done: Done) -> Cancel {
+        let done = self.begin(&context, done);
+        self.run.call_in_parts(input, context, on_part, done)
+    }
+
+    fn caught_up(&self) -> BoxFuture<'static, ()> {
+        self.events.caught_up().unwrap_or_else(|| self.run.caught_up())
+    }
+}
