@@ -1,3 +1,5 @@
+//! Lets the addon link without Node, whose symbols it finds when it is loaded.
+
 fn main() {
     napi_build::setup();
 }

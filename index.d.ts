@@ -1129,7 +1129,7 @@ export type ApprovalRequest = {
   spellings: Array<{ written: string; path: string }>;
   /** The file system there ignores letter case or Unicode normalisation, so a rule that forbids a name must do the same. */
   foldsNames?: boolean;
-  /** Of a command's `paths`: those after `cat` or `<`. */
+  /** Of a command's `paths`: those after `cat` or `<`. Of a patch's or a copy's: the files that it builds on. */
   reads?: Array<string>;
   /** Of a command's `paths`: those after `>`. */
   writes?: Array<string>;
@@ -1165,7 +1165,10 @@ export type PolicyOptions = {
   subagentPermission?: string;
 };
 
-/** The last rule that matches decides. In both texts, `*` is any text and `?` any character. */
+/**
+ * The last rule that matches decides. If none does, the user is asked. In both texts, `*` is any text and `?` any character,
+ * and `git push *` also matches a bare `git push`.
+ */
 export type PolicyRule = { permission: string; pattern: string; action: "allow" | "ask" | "deny" };
 
 export type PolicyCaller = {
@@ -1189,6 +1192,8 @@ export type PolicyQuestion = {
   reason?: string;
   /** A rule for all permissions allows this, and that is not enough. */
   mustAsk: boolean;
+  /** What the rules answer: the strictest of their answers to the patterns. */
+  action: "allow" | "ask" | "deny";
 };
 
 export type PolicyReview = {

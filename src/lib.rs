@@ -47,8 +47,9 @@ fn on_load(exports: Object, env: Env) -> napi::Result<()> {
 fn start_log(env: &Env) -> napi::Result<()> {
     let variables: Object = env.run_script("process.env")?;
     let variable = |name| Ok::<_, napi::Error>(variables.get::<String>(name)?.filter(|value| !value.is_empty()));
-    let Some(level) = variable("AGENT_TACK_LOG")? else { return Ok(()) };
-    if let Err(error) = tack_core::log::start(&level, variable("AGENT_TACK_LOG_FILE")?.as_deref()) {
+    let file = variable("AGENT_TACK_LOG_FILE")?;
+    let Some(level) = variable("AGENT_TACK_LOG")?.or(file.as_ref().map(|_| "info".into())) else { return Ok(()) };
+    if let Err(error) = tack_core::log::start(&level, file.as_deref()) {
         // A mistake in a debugging aid must not keep the host's plugin from loading.
         eprintln!("agent-tack keeps no log. {error}");
     }

@@ -34,6 +34,18 @@ toolboxTest("a script's calls, its approval and its patch are events, in order",
   );
 });
 
+toolboxTest("a call that ignores its cancellation still ends, before its script does", async ({ open }) => {
+  const { events, onEvent } = listen();
+  await open({ onEvent, tools: { hang: () => new Promise(() => {}) } }).script("tools.hang({})");
+  assert.deepEqual(
+    events.slice(2).map(({ number, isError }) => [number, isError]),
+    [
+      [2, true],
+      [1, false],
+    ],
+  );
+});
+
 toolboxTest("a running command's output is an event", async ({ open, folder }) => {
   const { events, onEvent } = listen();
   const reply = open({ onEvent }).ask("exec_command", { cmd: `echo working; ${untilExists("go")}` }, { callId: "c" });

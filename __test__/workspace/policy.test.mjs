@@ -58,6 +58,13 @@ for (const [name, act, rules, expected] of [
     { read: [".env", "settings"] },
   ],
   [
+    "a patch cannot quote or move a file that may not be read",
+    (files) => files.applyPatch("*** Begin Patch\n*** Update File: .env\n*** Move to: x\n*** End Patch"),
+    ["read:*.env:ask"],
+    { read: [".env"], edit: [".env", "x"] },
+  ],
+  ["nor can a copy", (files) => files.copy(".env", "x"), ["read:*:deny"], { read: [".env"], edit: [".env", "x"] }],
+  [
     "a file outside needs its folder",
     (files) => files.writeFile("../x", ""),
     [],
@@ -85,6 +92,13 @@ for (const [name, act, rules, expected] of [
 test("always allows a command's kind, and no more", async () => {
   const { questions } = await review("git commit -m x; ls src; tar --list; X=1 make", []);
   assert.deepEqual(questions[0].always, ["git commit *", "ls *", "tar --list *", "X=1 make"]);
+});
+
+test("each question has the strictest answer of the rules", async () => {
+  const rules = ["bash:git push *:ask", "bash:rm *:deny"];
+  const actionOf = async (line) => (await review(line, rules)).questions[0].action;
+  const lines = ["git status", "ls; git push", "git push; rm x", "$A"];
+  assert.deepEqual(await Promise.all(lines.map(actionOf)), ["allow", "ask", "deny", "ask"]);
 });
 
 test("a search hides what may not be read", async () => {

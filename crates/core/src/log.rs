@@ -12,9 +12,15 @@ use crate::error::{Code, Result};
 
 /// `level` is the value of `AGENT_TACK_LOG`, and `file` that of `AGENT_TACK_LOG_FILE`. The first call in a process counts.
 pub fn start(level: &str, file: Option<&str>) -> Result<()> {
-    let level: Level = level.trim().parse().map_err(|_| {
-        Code::InvalidArguments.error(format!("AGENT_TACK_LOG must be warn, info or debug, and it is {level:?}."))
-    })?;
+    let level = match level.trim().to_lowercase().as_str() {
+        "warn" => Level::WARN,
+        "info" => Level::INFO,
+        "debug" => Level::DEBUG,
+        _ => {
+            return Err(Code::InvalidArguments
+                .error(format!("AGENT_TACK_LOG must be warn, info or debug, and it is {level:?}.")));
+        }
+    };
     let writer = match file {
         Some(path) => {
             let opened = sys::private::file_options().append(true).create(true).open(path);

@@ -19,7 +19,7 @@ const MAX_SOURCE_BYTES: usize = 64 << 10;
 const MAX_CLASSES: usize = 1000;
 /// Adding the other case of each letter of a wide class takes milliseconds.
 const MAX_CASELESS_CLASSES: usize = 100;
-/// What a position of a pattern takes once it is compiled, and each range of a class.
+/// The bytes charged for each element of a compiled pattern, such as a literal byte or one range of a class.
 const POSITION_BYTES: usize = 128;
 /// A pattern that would take more is refused when it is compiled.
 const MAX_CHARGED_BYTES: usize = 32 << 20;

@@ -116,6 +116,7 @@ impl Policy {
             Operation::Glob | Operation::Grep => reviewer.ask_about_search(),
             Operation::Read | Operation::List => reviewer.ask_about_files(READ, &request.paths),
             Operation::Patch | Operation::Write | Operation::Permissions => {
+                reviewer.ask_about_sources();
                 reviewer.ask_about_files(EDIT, &request.paths);
             }
         }
@@ -128,7 +129,7 @@ impl Policy {
             reviewer.ask_the_user(Subject::BeyondSandbox, BEYOND_SANDBOX, patterns, request.reason);
         }
         let hide = (request.kind == Operation::Grep).then(|| reviewer.unreadable_files());
-        Review { questions: reviewer.questions.into(), hide }
+        Review { questions: reviewer.questions.answered_by(&caller.rules), hide }
     }
 
     /// A host hides a tool that a rule denies by name, but a script could still call it.
@@ -136,7 +137,9 @@ impl Policy {
         let rules = Rules::of(&caller.rules, tool);
         let is_named = rules.general().action != Action::Allow && !rules::is_catch_all(&rules.general().permission);
         let must_ask = is_named && !TOOLS_NAMED_LIKE_A_PERMISSION.contains(&tool);
-        Vec::from_iter(must_ask.then(|| Question::new(Subject::Tool, tool, vec!["*".into()])))
+        Vec::from_iter(
+            must_ask.then(|| Question::new(Subject::Tool, tool, vec!["*".into()]).answered_by(&caller.rules)),
+        )
     }
 
     /// A child counts as the host's built-in subagent that has its rights, and also as its role if a rule names that.
@@ -146,7 +149,7 @@ impl Policy {
         patterns.extend(Some(child.agent_type.clone()).filter(|role| rules.singles_out(role) && *role != patterns[0]));
         if caller.root_rules.is_none() {
             let question = Question::new(Subject::Subagent, &self.subagent_permission, patterns.clone());
-            return Ok(vec![Question { always: patterns, ..question }]);
+            return Ok(vec![Question { always: patterns, ..question.answered_by(&caller.rules) }]);
         }
         // Nobody can be asked in a subagent's session. A rule that asks about all subagents was answered for its root.
         let is_refused = |name: &&String| rules.singles_out(name) || rules.deciding(name).action == Action::Deny;

@@ -94,7 +94,7 @@ pub fn start(
         child.kill()?;
         // Giving back a large heap takes the kernel a while.
         let status = spawn_blocking(move || child.wait()).await??;
-        tracing::debug!(program = name, pid = pid.0, %status, "a program ended");
+        tracing::debug!(program = name, pid = pid.0, %status, "a program was ended, or had ended");
         Ok(status)
     });
     Ok((Process { pid, stop, status }, sender, receiver))

@@ -112,11 +112,11 @@ impl Sessions {
     async fn queue_for_foreground(&self) -> Result<OwnedSemaphorePermit> {
         let limit = self.config.max_handles;
         tokio::select! {
-        biased;
-        Ok(place) = self.foreground.clone().acquire_owned() => Ok(place),
-        () = self.moved_to_background.until(|count| *count >= limit) => Err(Code::TooManySessions.error(format!(
-        "The limit of {limit} commands (maxHandles) is reached: that many have outlasted their timeout. Stop one first."
-        ))),
+            biased;
+            Ok(place) = self.foreground.clone().acquire_owned() => Ok(place),
+            () = self.moved_to_background.until(|count| *count >= limit) => Err(Code::TooManySessions.error(format!(
+                "The limit of {limit} commands (maxHandles) is reached: that many have outlasted their timeout. Stop one first."
+            ))),
         }
     }
 

@@ -241,9 +241,9 @@ impl Sessions {
             }
         };
         tokio::select! {
-        biased;
-        () = command.ended() => None,
-        matched = timeout(time, matched) => Some(matched.ok()?.err()?.message),
+            biased;
+            () = command.ended() => None,
+            matched = timeout(time, matched) => Some(matched.ok()?.err()?.message),
         }
     }
 

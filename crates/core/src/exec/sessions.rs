@@ -261,11 +261,11 @@ impl Sessions {
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         tokio::select! {
-                    biased;
-                    () = self.closing.cancelled() => Err(Code::Closed.error("These exec sessions have been closed.")),
-                    () = self.owner_of(invocation).cancelled() => Err(Code::Aborted.error("The command's scope was closed.")),
-                    () = invocation.cancel.cancelled() => Err(Error::aborted()),
-                    outcome = work => outcome,
+            biased;
+            () = self.closing.cancelled() => Err(Code::Closed.error("These exec sessions have been closed.")),
+            () = self.owner_of(invocation).cancelled() => Err(Code::Aborted.error("The command's scope was closed.")),
+            () = invocation.cancel.cancelled() => Err(Error::aborted()),
+            outcome = work => outcome,
         }
     }
 

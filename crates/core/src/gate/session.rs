@@ -198,7 +198,7 @@ impl Session {
         self.queue.push_back(prompt);
     }
 
-    // One attempt
+    // The steps of one attempt to send a prompt
 
     fn attempt(&mut self, prompt: Prompt, turn: &mut Turn) {
         let is_surely_busy = prompt.respects_busy

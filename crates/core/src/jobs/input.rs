@@ -16,7 +16,7 @@ const MAX_INSTRUCTION_BYTES: usize = MIB;
 const BATCH_ROWS: usize = 5000;
 const BATCH_BYTES: usize = 4 * MIB;
 
-/// Returns the new job's id. After an error, nothing of it is left. Blocks.
+/// Copies the CSV's rows into a new job and returns its id. After an error, nothing of the job is left. Blocks.
 pub fn import(
     request: JobRequest,
     output: Option<&dyn JobFile>,

@@ -98,8 +98,8 @@ fn open_with(path: &Path, migrations: &[&str]) -> Result<Connection> {
     }
     // Each commit is on the disk before it returns. On macOS only a full sync gets it past the drive's cache.
     connection.execute_batch(
-"PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 16000000;",
-)?;
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 16000000;",
+    )?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let format = format_of(&transaction)?;
     if format < migrations.len() {

@@ -165,17 +165,21 @@ impl Store {
         let key = job.key;
         let now = now_ms();
         self.write(|db| {
-            round.ended.iter().try_for_each(|(row, attempt)| record(db, job, round.lease, *row as i64, attempt, now))?;
-            let finish = "UPDATE jobs SET status = 'completed' WHERE key = ? AND status = 'running' AND completed + failed = total";
+            round
+                .ended
+                .iter()
+                .try_for_each(|(row, attempt)| record(db, job, round.lease, *row as i64, attempt, now))?;
+            let finish = "UPDATE jobs SET status = 'completed'
+                WHERE key = ? AND status = 'running' AND completed + failed = total";
             db.prepare_cached(finish)?.execute([key])?;
             let mut select = db.prepare_cached("SELECT status, stopped_by_worker FROM jobs WHERE key = ?")?;
-let (status, stopped_by_worker): (JobStatus, bool) = select.query_row([key], |row| row.try_into())?;
-match status {
-JobStatus::Running => Ok((Phase::Running, claim(db, key, &round, now)?)),
-JobStatus::Cancelled if !stopped_by_worker => Ok((Phase::Cancelled, Vec::new())),
-_ => Ok((Phase::Ending, Vec::new())),
-}
-})
+            let (status, stopped_by_worker): (JobStatus, bool) = select.query_row([key], |row| row.try_into())?;
+            match status {
+                JobStatus::Running => Ok((Phase::Running, claim(db, key, &round, now)?)),
+                JobStatus::Cancelled if !stopped_by_worker => Ok((Phase::Cancelled, Vec::new())),
+                _ => Ok((Phase::Ending, Vec::new())),
+            }
+        })
     }
 
     /// Leaves those that someone has resumed, and is running.

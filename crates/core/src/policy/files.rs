@@ -30,6 +30,17 @@ impl Reviewer<'_> {
         self.questions.add(Question { paths: paths.into(), ..Question::new(Subject::Files, permission, patterns) });
     }
 
+    /// An edit can reveal the file that it builds on: it can move or copy it, and a failed patch quotes it.
+    /// So a rule that denies reading that file, or that names it, applies too.
+    pub(super) fn ask_about_sources(&mut self) {
+        let paths = self.request.reads.clone().unwrap_or_default();
+        let rules = self.rules(READ);
+        let spelled = paths.iter().map(|path| self.project.spell(path));
+        let mut patterns: Vec<_> = spelled.filter(|path| rules.deciding(path).action == Action::Deny).collect();
+        patterns.extend(self.singled_out_files(READ, &paths));
+        self.questions.add(Question { paths, ..Question::new(Subject::Files, READ, patterns) });
+    }
+
     pub(super) fn ask_about_search(&mut self) {
         let permission = if self.request.kind == Operation::Glob { "glob" } else { "grep" };
         let question =

@@ -4,6 +4,8 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use ts_rs::TS;
 
+use super::rules::{Action, Rule, Rules};
+
 #[derive(Clone, Copy, Debug, Serialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
@@ -34,9 +36,19 @@ pub struct Question {
     pub reason: Option<String>,
     /// A rule for all permissions allows this, and that is not enough.
     pub must_ask: bool,
+    /// What the rules answer: the strictest of their answers to the patterns.
+    #[ts(inline)]
+    pub action: Action,
 }
 
 impl Question {
+    pub(super) fn answered_by(self, rules: &[Rule]) -> Self {
+        let rules = Rules::of(rules, &self.permission);
+        let mildest = if self.must_ask { Action::Ask } else { Action::Allow };
+        let action = self.patterns.iter().map(|pattern| rules.deciding(pattern).action).fold(mildest, Action::max);
+        Self { action, ..self }
+    }
+
     /// The answer "always" to this question allows the whole permission.
     pub(super) fn new(subject: Subject, permission: &str, patterns: Vec<String>) -> Self {
         let always = vec!["*".into()];
@@ -48,6 +60,7 @@ impl Question {
             paths: Vec::new(),
             reason: None,
             must_ask: false,
+            action: Action::Ask,
         }
     }
 }
@@ -56,17 +69,15 @@ impl Question {
 pub(super) struct Questions(Vec<Question>);
 
 impl Questions {
+    pub fn answered_by(self, rules: &[Rule]) -> Vec<Question> {
+        self.0.into_iter().map(|question| question.answered_by(rules)).collect()
+    }
+
     /// A question without patterns is left out, and so is a pattern's repeat.
     pub fn add(&mut self, question: Question) {
         let unique = |texts| Vec::from_iter(IndexSet::<String>::from_iter(texts));
         if !question.patterns.is_empty() {
             self.0.push(Question { patterns: unique(question.patterns), always: unique(question.always), ..question });
         }
-    }
-}
-
-impl From<Questions> for Vec<Question> {
-    fn from(questions: Questions) -> Self {
-        questions.0
     }
 }

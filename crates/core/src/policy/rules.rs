@@ -6,7 +6,8 @@ use wildmatch::WildMatch;
 
 use crate::folding::fold;
 
-/// The last rule that matches decides. In both texts, `*` is any text and `?` any character.
+/// The last rule that matches decides. If none does, the user is asked. In both texts, `*` is any text and `?` any character,
+/// and `git push *` also matches a bare `git push`.
 #[derive(Clone, Debug, Serialize, Deserialize, TS)]
 #[ts(rename = "PolicyRule")]
 pub struct Rule {
@@ -16,7 +17,8 @@ pub struct Rule {
     pub action: Action,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, TS)]
+/// The actions, from the mildest to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, TS)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     Allow,

@@ -119,10 +119,10 @@ impl Call {
         let work = Box::pin(work);
         async {
             tokio::select! {
-            biased;
-            () = self.cancel.cancelled() => Err(Error::aborted()),
-            () = self.conversation.closing.cancelled() => Err(Error::aborted()),
-            outcome = work => outcome,
+                biased;
+                () = self.cancel.cancelled() => Err(Error::aborted()),
+                () = self.conversation.closing.cancelled() => Err(Error::aborted()),
+                outcome = work => outcome,
             }
         }
     }

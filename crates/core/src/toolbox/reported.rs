@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 
 use super::in_cell::Context;
-use crate::callback::{Callback, Cancel, Done, OnPart};
+use crate::callback::{Callback, Cancel, Done, OnPart, Outcome};
 use crate::cell::Tool;
 use crate::events::{self, Events};
 
@@ -24,26 +25,30 @@ struct Reported {
 }
 
 impl Reported {
-    /// Emits the call's beginning, and returns a `done` that first emits its end.
-    fn begin(&self, context: &str, done: Done) -> Done {
-        let Context { owner, cell_id, tool_call_id } = serde_json::from_str(context).unwrap_or_default();
-        let span = self.events.call(&owner, tool_call_id.as_deref(), &self.name, Some(&cell_id));
-        Box::new(move |outcome| {
-            events::end(span, outcome.is_ok());
+    /// A call ends when it is cancelled, because its tool may ignore that and never finish.
+    fn report(&self, context: String, done: Done, start: impl FnOnce(String, Done) -> Cancel) -> Cancel {
+        let Context { owner, cell_id, tool_call_id } = serde_json::from_str(&context).unwrap_or_default();
+        let span = Arc::new(Mutex::new(self.events.call(&owner, tool_call_id.as_deref(), &self.name, Some(&cell_id))));
+        let finished = span.clone();
+        let end_then_done = move |outcome: Outcome| {
+            events::end(finished.lock().take(), outcome.is_ok());
             done(outcome);
+        };
+        let cancel = start(context, Box::new(end_then_done));
+        Box::new(move || {
+            events::end(span.lock().take(), false);
+            cancel();
         })
     }
 }
 
 impl Callback for Reported {
     fn call(&self, input: String, context: String, done: Done) -> Cancel {
-        let done = self.begin(&context, done);
-        self.run.call(input, context, done)
+        self.report(context, done, |context, done| self.run.call(input, context, done))
     }
 
     fn call_in_parts(&self, input: String, context: String, on_part: OnPart, done: Done) -> Cancel {
-        let done = self.begin(&context, done);
-        self.run.call_in_parts(input, context, on_part, done)
+        self.report(context, done, |context, done| self.run.call_in_parts(input, context, on_part, done))
     }
 
     fn caught_up(&self) -> BoxFuture<'static, ()> {

@@ -77,7 +77,7 @@ pub struct Request<'a> {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[ts(as = "Option<_>", optional)]
     pub folds_names: bool,
-    /// Of a command's `paths`: those after `cat` or `<`.
+    /// Of a command's `paths`: those after `cat` or `<`. Of a patch's or a copy's: the files that it builds on.
     pub reads: Option<Vec<String>>,
     /// Of a command's `paths`: those after `>`.
     pub writes: Option<Vec<String>>,
@@ -128,7 +128,8 @@ impl Workspace {
         let turn = self.turn.lock().number;
         let is_for_permissions = request.permissions.is_some();
         let is_for_a_search = request.kind == Operation::Grep;
-        tracing::info!(owner, call_id = request.call_id, kind = ?request.kind, "approve was asked");
+        let call_id = request.call_id;
+        tracing::info!(owner, call_id, kind = ?request.kind, "approve was asked");
         let asked = |number| {
             let command = request.command.map(|line| without_middle(line.into(), events::MAX_TEXT_TOKENS));
             Event::ApprovalAsked { number, kind: request.kind, command }
@@ -145,7 +146,7 @@ impl Workspace {
             Value::Object(fields) if fields.contains_key("hide") && is_for_a_search => Some(Scope::Once),
             _ => None,
         };
-        tracing::info!(owner, ?scope, "approve answered");
+        tracing::info!(owner, call_id, is_approved = scope.is_some(), "approve answered");
         events::end(span, scope.is_some());
         // A grant for a turn that is over must not pass to the next.
         let is_late = self.turn.lock().number != turn;

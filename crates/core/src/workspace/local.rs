@@ -147,7 +147,7 @@ fn create_file(path: &Path, content: &mut dyn Read, mode: u32) -> io::Result<Fil
     Ok(file)
 }
 
-/// The file is about to replace another, and a power cut must leave one of the two whole.
+/// Gives `file` the mode of `like` and syncs it, so that a power cut while it replaces the original leaves one of them whole.
 fn finish(file: &File, like: &Metadata) -> io::Result<()> {
     disk::set_mode(file, like.mode)?;
     disk::sync(file)

@@ -86,9 +86,9 @@ impl Workspace {
             attempts += 1;
             if attempts == MAX_ATTEMPTS {
                 return Err(Code::PatchFailed.error(format!(
-"{}: another program keeps changing it, or has it open. Nothing was changed. Try again once that has ended.",
-shown(&*approved.fs, &contested)
-)));
+                    "{}: another program keeps changing it, or has it open. Nothing was changed. Try again once that has ended.",
+                    shown(&*approved.fs, &contested)
+                )));
             }
             // Random, so that two writers do not keep meeting.
             let (random, _) = uuid::Uuid::new_v4().as_u64_pair();
@@ -109,9 +109,9 @@ fn outline(text: &str, base: &Path, budget: &Arc<Budget>) -> Result<Outline> {
         // Where this patch has made a file, a link that was there before no longer counts.
         let source = || if made.contains(&key(file.path)) { need(file.path).link_itself() } else { need(file.path) };
         let (needs, target) = match file.action {
-            Action::Update { move_to: None, .. } => ([source(), source(), source()], None),
+            Action::Update { move_to: None, .. } => ([source().also_read(), source(), source()], None),
             Action::Update { move_to: Some(target), .. } => {
-                ([source(), need(file.path).link_itself(), need(target).link_itself()], Some(target))
+                ([source().also_read(), need(file.path).link_itself(), need(target).link_itself()], Some(target))
             }
             Action::Add(_) | Action::Delete => ([(); 3].map(|()| need(file.path).link_itself()), Some(file.path)),
         };

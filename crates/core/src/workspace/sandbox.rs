@@ -102,9 +102,9 @@ impl Rights {
 pub struct Grants {
     /// From `request_permissions`. These widen file calls and commands alike.
     pub permissions: Rights,
-    /// From the approval of a file call or a patch: each path alone, and whether for writing.
+    /// Paths approved for a file call or a patch. Each covers that exact path. The flag is true for writing.
     pub files: Vec<(PathBuf, bool)>,
-    /// Lines that may run unconfined, each in one folder.
+    /// Command lines that may run outside the sandbox, each with the working folder for which it was approved.
     pub commands: Vec<(String, PathBuf)>,
 }
 

@@ -19,6 +19,8 @@ use crate::error::{Code, Error, Result};
 
 /// A path that a call will use.
 pub struct Need {
+    /// The call uses what the file holds now.
+    reads: bool,
     pub path: String,
     pub write: bool,
     /// A link at the end of the path stands for its target.
@@ -27,11 +29,15 @@ pub struct Need {
 
 impl Need {
     pub fn read(path: &str) -> Self {
-        Self { path: path.into(), write: false, follow: true }
+        Self { path: path.into(), write: false, reads: true, follow: true }
     }
 
     pub fn write(path: &str) -> Self {
-        Self { write: true, ..Self::read(path) }
+        Self { write: true, reads: false, ..Self::read(path) }
+    }
+
+    pub fn also_read(self) -> Self {
+        Self { reads: true, ..self }
     }
 
     pub fn link_itself(self) -> Self {
@@ -152,6 +158,8 @@ impl Workspace {
             })
             .await?;
             let files = outside.iter().map(|(need, path)| (path.to_path_buf(), need.write)).collect();
+            let read_paths = needs.iter().zip(paths.iter()).filter(|(need, _)| writes && need.reads);
+            let sources: Vec<_> = read_paths.map(|(_, path)| path.display().to_string()).collect();
             let request = Request {
                 kind: purpose.kind,
                 environment_id: &environment.spec.id,
@@ -171,6 +179,7 @@ impl Workspace {
                     .filter_map(|(need, path)| Spelling::of(&fs.cwd().join(&need.path), path))
                     .collect(),
                 folds_names,
+                reads: Some(sources).filter(|sources| !sources.is_empty()),
                 patch: purpose.patch,
                 diff: purpose.diff,
                 pattern: purpose.pattern,

@@ -59,7 +59,7 @@ fn unclear_indentation(chunk: &Chunk, place: Place, lines: &[&[u8]]) -> String {
     let (Place::At(start) | Place::After(start)) = place else { return String::new() };
     let mut message = format!(
         "the chunk at patch line {} is indented differently from the file, and it is not clear how deep its added lines \
-go. Send it again with the file's own indentation:",
+         go. Send it again with the file's own indentation:",
         chunk.number
     );
     let shown = (start + 1..).zip(&lines[start..]).take(chunk.lines.len().clamp(2, 12));
