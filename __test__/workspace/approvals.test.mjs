@@ -79,6 +79,7 @@ workspaceTest(
       root: folder,
       cwd: folder,
       paths: [join(folder, "a")],
+      reads: [join(folder, "a")],
       spellings: [],
       patch: append("a"),
       diff: "--- a\n+++ a\n@@ -1,0 +1,1 @@\n+line\n",
