@@ -1,5 +1,5 @@
 /**
- * Gives QuickJS an `Intl` by forwarding each call, as plain data, to the host's own (bindings/intl.js).
+ * Gives QuickJS an `Intl` by forwarding each call, as plain data, to the host's own (the addon's src/intl.js).
  * Only comparing strings stays in the worker.
  *
  * @param {(operation: number, request: string) => string | undefined} native
