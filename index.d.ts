@@ -1,7 +1,11 @@
 /* Written by `npm run build` from src/ and crates/core. Do not edit. */
 /// <reference lib="esnext.disposable" />
 
-export type Engine = "v8" | "quickjs";
+// The types that hold functions, signals or our own classes come first. Those of plain data are derived from the core.
+
+export interface Abortable {
+  signal?: AbortSignal;
+}
 
 /** The second argument of a cell's callbacks. */
 export interface CellContext {
@@ -31,51 +35,60 @@ export type ToolFunction = { run(input: unknown, context: ToolContext): unknown 
 
 export type Tools = Record<string, ToolFunction | ToolDefinition>;
 
-export interface CellResponse {
-  /** `yielded`: still running. `pending`: frozen after a step. `missing`: no such cell, or its end was already delivered. */
-  status: "result" | "yielded" | "terminated" | "missing" | "pending";
+/** A tool with what a model needs to know about it. */
+export interface ToolDefinition extends ToolDescription {
+  run: ToolFunction;
+}
+
+export interface CellRuntimeOptions extends CellSettings {
+  /** What scripts can call as `tools.name(input)`. */
+  tools?: Tools;
+}
+
+export interface CellSignals {
+  /** Terminates the cell. */
+  signal?: AbortSignal;
+  /** Makes the call yield now. The cell goes on. */
+  interrupt?: AbortSignal;
+}
+
+export interface ExecuteOptions extends ScriptOptions, YieldOptions, CellSignals {
+  /** This cell's own tools, in place of the session's. */
+  tools?: Tools;
+  /** Gets what the script passes to `notify()`, at once. */
+  onNotify?: (text: string, context: CellContext) => unknown;
+  /** Called once, last, when the cell's final response is delivered or the session closes. */
+  onClosed?: (cellId: string) => unknown;
+}
+
+export interface WaitOptions extends YieldOptions, CellSignals {
   cellId: string;
-  /** What the script emitted since the last response. */
-  items: (TextItem | ImageItem | AudioItem)[];
-  /** Why the cell failed, or is missing. */
-  errorText?: string;
-  /** In a result: how many milliseconds it had waited to be collected. */
-  resultBufferedFor?: number;
-  /** In a result: the calls that were cancelled because the script ended without waiting for them. */
-  openToolCalls?: OpenToolCall[];
-  /** In a result without an error: why the first promise that nothing awaited or caught was rejected. */
-  unhandledRejection?: string;
-  /** When pending: the calls that this step made, in order. */
-  pendingToolCallIds?: string[];
 }
 
-export interface OpenToolCall {
-  callId: string;
-  name: string;
+export interface CellCallOptions extends CellSignals {
+  /** The id of the model's call, passed on to the tools that its cell calls. */
+  callId?: string;
 }
 
-/** What a model is told in answer to its call. */
-export interface ModelReply {
-  items: (TextItem | ImageItem | AudioItem)[];
-  isError: boolean;
+export type TextItem = Extract<OutputItem, { type: "input_text" }>;
+export type ImageItem = Extract<OutputItem, { type: "input_image" }>;
+export type AudioItem = Extract<OutputItem, { type: "input_audio" }>;
+
+export interface StateOptions {
+  /** Where artifacts and jobs go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
+  stateDir?: string;
 }
 
-export interface TextItem {
-  type: "input_text";
-  text: string;
+export interface ExecSessionsOptions extends StateOptions {
+  /** With a path, commands start inside that folder and are not confined. */
+  workspace: string | Workspace;
+  /** Names the folder of this owner's artifacts, so that they can be read after a restart. Default: a random id. */
+  owner?: string;
 }
 
-export interface ImageItem {
-  type: "input_image";
-  /** A `data:` URL. */
-  imageUrl: string;
-  detail: "auto" | "low" | "high" | "original";
-}
-
-export interface AudioItem {
-  type: "input_audio";
-  /** A `data:` URL. */
-  audioUrl: string;
+export interface ExecSettings extends CommandOptions {
+  /** Replaces the guard against dangerous commands. It returns a reason to refuse one. `false` turns it off. */
+  guard?: false | ((command: GuardedCommand) => MaybePromise<string | undefined>);
 }
 
 export interface CellRuntime extends AsyncDisposable {}
@@ -101,6 +114,17 @@ export type Approval =
   | { hide: string[] };
 
 export type Approve = (request: ApprovalRequest, context: { readonly signal: AbortSignal }) => MaybePromise<Approval>;
+
+export interface WorkspaceOptions extends WorkspaceSettings {
+  /** Asks the user. Without it, whatever needs approval is refused. */
+  approve?: Approve;
+}
+
+/** What every file call takes. An option that a call has no use for is ignored. */
+export interface FileOptions extends FileAccess, TreeOptions, Omit<GrepRequest, "pattern"> {
+  /** Ends the wait. A write that has begun still completes. */
+  signal?: AbortSignal;
+}
 
 export interface PromptGate extends AsyncDisposable {}
 
@@ -184,6 +208,54 @@ export interface Toolbox extends AsyncDisposable {}
 export interface Agents extends AsyncDisposable {}
 export interface AgentJobs extends AsyncDisposable {}
 
+export interface ToolboxOptions extends StateOptions {
+  /** A folder, or a `Workspace` with its own sandbox and approvals. */
+  workspace: string | Workspace;
+  /** For a folder. Default: `workspace-write`. */
+  sandbox?: Sandbox;
+  /** For a folder. Without it, whatever the sandbox does not allow is refused. */
+  approve?: Approve;
+  /**
+   * The tools to offer a model. Default: `exec`, `wait`, `exec_command`, `write_stdin` and, with an `agentHost`,
+   * `spawn_agent`, `wait_agent` and `spawn_agents_on_csv`. Cells reach all of them.
+   */
+  show?: string[];
+  /** Is asked before a script uses a tool, yours included, and before any call starts agents. Only `true` allows it. */
+  permit?: (use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>;
+  /** Hears what each conversation does: its calls, their output, its patches and its approvals. */
+  onEvent?: (event: ConversationEvent) => unknown;
+  /** Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`. */
+  agentHost?: AgentHost;
+  /** The settings of each conversation's tree of agents. */
+  agents?: AgentSettings;
+  agentHooks?: AgentHooks;
+  /** Wakes an idle owner when a command, subagent or job has finished: the gate's `send` gets an `AgentMail`. */
+  gate?: PromptGate;
+}
+
+export interface OwnerOptions extends ReplyOptions {
+  /** The conversation. It has cells, stored values, commands, artifacts and approvals of its own. */
+  owner: string;
+  /** With a `callId`: gets the latest output, count of rows or `notify()`, at most twice a second. */
+  onProgress?: (text: string) => unknown;
+}
+
+export interface AgentsOptions {
+  host: AgentHost;
+  /** What children inherit from the top agent. */
+  root?: AgentProfile;
+  /** Wakes the idle root with its mail: the gate's `send` gets an `AgentMail`. Without one, mail waits to be taken. */
+  gate?: PromptGate;
+  hooks?: AgentHooks;
+  /** Gets children's requests for approval, and what is passed to `surface`. */
+  onEvent?: (event: AgentEvent) => unknown;
+}
+
+export interface AgentCaller extends Abortable {
+  /** The calling agent. Default: the root. */
+  from?: string;
+}
+
 /** What really runs a model's turns. A call that throws or hangs costs one agent an error, and frees its slot. */
 export interface AgentHost {
   /** Makes a thread for a child, and returns its id. */
@@ -212,14 +284,7 @@ export interface HistoryItem {
   text?: string;
 }
 
-export interface AgentInfo {
-  agentId: string;
-  path: string;
-  threadId?: string;
-  agentType: string;
-  model?: string;
-  reasoningEffort?: string;
-  readOnly: boolean;
+export interface AgentInfo extends AgentIdentity {
   status: "pending_init" | "running" | "interrupted" | "completed" | "errored" | "shutdown";
   /** When completed. */
   text?: string;
@@ -247,15 +312,33 @@ export type AgentHooks = Partial<
 >;
 
 /** Returns a JSON object. Calling `stop` keeps that result and starts no more workers. */
-export type JobWorker = (task: {
-  jobId: string;
-  itemId: string;
-  rowIndex: number;
-  row: Record<string, string>;
-  instruction: string;
-  readonly signal: AbortSignal;
-  stop(): void;
-}) => MaybePromise<object>;
+export type JobWorker = (task: JobTask & { readonly signal: AbortSignal; stop(): void }) => MaybePromise<object>;
+
+export interface AgentJobsOptions extends StateOptions {
+  /** The SQLite database, which is made if it is missing. Default: `jobs.db` in the state folder. */
+  path?: string;
+}
+
+export interface JobRunOptions extends Pick<CsvJobOptions, "background"> {
+  worker: JobWorker | Agents;
+  /** Called about five times a second, and at the end. */
+  onProgress?: (job: Job) => unknown;
+  /** Cancels the job, until this call resolves. */
+  signal?: AbortSignal;
+}
+
+export interface JobReport extends JobResult {
+  /** The thread that is reporting, as the host knows it and not as the model says. */
+  threadId: string;
+}
+
+/** What calls on one job take. An option that a call has no use for is ignored. */
+export interface JobOptions extends ItemRange {
+  /** For `exportCsv`. Default: the job's own. */
+  outputCsvPath?: string;
+  /** Ends the wait, and not the job. */
+  signal?: AbortSignal;
+}
 
 /** CSV jobs that survive a crash: one worker for each row, and every result stored before it is acknowledged. */
 export declare class AgentJobs {
@@ -266,15 +349,15 @@ export declare class AgentJobs {
   /** Goes on with a job that was interrupted or cancelled, or joins one that another process is running. */
   resume(jobId: string, options: JobRunOptions): Promise<Job>
   /** A worker agent's `report_agent_job_result`. Only the item's own thread is accepted, and only once. */
-  report(report: JobReport): Promise<{ accepted: boolean; reason?: string }>
+  report(report: JobReport): Promise<JobVerdict>
   /** Newest first. */
-  list(): Promise<Job[]>
+  list(): Promise<Array<Job>>
   get(jobId: string, options?: JobOptions): Promise<Job>
   /** Waits for a job that runs in the background of this process. */
   wait(jobId: string, options?: JobOptions): Promise<Job>
   /** Stops its workers, in whichever process. Their items become pending again, and the job can be resumed. */
   cancel(jobId: string, options?: JobOptions): Promise<Job>
-  items(jobId: string, options?: JobOptions): Promise<JobItem[]>
+  items(jobId: string, options?: JobOptions): Promise<Array<JobItem>>
   /** Writes the results as they are now, and resolves with the path. */
   exportCsv(jobId: string, options?: JobOptions): Promise<string>
   /** Stops the jobs that run in this process. They can be resumed. */
@@ -284,16 +367,22 @@ export declare class AgentJobs {
 /** One tree of agents. An agent is named by its id, its path or its thread's id. */
 export declare class Agents {
   constructor(options: AgentsOptions & AgentSettings)
-  /** Starts a child, and does not wait for its turn. Rejects with `agent_limit` when the tree is full. */
-  spawn(options: SpawnAgentOptions): Promise<AgentInfo>
-  /** Runs an internal child for one turn, and resolves with it as it ended. It fires no hooks and sends no mail. */
-  review(options: SpawnAgentOptions): Promise<AgentInfo>
+  /**
+   * Starts a child, and does not wait for its turn. Rejects with `agent_limit` when the tree is full.
+   * `signal` ends the wait for its thread, and not the child.
+   */
+  spawn(options: SpawnAgentOptions & AgentCaller): Promise<AgentInfo>
+  /**
+   * Runs an internal child for one turn, and resolves with it as it ended. It fires no hooks and sends no mail.
+   * `signal` shuts it down.
+   */
+  review(options: SpawnAgentOptions & AgentCaller): Promise<AgentInfo>
   /** Queues a message for a running agent, or starts the next turn of one that has finished. */
-  sendMessage(options: SendMessageOptions): Promise<AgentInfo>
+  sendMessage(options: SendMessageOptions & AgentCaller): Promise<AgentInfo>
   /** Waits until a target is final or mail arrives, and takes the caller's mail. */
-  wait(options?: WaitAgentOptions): Promise<AgentMail & { agents: AgentInfo[]; timedOut: boolean }>
+  wait(options?: WaitAgentOptions & AgentCaller): Promise<AgentWaitResult>
   /** Closes a descendant and all of its own, and resolves with it as it was before. */
-  closeAgent(options: CloseAgentOptions): Promise<AgentInfo>
+  closeAgent(options: CloseAgentOptions & AgentCaller): Promise<AgentInfo>
   /** Interrupts an agent (default: the root) and its descendants. The root is not woken again until `resume`. */
   abort(target?: string): Promise<void>
   /** The user has spoken again after an abort. The fields in `root` change what later children inherit. */
@@ -338,9 +427,9 @@ export declare class CellRuntime {
   /** Stops a cell and gives the output that nobody has seen. A cell that has already finished gives its result. */
   terminate(cellId: string): Promise<CellResponse>
   /** The cells that are running, or whose result has not been collected. */
-  list(): Array<CellInfo>
+  list(): CellInfo[]
   /** The `exec` and `wait` tools to offer a model. The description of `exec` declares this session's tools. */
-  definitions(): Array<ModelTool>
+  definitions(): ModelTool[]
   /** Answers a model's call of `exec` or `wait`. Its mistakes come back as a reply with `isError`. */
   call(name: string, input: unknown, options?: CellCallOptions): Promise<ModelReply>
   /** Stops every cell and ends the session's workers. */
@@ -350,35 +439,41 @@ export declare class CellRuntime {
 /** One owner's shell commands. None of their processes outlives it, or the host. */
 export declare class ExecSessions {
   constructor(options: ExecSessionsOptions & ExecSettings)
-  /** Starts a command, and waits until it ends or the yield time is up. Any exit code is a result. */
-  execCommand(options: ExecCommandOptions & PollOptions & StartOptions): Promise<ExecResult>
-  /** Types into a running command, or only polls it, and returns the output since the last result. */
-  writeStdin(options: WriteStdinOptions & PollOptions): Promise<ExecResult>
+  /**
+   * Starts a command, and waits until it ends or the yield time is up. Any exit code is a result.
+   * Until the call returns, `signal` kills the command.
+   */
+  execCommand(options: ExecCommandOptions & StartOptions & Abortable): Promise<ExecResult>
+  /**
+   * Types into a running command, or only polls it, and returns the output since the last result.
+   * `signal` ends the call, and leaves the command running.
+   */
+  writeStdin(options: WriteStdinOptions & Abortable): Promise<ExecResult>
   resize(options: ResizeOptions): Promise<void>
   /** Kills a polled command and all that it started. The next poll has the rest of its output. */
-  kill(options: SessionIdOptions): Promise<void>
+  kill(options: SessionIdOptions & Abortable): Promise<void>
   /** Runs a command, and moves it to the background if it is slow. Every failure is a result with an `errorCode`. */
-  bash(options: BashOptions & StartOptions): Promise<BashResult>
+  bash(options: BashOptions & StartOptions & Abortable): Promise<BashResult>
   /** Does not wait. Gives the recent output of a running command, or the whole of a finished one. */
-  checkBackgroundCommand(options: SessionIdOptions): Promise<BashResult>
-  stopBackgroundCommand(options: SessionIdOptions): Promise<BashResult>
+  checkBackgroundCommand(options: SessionIdOptions & Abortable): Promise<BashResult>
+  stopBackgroundCommand(options: SessionIdOptions & Abortable): Promise<BashResult>
   /** Starts a background command for the host itself, and returns its id. */
-  start(options: BackgroundOptions & StartOptions): Promise<string>
+  start(options: BackgroundOptions & StartOptions & Abortable): Promise<string>
   /** A background command's state, as data. */
   check(sessionId: string): Promise<BackgroundSnapshot>
-  listBackgroundCommands(): Promise<BackgroundSnapshot[]>
+  listBackgroundCommands(): Promise<Array<BackgroundSnapshot>>
   /**
    * Calls `listener` once, when the command ends or at once if it has. Until then the process stays alive.
    * Returns a function that cancels this.
    */
   subscribe(sessionId: string, listener: (snapshot: BackgroundSnapshot) => unknown): () => void
   /** Starts a program without a shell, capturing its output. */
-  spawn(options: SpawnOptions & StartOptions): Promise<CapturedProcess>
+  spawn(options: SpawnOptions & StartOptions & Abortable): Promise<CapturedProcess>
   /** Makes a process from `spawn` a background command, and returns its id. */
-  adopt(options: AdoptOptions): string
+  adopt(options: AdoptOptions & { process: CapturedProcess }): string
   /** Reads part of a command's whole output. The page is cut between characters. */
-  readArtifact(options: ReadArtifactOptions): Promise<ArtifactPage>
-  searchArtifact(options: SearchArtifactOptions): Promise<SearchResult>
+  readArtifact(options: ReadArtifactOptions & Abortable): Promise<ArtifactPage>
+  searchArtifact(options: SearchArtifactOptions & Abortable): Promise<SearchResult>
   /** Kills the commands that were started with this `scope`. Their handles can still be polled. */
   closeScope(scope: string): Promise<void>
   /** Kills every process that these sessions started, and waits until they are gone. Artifacts stay. */
@@ -419,7 +514,7 @@ export declare class PromptGate {
 export declare class Toolbox {
   constructor(options: ToolboxOptions & CellRuntimeOptions & ExecSettings)
   /** The tools to offer a model. A job's `worker` also gets the one to report with. `all` includes those that are not shown. */
-  definitions(audience?: 'agent' | 'worker' | 'all'): Array<ModelTool>
+  definitions(audience?: 'agent' | 'worker' | 'all'): ModelTool[]
   /** Replaces the option `tools`, for the scripts that start from now on. */
   setTools(tools: Tools): void
   /** Answers a model's call. Its mistakes and the user's refusals come back as a reply with `isError`. */
@@ -436,7 +531,7 @@ export declare class Toolbox {
   /** Terminates the cell that a call started, with its commands, also after that call has returned. */
   terminate(owner: string, callId: string): Promise<void>
   /** An owner's cells that are running, or whose result has not been collected. */
-  cells(owner: string): Array<CellInfo>
+  cells(owner: string): CellInfo[]
   /** Ends an owner's cells, commands, subagents and jobs, and deletes its artifacts and the records of its jobs. */
   delete(owner: string): Promise<void>
   /** Ends every cell, command and subagent. Artifacts stay, jobs can be resumed, and a `Workspace` that you gave stays open. */
@@ -460,7 +555,7 @@ export declare class Workspace {
   /** Makes missing parents. A folder that exists is fine. */
   createDirectory(path: string, options?: FileOptions): Promise<void>
   /** Sorted by name. */
-  readDirectory(path: string, options?: FileOptions): Promise<DirectoryEntry[]>
+  readDirectory(path: string, options?: FileOptions): Promise<Array<DirectoryEntry>>
   /** Of a link itself, not of its target. */
   metadata(path: string, options?: FileOptions): Promise<FileMetadata>
   /** The absolute path, with no links. */
@@ -479,548 +574,309 @@ export declare class Workspace {
    */
   applyPatch(patch: string, options?: FileOptions): Promise<string>
   /** Asks the user for more than the sandbox allows, in one environment, for the turn or the session. */
-  requestPermissions(request: PermissionRequest): Promise<GrantedPermissions>
+  requestPermissions(request: PermissionRequest & Pick<FileOptions, 'callId' | 'signal'>): Promise<GrantedPermissions>
   /** Drops the SSH connections, which ends their commands. */
   close(): Promise<void>
-}
-
-export interface AdoptOptions {
-  process: CapturedProcess
-  /** What snapshots call it. */
-  command: string
-  shell?: string
-  /** Until it is killed, counted from `startedAt`. Default: never. */
-  timeoutSeconds?: number
-  /** As from `Date.now()`. Default: now. */
-  startedAt?: number
-}
-
-export interface AgentJobsOptions {
-  /** The SQLite database, which is made if it is missing. Default: `jobs.db` in the state folder. */
-  path?: string
-  /** Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
-  stateDir?: string
-}
-
-export interface AgentsOptions {
-  host: AgentHost
-  /** What children inherit from the top agent. */
-  root?: AgentProfile
-  /** Wakes the idle root with its mail: the gate's `send` gets an `AgentMail`. Without one, mail waits to be taken. */
-  gate?: PromptGate
-  hooks?: AgentHooks
-  /** Gets children's requests for approval, and what is passed to `surface`. */
-  onEvent?: (event: AgentEvent) => unknown
-}
-
-export interface BackgroundOptions {
-  command: string
-  cwd?: string
-  /** Until it is killed. Default: never. */
-  timeoutSeconds?: number
-  shell?: string
-  env?: Record<string, string>
-}
-
-export interface BashOptions {
-  command: string
-  execDir?: string
-  /**
-   * Seconds until the command moves to the background: 300 by default, 600 at most.
-   * With `runInBackground`, seconds until it is killed: a day at most, and by default never.
-   */
-  timeout?: number
-  /** The whole input. */
-  stdin?: string
-  /** Answer every question with `y`. */
-  autoConfirm?: boolean
-  runInBackground?: boolean
-}
-
-export interface CellCallOptions {
-  /** The id of the model's call, passed on to the tools that its cell calls. */
-  callId?: string
-  /** Terminates the cell. */
-  signal?: AbortSignal
-  /** Makes the call yield now. The cell goes on. */
-  interrupt?: AbortSignal
-}
-
-export interface CellInfo {
-  cellId: string
-  toolCallId?: string
-  /** `pending`: stepping. `finished`: its result waits to be collected, and it holds no worker. */
-  status: 'running' | 'pending' | 'finished'
-  elapsedMs: number
-}
-
-export interface CellRuntimeOptions {
-  /** Default: the first of `engines()`. */
-  engine?: Engine
-  /** What scripts can call as `tools.name(input)`. */
-  tools?: Tools
-  /** A cell's heap, with its strings and typed arrays. Default: 256 MiB. At least 8 MiB. */
-  maxHeapBytes?: number
-  /** A cell's CPU time. Waiting is free. Default: 300,000. */
-  maxCpuTimeMs?: number
-  /** Default: 4 MiB. */
-  maxSourceBytes?: number
-  /** The session's stored values, as JSON. Default: 64 MiB. */
-  maxStoredBytes?: number
-  /** Per cell. Default: 10,000. */
-  maxOpenToolCalls?: number
-  /** The inputs of a cell's open tool calls together, as JSON. Default: 64 MiB. */
-  maxToolInputBytes?: number
-  /** Per cell. Default: 10,000. */
-  maxTimers?: number
-  /**
-   * Running cells in the whole process, above which this session starts no more. Default: 256.
-   * One conversation of a `Toolbox` gets a quarter of them.
-   */
-  maxLiveCells?: number
-  /**
-   * All that one conversation makes the host hold: output, stored values, mail, and tool calls with their replies.
-   * Default: 192 MiB, or more if the other limits are raised.
-   */
-  maxHeldBytes?: number
-  /** Caps every `yieldTimeMs`. Default: no cap. */
-  maxYieldTimeMs?: number
-}
-
-export interface CloseAgentOptions {
-  target: string
-  /** The calling agent. Default: the root. */
-  from?: string
-}
-
-export interface CsvJobOptions {
-  csvPath: string
-  /** `{column}` becomes the row's value. `{{` and `}}` are literal braces. */
-  instruction: string
-  /** The input's, such as `windows-1252`. Default: UTF-8. A byte-order mark overrides it. */
-  encoding?: string
-  /** Default: `<stem>.agent-job-<start of the job's id>.csv`, beside the input. A file there is replaced only if it is an export. */
-  outputCsvPath?: string
-  /** Default: items are `row-1`, `row-2`, … */
-  idColumn?: string
-  /** A JSON Schema that every result must fit. */
-  outputSchema?: object
-  /** From 1 to 64. Default: 16. */
-  maxConcurrency?: number
-  /** For each attempt. Default: 1,800. */
-  maxRuntimeSeconds?: number
-  /** Default: 1. */
-  maxAttempts?: number
-}
-
-export interface DirectoryEntry {
-  name: string
-  kind: FileKind
 }
 
 /** The engines in this build, best first. */
 export declare function engines(): Engine[]
 
-export interface EnvironmentOptions {
-  id: string
-  /** On a remote host, a relative path starts in the home folder. */
-  cwd: string
-  /** A destination as `ssh` takes it. Without one, the environment is on this machine. */
-  ssh?: string | SshOptions
-  /** Default: `bash`, or `sh` on a remote host that has none. */
-  shell?: string
-  sandbox?: Sandbox
-}
-
-export interface ExecCommandOptions {
-  cmd: string
-  /** Inside the workspace. Default: its folder. */
-  workdir?: string
-  /** Keep stdin open for `writeStdin`. */
-  interactive?: boolean
-  /** Run on a terminal, of 24 rows and 80 columns until it is resized. */
-  tty?: boolean
-  /** Return a terminal's output as it came, with its escape sequences. */
-  raw?: boolean
-}
-
-export interface ExecSessionsOptions {
-  /** With a path, commands start inside that folder and are not confined. */
-  workspace: string | Workspace
-  /** Where artifacts go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
-  stateDir?: string
-  /** Names the folder of this owner's artifacts, so that they can be read after a restart. Default: a random id. */
-  owner?: string
-}
-
-export interface ExecSettings {
-  /** Default: the environment's shell. */
-  bashShell?: string
-  /** Extra variables for every command. */
-  bashEnv?: Record<string, string>
-  /** Run the shell as a login shell. */
-  login?: boolean
-  /** Let a command start outside the workspace. */
-  allowOutsideWorkspacePaths?: boolean
-  /** Wait 2 s for a process that keeps a command's output open, and then report an error. */
-  strictCapture?: boolean
-  /**
-   * Replaces the guard against dangerous commands. It returns a reason to refuse one, and `danger` is the default
-   * guard's reason. `false` turns it off.
-   */
-  guard?: false | ((command: ParsedCommand & { line: string; danger: string | null }) => MaybePromise<string | undefined>)
-  /** How many polled commands may run at once, and how many background ones. Default: 64. */
-  maxHandles?: number
-  /** How long an unread final result is kept. Default: 300,000. */
-  resultTtlMs?: number
-  /** For one command. Default: 256 MiB. */
-  maxArtifactBytes?: number
-  /** For all that share `stateDir`. Default: 2 GiB. */
-  maxTotalArtifactBytes?: number
-}
-
-export interface ExecuteOptions {
-  /** An ES module. Line 1 may be `// @exec: {"yield_time_ms": …, "max_output_tokens": …}`, which the options override. */
-  source: string
-  /** How long to wait before the call yields. The cell goes on. Default: 10,000. */
-  yieldTimeMs?: number
-  /** This response's budget, at 4 bytes a token. Default: 10,000. */
-  maxOutputTokens?: number
-  /** Terminates the cell. */
-  signal?: AbortSignal
-  /** Makes the call yield now. The cell goes on. */
-  interrupt?: AbortSignal
-  /** The id of the model's call, passed on to this cell's callbacks. */
-  toolCallId?: string
-  /** This cell's own tools, in place of the session's. */
-  tools?: Tools
-  /** The names of the tools that this cell may call. Default: all. */
-  enabledTools?: Array<string>
-  /** Gets what the script passes to `notify()`, at once. */
-  onNotify?: (text: string, context: CellContext) => unknown
-  /** Called once, last, when the cell's final response is delivered or the session closes. */
-  onClosed?: (cellId: string) => unknown
-}
-
-export interface FileMetadata {
-  kind: FileKind
-  size: number
-  /** The permission bits. */
-  mode: number
-  modifiedMs: number
-}
-
-/** What every file call takes. An option that a call has no use for is ignored. */
-export interface FileOptions {
-  /** Default: the first of this turn's environments. */
-  environmentId?: string
-  /** Passed on to `approve`. */
-  callId?: string
-  /** Replaces the environment's sandbox for this call. Nobody is asked for more. */
-  sandbox?: Sandbox
-  /** Ends the wait. A write that has begun still completes. */
-  signal?: AbortSignal
-  /** `remove` and `copy`: a directory with all that is in it. */
-  recursive?: boolean
-  /** `remove`: a missing path is no error. */
-  force?: boolean
-  /** `glob` and `grep`: the folder or file to search. Default: the environment's folder. */
-  path?: string
-  /** `glob` and `grep`: stop after this many. Default: 10,000. */
-  limit?: number
-  /** `grep`: only files that match this glob. */
-  include?: string
-  /** `grep`. */
-  ignoreCase?: boolean
-}
-
-export interface GlobResult {
-  /** Sorted, and relative to the environment's folder if they are inside it. */
-  paths: Array<string>
-  /** There are more than the limit. */
-  truncated: boolean
-}
-
-export interface GrantedPermissions {
-  /** With absolute paths. Empty if the user said no. */
-  permissions: Permissions
-  scope: 'turn' | 'session'
-}
-
-/** What calls on one job take. An option that a call has no use for is ignored. */
-export interface JobOptions {
-  /** `items`: the first row. Default: 0. */
-  offset?: number
-  /** `items`: default 1,000. */
-  limit?: number
-  /** `exportCsv`: default the job's own. */
-  outputCsvPath?: string
-  /** Ends the wait, and not the job. */
-  signal?: AbortSignal
-}
-
-export interface JobReport {
-  /** The thread that is reporting, as the host knows it and not as the model says. */
-  threadId: string
-  jobId: string
-  itemId: string
-  result: unknown
-  /** Cancel the job, once the running workers have finished. */
-  stop?: boolean
-}
-
-export interface JobRunOptions {
-  worker: JobWorker | Agents
-  /** Resolve as soon as the job has started. `wait` gives its end. */
-  background?: boolean
-  /** Called about five times a second, and at the end. */
-  onProgress?: (job: Job) => unknown
-  /** Cancels the job, until this call resolves. */
-  signal?: AbortSignal
-}
-
-/** What a model is told about a tool. */
-export interface ModelTool {
-  name: string
-  description: string
-  inputSchema: Record<string, unknown>
-}
-
-export interface OwnerOptions {
-  /** The conversation. It has cells, stored values, commands, artifacts and approvals of its own. */
-  owner: string
-  /** With a `callId`: gets the latest output, count of rows or `notify()`, at most twice a second. */
-  onProgress?: (text: string) => unknown
-  /** For a host that cuts long replies itself. At least 1,024. */
-  maxReplyBytes?: number
-  /** At least 10. */
-  maxReplyLines?: number
-}
-
 /** Splits a command line into its simple commands, as permission rules need them. */
 export declare function parseCommand(line: string): ParsedCommand
-
-export interface PermissionRequest {
-  permissions: Permissions
-  reason?: string
-  environmentId?: string
-  callId?: string
-  signal?: AbortSignal
-}
-
-/** How long a polled call waits, and what it returns. */
-export interface PollOptions {
-  /** How long to wait for the command to end. Default: 10,000, or 250 after input without `waitFor`. */
-  yieldTimeMs?: number
-  /** Return as soon as the new output matches this regular expression. It is read in ripgrep's syntax, with no lookaround. */
-  waitFor?: string | RegExp
-  /** At 4 bytes a token, with JSON's escapes counted. Default: 2,000. At most 8,192. */
-  maxOutputTokens?: number
-  /** Also return what the terminal shows. */
-  screen?: boolean
-}
-
-export interface ReadArtifactOptions {
-  path: string
-  /** In bytes. A negative one counts from the end. Default: 0. */
-  offset?: number
-  /** In bytes. Default: 1 MiB. At most 16 MiB. */
-  length?: number
-  signal?: AbortSignal
-}
-
-export interface ResizeOptions {
-  sessionId: string
-  /** From 2 to 1,000. */
-  rows: number
-  /** From 2 to 1,000. */
-  columns: number
-}
-
-/** Relative roots start at each environment's folder. */
-export interface SandboxRoots {
-  /** Default: file calls read the environment's folder, and commands read anything. */
-  readableRoots?: Array<string>
-  /** These are readable too. Default: none. */
-  writableRoots?: Array<string>
-  /** Whether commands may use the network. Default: false. */
-  network?: boolean
-}
 
 /** What a script calls a tool of this name. */
 export declare function scriptName(name: string): string
 
-export interface SearchArtifactOptions {
-  path: string
-  /** A regular expression, in ripgrep's syntax. */
-  pattern: string
-  /** Default: 100. */
-  limit?: number
-  signal?: AbortSignal
-}
+export type ErrorCode =
+  | "invalid_arguments"
+  | "closed"
+  | "aborted"
+  | "not_found"
+  | "over_budget"
+  | "io"
+  | "cell_has_observer"
+  | "invalid_tool_arguments"
+  | "background_command_failed"
+  | "command_failed"
+  | "command_required"
+  | "dangerous_command"
+  | "invalid_exec_dir"
+  | "invalid_shell_config"
+  | "no_interactive_stdin"
+  | "path_escapes_workspace"
+  | "session_id_required"
+  | "stdin_failed"
+  | "too_many_sessions"
+  | "unknown_session"
+  | "invalid_patch"
+  | "patch_failed"
+  | "permission_denied"
+  | "unknown_environment"
+  | "unreachable"
+  | "agent_limit"
+  | "host_failed"
+  | "unknown_agent"
+  | "database"
+  | "invalid_csv"
+  | "internal";
 
-export interface SearchMatch {
-  /** Absent in an artifact. */
-  path?: string
-  /** From 1. */
-  line: number
-  /** Where the line starts, in bytes. */
-  offset: number
-  /** The line, or 2,000 bytes of it around the match. */
-  text: string
-}
+export type Engine = "v8" | "quickjs";
 
-export interface SearchResult {
-  matches: Array<SearchMatch>
-  /** There are more than the limit. */
-  truncated: boolean
-}
+export type OutputItem =
+  | { type: "input_text"; text: string }
+  | {
+      type: "input_image";
+      /** A `data:` URL. */
+      imageUrl: string;
+      detail: "auto" | "low" | "high" | "original";
+    }
+  | {
+      type: "input_audio";
+      /** A `data:` URL. */
+      audioUrl: string;
+    };
 
-export interface SendMessageOptions {
-  target: string
-  message: string
-  encrypted?: string
-  /** End a descendant's current turn first. */
-  interrupt?: boolean
-  /** The calling agent. Default: the root. */
-  from?: string
-}
+export type CellResponse = {
+  /** `yielded`: still running. `pending`: frozen after a step. `missing`: no such cell, or its end was already delivered. */
+  status: "yielded" | "pending" | "result" | "terminated" | "missing";
+  cellId: string;
+  /** What the script emitted since the last response. */
+  items: Array<OutputItem>;
+  /** Why the cell failed, or is missing. */
+  errorText?: string;
+  /** In a result: how many milliseconds it had waited to be collected. */
+  resultBufferedFor?: number;
+  /** In a result: the calls that were cancelled because the script ended without waiting for them. */
+  openToolCalls?: Array<OpenToolCall>;
+  /** In a result without an error: why the first promise that nothing awaited or caught was rejected. */
+  unhandledRejection?: string;
+  /** When pending: the calls that this step made, in order. */
+  pendingToolCallIds?: Array<string>;
+};
 
-export interface SessionIdOptions {
-  sessionId: string
-  signal?: AbortSignal
-}
+export type OpenToolCall = { callId: string; name: string };
 
-export interface SpawnAgentOptions {
-  message: string
-  /** Reaches the child as a block of its own, unread. */
-  encrypted?: string
-  /** The last part of its path: `a-z0-9_`. Default: made up. */
-  taskName?: string
-  agentType?: string
-  model?: string
-  reasoningEffort?: string
-  /** The child starts with the parent's conversation, without reasoning or tool traffic. */
-  forkContext?: boolean
-  /** The calling agent. Default: the root. */
-  from?: string
-  /** Ends the wait. A review is shut down; a spawned child is not. */
-  signal?: AbortSignal
-}
+export type CellInfo = {
+  cellId: string;
+  toolCallId?: string;
+  /** `pending`: stepping. `finished`: its result waits to be collected, and it holds no worker. */
+  status: "running" | "pending" | "finished";
+  elapsedMs: number;
+};
 
-export interface SpawnOptions {
-  argv: Array<string>
-  cwd?: string
-}
-
-export interface SshOptions {
-  host: string
-  /** More arguments for `ssh`, such as `["-F", "config"]`. */
-  args?: Array<string>
-}
-
-/** What every way of starting a command takes. */
-export interface StartOptions {
-  /** Default: the workspace's first. */
-  environmentId?: string
-  /** Names the command's artifact, and is passed on to `approve`. */
-  callId?: string
-  /** A name for `closeScope`. */
-  scope?: string
-  /** The command outlives these sessions and the host. */
-  detach?: boolean
-  /** Asks the user, with this reason, to run the command outside the sandbox. */
-  escalate?: string
-  /** Until the call returns, this kills the command and rejects with `aborted`. */
-  signal?: AbortSignal
-}
-
-export interface ToolboxOptions {
-  /** A folder, or a `Workspace` with its own sandbox and approvals. */
-  workspace: string | Workspace
-  /** For a folder. Default: `workspace-write`. */
-  sandbox?: Sandbox
-  /** For a folder. Without it, whatever the sandbox does not allow is refused. */
-  approve?: Approve
+export type CellSettings = {
+  /** Default: the first of `engines()`. */
+  engine?: Engine;
+  /** A cell's heap, with its strings and typed arrays. Default: 256 MiB. At least 8 MiB. */
+  maxHeapBytes?: number;
+  /** A cell's CPU time. Waiting is free. Default: 300,000. */
+  maxCpuTimeMs?: number;
+  /** Default: 4 MiB. */
+  maxSourceBytes?: number;
+  /** The session's stored values, as JSON. Default: 64 MiB. */
+  maxStoredBytes?: number;
+  /** Per cell. Default: 10,000. */
+  maxOpenToolCalls?: number;
+  /** The inputs of a cell's open tool calls together, as JSON. Default: 64 MiB. */
+  maxToolInputBytes?: number;
+  /** Per cell. Default: 10,000. */
+  maxTimers?: number;
   /**
-   * The tools to offer a model. Default: `exec`, `wait`, `exec_command`, `write_stdin` and, with an `agentHost`,
-   * `spawn_agent`, `wait_agent` and `spawn_agents_on_csv`. Cells reach all of them.
+   * Running cells in the whole process, above which this session starts no more. Default: 256.
+   * One conversation of a `Toolbox` gets a quarter of them.
    */
-  show?: Array<string>
-  /** Where artifacts and jobs go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
-  stateDir?: string
-  /** Is asked before a script uses a tool, yours included, and before any call starts agents. Only `true` allows it. */
-  permit?: (use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>
-  /** Hears what each conversation does: its calls, their output, its patches and its approvals. */
-  onEvent?: (event: ConversationEvent) => unknown
-  /** Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`. */
-  agentHost?: AgentHost
-  /** For each conversation's tree. */
-  agents?: AgentSettings
-  agentHooks?: AgentHooks
-  /** Wakes an idle owner when a command, subagent or job has finished: the gate's `send` gets an `AgentMail`. */
-  gate?: PromptGate
-}
+  maxLiveCells?: number;
+  /**
+   * All that one conversation makes the host hold: output, stored values, mail, and tool calls with their replies.
+   * Default: 192 MiB, or more if the other limits are raised.
+   */
+  maxHeldBytes?: number;
+  /** Caps every `yieldTimeMs`. Default: no cap. */
+  maxYieldTimeMs?: number;
+};
 
-/** A tool with what a model needs to know about it. */
-export interface ToolDefinition {
-  run: ToolFunction
-  description?: string
-  /** A JSON Schema. It is shown to the model as a TypeScript type, and is not enforced. */
-  inputSchema?: object | boolean
-  outputSchema?: object | boolean
-  /** The tool takes a string instead of an object. */
-  freeform?: boolean
-  /** Scripts call the tool as `tools.<namespace>__<name>`. */
-  namespace?: string
-  /** Default: the tool's key. */
-  name?: string
-}
+export type ScriptOptions = {
+  /** An ES module. Line 1 may be `// @exec: {"yield_time_ms": …, "max_output_tokens": …}`, which the options override. */
+  source: string;
+  /** The id of the model's call, passed on to this cell's callbacks. */
+  toolCallId?: string;
+  /** The names of the tools that this cell may call. Default: all. */
+  enabledTools?: Array<string>;
+};
 
-export interface WaitAgentOptions {
-  /** Default: the caller's children. */
-  targets?: Array<string>
-  /** Default: 30,000. At most an hour. */
-  timeoutMs?: number
-  /** The calling agent. Default: the root. */
-  from?: string
-  signal?: AbortSignal
-}
-
-export interface WaitOptions {
-  cellId: string
+export type YieldOptions = {
   /** How long to wait before the call yields. The cell goes on. Default: 10,000. */
-  yieldTimeMs?: number
+  yieldTimeMs?: number;
   /** This response's budget, at 4 bytes a token. Default: 10,000. */
-  maxOutputTokens?: number
-  /** Terminates the cell. */
-  signal?: AbortSignal
-  /** Makes the call yield now. The cell goes on. */
-  interrupt?: AbortSignal
-}
+  maxOutputTokens?: number;
+};
 
-export interface WorkspaceOptions {
-  /** The folder of the environment `local`, which is then the default. */
-  cwd?: string
-  /** Further environments. */
-  environments?: EnvironmentOptions[]
-  /** For every environment without one of its own. Default: `workspace-write`. */
-  sandbox?: Sandbox
-  /** Asks the user. Without it, whatever needs approval is refused. */
-  approve?: Approve
-  /** `on-request`, the default, asks for what the sandbox does not allow. `always` asks for everything, for a host with rules of its own. */
-  approvalPolicy?: 'on-request' | 'never' | 'always'
-}
+/** What a model is told about one of the host's tools. */
+export type ToolDescription = {
+  description?: string;
+  /** A JSON Schema. It is shown to the model as a TypeScript type, and is not enforced. */
+  inputSchema?: object | boolean;
+  outputSchema?: object | boolean;
+  /** The tool takes a string instead of an object. */
+  freeform?: boolean;
+  /** Scripts call the tool as `tools.<namespace>__<name>`. */
+  namespace?: string;
+  /** Default: the tool's key. */
+  name?: string;
+};
 
-export interface WriteStdinOptions {
-  sessionId: string
+export type CommandOptions = {
+  /** Default: the environment's shell. */
+  bashShell?: string;
+  /** Extra variables for every command. */
+  bashEnv?: Record<string, string>;
+  /** Run the shell as a login shell. */
+  login?: boolean;
+  /** Let a command start outside the workspace. */
+  allowOutsideWorkspacePaths?: boolean;
+  /** Wait 2 s for a process that keeps a command's output open, and then report an error. */
+  strictCapture?: boolean;
+  /** How many polled commands may run at once, and how many background ones. Default: 64. */
+  maxHandles?: number;
+  /** How long an unread final result is kept. Default: 300,000. */
+  resultTtlMs?: number;
+  /** The most that is saved of one command's output. Default: 256 MiB. */
+  maxArtifactBytes?: number;
+  /** The most that is saved by all who share `stateDir`. Default: 2 GiB. */
+  maxTotalArtifactBytes?: number;
+};
+
+export type GuardedCommand = {
+  line: string;
+  /** Why the default guard would refuse the command. */
+  danger: string | null;
+  /** A wrapper, such as `env` or `bash -c`, comes before what it runs. */
+  commands: Array<SimpleCommand>;
+  /** The line does not parse, or what it runs is only known at run time, as with `$CMD` or after `PATH=…;`. Judge it as a whole. */
+  opaque: boolean;
+};
+
+export type ExecCommandOptions = {
+  cmd: string;
+  /** Inside the workspace. Default: its folder. */
+  workdir?: string;
+  /** Keep its input open. */
+  interactive?: boolean;
+  /** Run on a terminal, of 24 rows and 80 columns until it is resized. */
+  tty?: boolean;
+  /** How long to wait for the command to end. Default: 10,000. */
+  yieldTimeMs?: number;
+  /** Return as soon as the new output matches this regular expression. It is read in ripgrep's syntax, with no lookaround. */
+  waitFor?: string | RegExp;
+  /** At 4 bytes a token, with JSON's escapes counted. Default: 2,000. At most 8,192. */
+  maxOutputTokens?: number;
+  environmentId?: string;
+  /** Why it must run outside the sandbox. The user is asked. */
+  escalate?: string;
+  /** Return a terminal's output as it came, with its escape sequences. */
+  raw?: boolean;
+  /** Also return its terminal's screen. */
+  screen?: boolean;
+};
+
+export type WriteStdinOptions = {
+  sessionId: string;
   /** Written exactly. Without a terminal, U+0003 alone stops the command. With nothing to write, the call only polls. */
-  chars?: string
+  chars?: string;
   /** Then close stdin, or type U+0004 on a terminal. */
-  eof?: boolean
-  /** Ends the call, and leaves the command running. */
-  signal?: AbortSignal
-}
+  eof?: boolean;
+  /** How long to wait for the command to end. Default: 10,000, or 250 after input without `waitFor`. */
+  yieldTimeMs?: number;
+  /** Return once the output matches this regex. */
+  waitFor?: string | RegExp;
+  maxOutputTokens?: number;
+  /** Also return its terminal's screen. */
+  screen?: boolean;
+};
+
+export type ResizeOptions = {
+  sessionId: string;
+  /** From 2 to 1,000. */
+  rows: number;
+  /** From 2 to 1,000. */
+  columns: number;
+};
+
+export type BashOptions = {
+  command: string;
+  execDir?: string;
+  /**
+   * Seconds until the command moves to the background: 300 by default, 600 at most.
+   * With `runInBackground`, seconds until it is killed: a day at most, and by default never.
+   */
+  timeout?: number;
+  stdin?: string;
+  /** Answer y to every prompt. */
+  autoConfirm?: boolean;
+  runInBackground?: boolean;
+  environmentId?: string;
+  /** Why it must run outside the sandbox. The user is asked. */
+  escalate?: string;
+};
+
+export type SessionIdOptions = { sessionId: string };
+
+export type BackgroundOptions = {
+  command: string;
+  cwd?: string;
+  /** Seconds until the command is killed. Default: never. */
+  timeoutSeconds?: number;
+  shell?: string;
+  env?: Record<string, string>;
+  environmentId?: string;
+  /** Why it must run outside the sandbox. The user is asked. */
+  escalate?: string;
+};
+
+export type SpawnOptions = {
+  argv: Array<string>;
+  cwd?: string;
+  environmentId?: string;
+  /** Why it must run outside the sandbox. The user is asked. */
+  escalate?: string;
+};
+
+export type AdoptOptions = {
+  /** The name of the command in its snapshots. */
+  command: string;
+  shell?: string;
+  /** Seconds until the command is killed, counted from `startedAt`. Default: never. */
+  timeoutSeconds?: number;
+  /** As from `Date.now()`. Default: now. */
+  startedAt?: number;
+};
+
+/** What the host can add to every way of starting a command. */
+export type StartOptions = {
+  /** Names the command's artifact, and is passed on to `approve`. */
+  callId?: string;
+  /** A name for `closeScope`. */
+  scope?: string;
+  /** The command outlives these sessions and the host. */
+  detach?: boolean;
+};
+
+export type ReadArtifactOptions = {
+  path: string;
+  /** In bytes. A negative one counts from the end. */
+  offset?: number;
+  /** In bytes. Default: 1 MiB. At most 16 MiB. */
+  length?: number;
+};
+
+export type SearchArtifactOptions = {
+  path: string;
+  /** A regular expression, in ripgrep's syntax. */
+  pattern: string;
+  /** How many matches to return at most. Default: 100. */
+  limit?: number;
+};
 
 export type ExecResult = {
   /** `completed` with any exit code. `error`: the output or the clean-up is in doubt. */
@@ -1068,7 +924,7 @@ export type BashResult = {
     backgroundProcesses?: number;
     note?: string;
   };
-  errorCode?: string;
+  errorCode?: ErrorCode;
   /** `content` is the two ends of an output of over 12,000 characters. */
   truncated: boolean;
   originalBytes?: number;
@@ -1108,6 +964,116 @@ export type SimpleCommand = {
   argv: Array<string>;
   /** The command as it was written, with its assignments and redirections. Of a wrapped command, its words. */
   source: string;
+};
+
+export type SearchResult = {
+  matches: Array<SearchMatch>;
+  /** There are more, or a file has a line that was too long to search. */
+  truncated: boolean;
+};
+
+export type SearchMatch = {
+  /** Absent in an artifact. */
+  path?: string;
+  /** From 1. */
+  line: number;
+  /** Where the line starts, in bytes. */
+  offset: number;
+  /** The line, or 2,000 bytes of it around the match. */
+  text: string;
+};
+
+export type WorkspaceSettings = {
+  /** The folder of the environment `local`, which is then the default. */
+  cwd?: string;
+  /** Further environments. */
+  environments?: Array<EnvironmentOptions>;
+  /** For every environment without one of its own. Default: `workspace-write`. */
+  sandbox?: Sandbox;
+  /** `on-request`, the default, asks for what the sandbox does not allow. `always` asks for everything, for a host with rules of its own. */
+  approvalPolicy?: "on-request" | "never" | "always";
+};
+
+export type EnvironmentOptions = {
+  id: string;
+  /** On a remote host, a relative path starts in the home folder. */
+  cwd: string;
+  /** A destination as `ssh` takes it. Without one, the environment is on this machine. */
+  ssh?: string | SshOptions;
+  /** Default: `bash`, or `sh` on a remote host that has none. */
+  shell?: string;
+  sandbox?: Sandbox;
+};
+
+export type SshOptions = {
+  /** Whatever `ssh` takes as a destination. */
+  host: string;
+  /** More arguments for `ssh`, such as `["-F", "config"]`. */
+  args?: Array<string>;
+};
+
+/** Relative roots start at each environment's folder. */
+export type SandboxRoots = {
+  /** Default: file calls read the environment's folder, and commands read anything. */
+  readableRoots?: Array<string>;
+  /** These are readable too. Default: none. */
+  writableRoots?: Array<string>;
+  /** Whether commands may use the network. Default: false. */
+  network?: boolean;
+};
+
+/** What every call has in common. */
+export type FileAccess = {
+  /** Default: the first of this turn's environments. */
+  environmentId?: string;
+  /** Passed on to `approve`. */
+  callId?: string;
+  /** Replaces the environment's sandbox and its grants for this call. Nobody is asked for more. */
+  sandbox?: Sandbox;
+};
+
+export type TreeOptions = {
+  /** For `remove` and `copy`: a directory with all that is in it. */
+  recursive?: boolean;
+  /** For `remove`: a missing path is no error. */
+  force?: boolean;
+};
+
+export type GrepRequest = {
+  pattern: string;
+  /** For `glob` and `grep`: the folder or file to search. Default: the environment's folder. */
+  path?: string;
+  /** Only files that match this glob. */
+  include?: string;
+  ignoreCase?: boolean;
+  /** For `glob` and `grep`: stop after this many. Default: 10,000. */
+  limit?: number;
+  environmentId?: string;
+};
+
+export type GlobResult = {
+  /** Sorted, and relative to the environment's folder if they are inside it. */
+  paths: Array<string>;
+  /** There are more than the limit. */
+  truncated: boolean;
+};
+
+export type DirectoryEntry = { name: string; kind: FileKind };
+
+export type FileMetadata = {
+  kind: FileKind;
+  size: number;
+  /** The permission bits. */
+  mode: number;
+  modifiedMs: number;
+};
+
+export type PermissionRequest = { permissions: Permissions; reason?: string; environmentId?: string };
+
+export type GrantedPermissions = {
+  /** With absolute paths. Empty if the user said no. */
+  permissions: Permissions;
+  scope: "turn" | "session";
 };
 
 /** The argument of `approve`. */
@@ -1205,6 +1171,19 @@ export type PolicyReview = {
 
 export type ChildRights = { readOnly: boolean; rootRules: Array<PolicyRule> };
 
+/** What a model is told about a tool. */
+export type ModelTool = { name: string; description: string; inputSchema: Record<string, unknown> };
+
+/** What a model is told in answer to its call. */
+export type ModelReply = { items: Array<OutputItem>; isError: boolean };
+
+export type ReplyOptions = {
+  /** For a host that cuts long replies itself. At least 1,024. */
+  maxReplyBytes?: number;
+  /** At least 10. */
+  maxReplyLines?: number;
+};
+
 /** The argument of `permit`. */
 export type ToolUse = {
   tool: string;
@@ -1228,8 +1207,17 @@ export type ConversationEvent = {
       tool: string;
       /** The cell whose script made the call, or null for the model itself. */
       cellId: string | null;
+      /** The input as JSON text. Past 2,000 bytes, its two ends. */
+      input: string;
     }
-  | { type: "call_ended"; number: number; isError: boolean }
+  | {
+      type: "call_ended";
+      number: number;
+      isError: boolean;
+      /** Why the call failed. Past 2,000 bytes, its two ends. */
+      error: string | null;
+    }
+  | { type: "cell_ended"; cellId: string }
   | {
       type: "output";
       /** The latest output, count of rows or `notify()`, as `onProgress` gets it. */
@@ -1246,6 +1234,8 @@ export type ConversationEvent = {
       number: number;
       kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions";
       command: string | null;
+      /** The first 100 paths that the question is about. */
+      paths: Array<string>;
     }
   | { type: "approval_answered"; number: number; isApproved: boolean }
 );
@@ -1296,6 +1286,60 @@ export type AgentProfile = Partial<{
   settings: Record<string, unknown>;
 }>;
 
+export type AgentIdentity = {
+  agentId: string;
+  path: string;
+  threadId?: string;
+  agentType: string;
+  model?: string;
+  reasoningEffort?: string;
+  readOnly: boolean;
+};
+
+export type AgentWaitResult = {
+  agents: AgentInfo[];
+  timedOut: boolean;
+  messages: Array<AgentMessage>;
+  /** The same, for a host that has only user messages. */
+  text: string;
+};
+
+export type SpawnAgentOptions = {
+  /** The whole task. */
+  message: string;
+  /** Reaches the child as a block of its own, unread. */
+  encrypted?: string;
+  /** Its name in paths: a-z, 0-9 and _. */
+  taskName?: string;
+  agentType?: string;
+  model?: string;
+  reasoningEffort?: string;
+  /** Let it see this conversation so far. */
+  forkContext?: boolean;
+};
+
+export type SendMessageOptions = {
+  /** An agent's id or path. */
+  target: string;
+  message: string;
+  /** Reaches the agent as a block of its own, unread. */
+  encrypted?: string;
+  /** Stop its turn first. */
+  interrupt?: boolean;
+};
+
+export type WaitAgentOptions = {
+  /** Ids or paths. Default: all of your children. */
+  targets?: Array<string>;
+  /** Default 30000; at most an hour. */
+  timeoutMs?: number;
+};
+
+export type CloseAgentOptions = {
+  /** An agent's id or path. */
+  target: string;
+};
+
 export type AgentMessage = {
   type: "agent_message";
   author: string;
@@ -1345,6 +1389,54 @@ export type HookInput = {
   last_assistant_message?: string;
   stop_hook_active?: boolean;
 };
+
+export type CsvJobOptions = {
+  csvPath: string;
+  /** `{column}` becomes the row's value. `{{` and `}}` are literal braces. */
+  instruction: string;
+  /** The input's encoding, such as `windows-1252`. Default: UTF-8. A byte-order mark overrides it. */
+  encoding?: string;
+  /** The column that names each item. Default: items are `row-1`, `row-2`, … */
+  idColumn?: string;
+  /** Default: `<stem>.agent-job-<start of the job's id>.csv`, beside the input. A file there is replaced only if it is an export. */
+  outputCsvPath?: string;
+  /** A JSON Schema for each result. */
+  outputSchema?: object;
+  /** How many workers run at once, from 1 to 64. Default: 16. */
+  maxConcurrency?: number;
+  /** For each row. Default 1800 */
+  maxRuntimeSeconds?: number;
+  /** How often a row is tried. Default: 1. */
+  maxAttempts?: number;
+  /** Resolve as soon as the job has started. `wait` gives its end. */
+  background?: boolean;
+};
+
+export type JobResult = {
+  jobId: string;
+  itemId: string;
+  result: unknown;
+  /** Start no more rows. */
+  stop?: boolean;
+};
+
+export type ItemRange = {
+  /** For `items`: the first row. Default: 0. */
+  offset?: number;
+  /** For `items`: how many rows. Default: 1,000. */
+  limit?: number;
+};
+
+/** The row that a worker function is called with. */
+export type JobTask = {
+  jobId: string;
+  itemId: string;
+  rowIndex: number;
+  row: Record<string, string>;
+  instruction: string;
+};
+
+export type JobVerdict = { accepted: boolean; reason?: string };
 
 export type Job = {
   jobId: string;

@@ -2,7 +2,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import {
-  appendFileSync,
   copyFileSync,
   existsSync,
   mkdirSync,
@@ -64,10 +63,9 @@ async function addCoreTypes() {
   const declarations = createRequire(import.meta.url)(join(root, `${addon}`)).coreDeclarations();
   const { format } = await import("prettier");
   const oneLineComments = declarations.replaceAll(/\/\*\*\n \* (.*)\n \*\//g, "/** $1 */");
-  appendFileSync(
-    join(root, "index.d.ts"),
-    `\n${await format(oneLineComments, { parser: "typescript", printWidth: 120 })}`,
-  );
+  const core = await format(oneLineComments, { parser: "typescript", printWidth: 120 });
+  const path = join(root, "index.d.ts");
+  writeFileSync(path, `${readFileSync(path, "utf8").replaceAll("Promise<undefined>", "Promise<void>")}\n${core}`);
 }
 
 // The `npm ci` of an outer build is running `prepare`.

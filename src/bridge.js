@@ -7,18 +7,13 @@
  * @param {(finished: (number | string)[]) => boolean} rust.finishCalls
  * @param {(call: number, part: string) => void} rust.sendPart
  * @param {(name: string) => boolean} rust.seesVariable
+ * @param {Record<"json" | "text" | "afterParts" | "error", number>} rust.outcomes The numbers of `OutcomeKind` in callback.rs.
  * @param {() => { toPlain: (key: string, value: unknown) => unknown, mayHaveLostData: (json: string) => boolean }} loadPlainJson
  */
 (rust, loadPlainJson) => {
   "use strict";
 
-  const { runJobs, spin, finishCalls, sendPart, seesVariable } = rust;
-
-  // The kinds of outcome, numbered as in callback.rs.
-  const JSON_OUTCOME = 0;
-  const TEXT_OUTCOME = 1;
-  const AFTER_PARTS = 2;
-  const ERROR_OUTCOME = 3;
+  const { runJobs, spin, finishCalls, sendPart, seesVariable, outcomes } = rust;
 
   const LONG_LIST = 1000;
   const PART_CHARACTERS = 100_000;
@@ -172,13 +167,6 @@
       return entries;
     },
 
-    /** Calls `read` on a view of `object`, and returns the last key that it looked at. @type {(object: object, read: (view: object) => void) => string | undefined} */
-    lastKeyRead(object, read) {
-      let last;
-      read(new Proxy({}, { get: (_, key) => Reflect.get(object, (last = key)) }));
-      return last;
-    },
-
     /** @type {(id: number) => Promise<unknown>} */
     defer: (id) => new Promise((resolve, reject) => promises.set(id, { resolve, reject, done: [] })),
 
@@ -224,11 +212,11 @@
         Object.defineProperty(context, "signal", SIGNAL);
         const value = await callbacks.get(id)?.(JSON.parse(input), context);
         const rest = takesParts ? sendParts(call, value) : undefined;
-        if (rest) finishCall(call, AFTER_PARTS, rest);
-        else if (typeof value === "string" && value.isWellFormed()) finishCall(call, TEXT_OUTCOME, value);
-        else finishCall(call, JSON_OUTCOME, toJson(value) ?? "null");
+        if (rest) finishCall(call, outcomes.afterParts, rest);
+        else if (typeof value === "string" && value.isWellFormed()) finishCall(call, outcomes.text, value);
+        else finishCall(call, outcomes.json, toJson(value) ?? "null");
       } catch (thrown) {
-        finishCall(call, ERROR_OUTCOME, messageOf(thrown));
+        finishCall(call, outcomes.error, messageOf(thrown));
       }
       calls.delete(call);
       // An old Map's discarded tables keep its new ones alive, which makes V8 grow its young generation to the limit.

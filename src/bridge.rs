@@ -15,6 +15,7 @@ use napi::bindgen_prelude::{
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 use napi::{Env, JsValue, Status};
 use parking_lot::Mutex;
+use strum::VariantArray;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 
@@ -106,7 +107,7 @@ pub struct Bridge {
     /// While a constructor runs: the callbacks that it has registered.
     pub recording: RefCell<Option<Vec<i64>>>,
     script: ObjectRef<false>,
-    /// Those of `script` that have been called. Looking one up by its name costs as much as calling it.
+    /// The functions of `script` that have been called. Looking one up by its name costs as much as calling it.
     functions: RefCell<Vec<(&'static str, ObjectRef<false>)>>,
     last_id: Cell<i64>,
     /// Open promises, and background work that keeps the thread alive.
@@ -133,6 +134,11 @@ impl Bridge {
         export(env, &mut rust, "finishCalls", callback::finish_calls)?;
         export(env, &mut rust, "sendPart", callback::send_part)?;
         export(env, &mut rust, "seesVariable", |call| Ok(std::env::var_os(call.first_arg::<String>()?).is_some()))?;
+        let mut outcomes = Object::new(env)?;
+        for kind in callback::OutcomeKind::VARIANTS {
+            outcomes.set(<&str>::from(kind), *kind as u32)?;
+        }
+        rust.set("outcomes", outcomes)?;
         let plain_json: napi::Unknown = env.run_script(wire::PLAIN_JSON_JS)?;
         let script: Object = env
             .run_script::<_, Function<_, _>>(include_str!("bridge.js"))?

@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use napi::bindgen_prelude::{Array, Function, FunctionCallContext};
-use napi::{Env, ValueType};
+use napi::{Env, JsValue, Unknown, ValueType};
 use tack_core::callback::{Callback, Cancel, Done, OnPart, Returned};
 use tack_core::error::Result;
 
 use crate::bridge::{Bridge, Mailbox};
-use crate::options::expect_type;
 use crate::promise::OrInternal;
+use crate::values::cast_checked;
 
 static LAST_CALL: AtomicI64 = AtomicI64::new(0);
 
@@ -32,7 +32,7 @@ pub struct Held {
 }
 
 impl Held {
-    /// Those that `read` registers.
+    /// Runs `read`, and also returns the functions that it has registered.
     pub fn during<T>(bridge: &Bridge, read: impl FnOnce() -> Result<T>) -> Result<(T, Self)> {
         let outer = bridge.recording.replace(Some(Vec::new()));
         let value = read();
@@ -53,13 +53,19 @@ pub struct OpenCall {
     done: Done,
 }
 
-pub fn register(env: &Env, name: &str, function: Function) -> Result<Arc<dyn Callback>> {
+pub fn register(env: &Env, name: &str, function: Unknown) -> Result<Arc<dyn Callback>> {
     Ok(Registered::new(env, name, function)?)
 }
 
+/// Like [`register`], for a function that is called with `this`.
+pub fn register_method(env: &Env, name: &str, function: Unknown, this: Unknown) -> Result<Arc<dyn Callback>> {
+    let function: Function = cast_checked(name, function, ValueType::Function)?;
+    register(env, name, function.bind(this).or_internal()?.to_unknown())
+}
+
 impl Registered {
-    pub fn new(env: &Env, name: &str, function: Function) -> Result<Arc<Self>> {
-        let function = expect_type(name, function, ValueType::Function)?;
+    pub fn new(env: &Env, name: &str, function: Unknown) -> Result<Arc<Self>> {
+        let function: Unknown = cast_checked(name, function, ValueType::Function)?;
         let bridge = Bridge::of(env).or_internal()?;
         let id = bridge.new_id();
         bridge.call::<_, ()>(env, "register", (id, function)).or_internal()?;
@@ -73,7 +79,7 @@ impl Registered {
         self.mailbox.post(move |env, bridge| {
             let takes_parts = open.on_part.is_some();
             bridge.open_calls.borrow_mut().insert(call, open);
-            bridge.call::<_, napi::Unknown>(env, "invoke", (id, call, input, context, takes_parts)).map(drop)
+            bridge.call::<_, Unknown>(env, "invoke", (id, call, input, context, takes_parts)).map(drop)
         });
         let mailbox = self.mailbox.clone();
         Box::new(move || mailbox.post(move |env, bridge| bridge.call(env, "cancel", (call,))))
@@ -101,6 +107,17 @@ impl Drop for Registered {
     }
 }
 
+/// How a call has ended. `bridge.js` is given these numbers by name.
+#[derive(Clone, Copy, strum::FromRepr, strum::VariantArray, strum::IntoStaticStr)]
+#[strum(serialize_all = "camelCase")]
+#[repr(u32)]
+pub enum OutcomeKind {
+    Json,
+    Text,
+    AfterParts,
+    Error,
+}
+
 /// Called by `bridge.js` with the id, kind and body of each call that has just finished, in one flat array.
 /// Returns whether that answered a script.
 pub fn finish_calls(call: FunctionCallContext) -> napi::Result<bool> {
@@ -108,11 +125,12 @@ pub fn finish_calls(call: FunctionCallContext) -> napi::Result<bool> {
     let finished = call.first_arg::<Array>()?;
     let finish = |at: u32| {
         let open = bridge.open_calls.borrow_mut().remove(&finished.get::<i64>(at).ok()??)?;
-        (open.done)(match (finished.get::<u32>(at + 1).ok()??, finished.get::<String>(at + 2).ok()??) {
-            (0, json) => Ok(Returned::Json(json)),
-            (1, text) => Ok(Returned::Text(text)),
-            (2, json) => Ok(Returned::AfterParts(json)),
-            (_, message) => Err(message),
+        let body = finished.get(at + 2).ok()??;
+        (open.done)(match OutcomeKind::from_repr(finished.get(at + 1).ok()??)? {
+            OutcomeKind::Json => Ok(Returned::Json(body)),
+            OutcomeKind::Text => Ok(Returned::Text(body)),
+            OutcomeKind::AfterParts => Ok(Returned::AfterParts(body)),
+            OutcomeKind::Error => Err(body),
         });
         Some(())
     };

@@ -1,30 +1,29 @@
 //! `ExecSessions`.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
-use napi::bindgen_prelude::{FromNapiValue, Function, JsObjectValue, Object, Reference};
-use napi::{Env, Unknown, ValueType};
+use napi::bindgen_prelude::{Function, Reference};
+use napi::{Env, JsValue, Unknown, ValueType};
 use napi_derive::napi;
 use tack_core::budget::Budget;
 use tack_core::eager::eagerly;
 use tack_core::error::Result;
+use tack_core::exec::requests::{SearchArtifact, SessionId, StartOptions};
 use tack_core::exec::{
-    self, BackgroundRequest, BashRequest, BashResult, ExecRequest, Handover, Invocation, Poll, Sessions, Streams, Typed,
+    self, BashResult, ExecResult, Guard, Handover, Invocation, Page as ArtifactPage, Sessions, Settings,
+    Snapshot as BackgroundSnapshot,
 };
-use tack_core::search::{DEFAULT_RESULTS, SearchLimit};
+use tack_core::search::{Found as SearchResult, SearchLimit};
 use tack_core::workspace::Sandbox;
-use tokio::time::Instant;
 
 use crate::callback::{Held, register};
-use crate::exec_settings::{settings_of, variables};
-use crate::exec_types::*;
-use crate::json::{Json, camel};
-use crate::options::{self, Group, amount, argument};
-use crate::promise::{Call, KeepAlive, OrInternal, abortable, now, promise, promise_of_command};
+use crate::host_env;
+use crate::options::Options;
+use crate::output::{Json, camel};
+use crate::promise::{Call, KeepAlive, OrInternal, Promise, now, promise, promise_of_command};
+use crate::values::{cast, is, read};
 use crate::workspace::workspace_or_folder;
-use crate::workspace_types::SearchResult;
 
 /// Splits a command line into its simple commands, as permission rules need them.
 #[napi(catch_unwind, ts_return_type = "ParsedCommand")]
@@ -44,342 +43,199 @@ impl ExecSessions {
     #[napi(constructor, catch_unwind, ts_args_type = "options: ExecSessionsOptions & ExecSettings")]
     pub fn new(env: &Env, options: Option<Unknown>) -> napi::Result<Self, &'static str> {
         now(env, |bridge| {
-            let mut group = Group::of(env, options)?;
-            let own: ExecSessionsOptions = group.read()?;
-            let settings = group.read()?;
-            group.finish()?;
-            let launcher = workspace_or_folder(own.workspace, Sandbox::FullAccess, Default::default())?;
-            let (settings, held) = Held::during(bridge, || settings_of(env, settings, own.state_dir))?;
-            let owner = own.owner.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-            Ok(Self {
-                sessions: Sessions::new(settings, launcher, &owner, Budget::standalone(), &bridge.mailbox.closed),
-                held,
-            })
+            let mut options = Options::of(env, options)?;
+            let workspace = options.required("workspace");
+            let owner = options.get("owner")?.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+            let (settings, held) = Held::during(bridge, || settings(&mut options))?;
+            options.finish()?;
+            let launcher = workspace_or_folder(workspace?, Some(Sandbox::FullAccess), None)?;
+            let sessions = Sessions::new(settings, launcher, &owner, Budget::standalone(), &bridge.mailbox.closed);
+            Ok(Self { sessions, held })
         })
     }
 
     /// Starts a command, and waits until it ends or the yield time is up. Any exit code is a result.
-    #[napi(
-        catch_unwind,
-        ts_args_type = "options: ExecCommandOptions & PollOptions & StartOptions",
-        ts_return_type = "Promise<ExecResult>"
-    )]
-    pub fn exec_command<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+    /// Until the call returns, `signal` kills the command.
+    #[napi(catch_unwind, ts_args_type = "options: ExecCommandOptions & StartOptions & Abortable")]
+    pub fn exec_command(&self, env: &Env, options: Option<Unknown>) -> napi::Result<Promise<ExecResult>> {
         promise_of_command(env, |call, handover| {
-            let mut group = Group::of(env, options)?;
-            let ExecCommandOptions { cmd, workdir, interactive, tty, raw } = group.read()?;
-            let poll = self.poll(group.read()?)?;
-            let invocation = self.invocation(call, handover, group, workdir)?;
+            let mut options = with_pattern(Options::of(env, options)?)?;
+            let invocation = self.invocation(call, handover, &mut options)?;
+            let request = options.read_last()?;
             let sessions = self.sessions.clone();
-            let request = ExecRequest {
-                cmd,
-                streams: Streams::new(interactive == Some(true), tty == Some(true)),
-                raw: raw == Some(true),
-                invocation,
-            };
-            Ok(async move { sessions.exec_command(request, poll).await.map(camel) })
+            Ok(async move { sessions.exec_command(request, invocation).await })
         })
     }
 
     /// Types into a running command, or only polls it, and returns the output since the last result.
-    #[napi(
-        catch_unwind,
-        ts_args_type = "options: WriteStdinOptions & PollOptions",
-        ts_return_type = "Promise<ExecResult>"
-    )]
-    pub fn write_stdin<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+    /// `signal` ends the call, and leaves the command running.
+    #[napi(catch_unwind, ts_args_type = "options: WriteStdinOptions & Abortable")]
+    pub fn write_stdin(&self, env: &Env, options: Option<Unknown>) -> napi::Result<Promise<ExecResult>> {
         promise(env, |call| {
-            let mut group = Group::of(env, options)?;
-            let WriteStdinOptions { session_id, chars, eof, signal } = group.read()?;
-            let poll = self.poll(group.read()?)?;
-            group.finish()?;
+            let mut options = with_pattern(Options::of(env, options)?)?;
+            let invocation = Invocation { cancel: call.signal(&mut options, "signal")?, ..Invocation::default() };
+            let request = options.read_last()?;
             let sessions = self.sessions.clone();
-            let cancel = call.token("signal", signal)?;
-            let typed = Typed { chars: chars.unwrap_or_default(), eof: eof == Some(true) };
             call.expect_answer_soon()?;
-            Ok(eagerly(async move { sessions.write_stdin(&session_id, typed, poll, &cancel).await.map(camel) }))
+            Ok(eagerly(async move { sessions.write_stdin(request, &invocation).await }))
         })
     }
 
-    #[napi(catch_unwind, ts_args_type = "options: ResizeOptions", ts_return_type = "Promise<void>")]
-    pub fn resize<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
-        promise(env, |_| {
-            let sessions = self.sessions.clone();
-            let ResizeOptions { session_id, rows, columns } = options::read(env, options)?;
-            Ok(async move { sessions.resize(&session_id, rows as u16, columns as u16).await })
-        })
+    #[napi(catch_unwind, ts_args_type = "options: ResizeOptions")]
+    pub fn resize(&self, env: &Env, options: Option<Unknown>) -> napi::Result<Promise<()>> {
+        promise(env, |call| call.request(&self.sessions, options, async |sessions, size| sessions.resize(size).await))
     }
 
     /// Kills a polled command and all that it started. The next poll has the rest of its output.
-    #[napi(catch_unwind, ts_args_type = "options: SessionIdOptions", ts_return_type = "Promise<void>")]
-    pub fn kill<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
-        promise(env, |call| {
-            let sessions = self.sessions.clone();
-            let SessionIdOptions { session_id, signal } = options::read(env, options)?;
-            Ok(abortable(call.token("signal", signal)?, async move { sessions.kill(&session_id).await }))
-        })
+    #[napi(catch_unwind, ts_args_type = "options: SessionIdOptions & Abortable")]
+    pub fn kill(&self, env: &Env, options: Option<Unknown>) -> napi::Result<Promise<()>> {
+        let kill = async |sessions: Arc<Sessions>, id: SessionId| sessions.kill(&id.session_id).await;
+        promise(env, |call| call.request(&self.sessions, options, kill))
     }
 
     /// Runs a command, and moves it to the background if it is slow. Every failure is a result with an `errorCode`.
-    #[napi(catch_unwind, ts_args_type = "options: BashOptions & StartOptions", ts_return_type = "Promise<BashResult>")]
-    pub fn bash<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
-        self.as_result(env, |call, sessions, handover| {
-            let mut group = Group::of(env, options)?;
-            let BashOptions { command, exec_dir, timeout, stdin, auto_confirm, run_in_background } = group.read()?;
-            let request = BashRequest {
-                command,
-                timeout_seconds: amount("timeout", timeout.map(|seconds| seconds.clamp(0.0, f64::MAX)))?,
-                stdin: exec::Stdin { text: stdin, auto_confirm: auto_confirm == Some(true) },
-                in_background: run_in_background == Some(true),
-                invocation: self.invocation(call, handover, group, exec_dir)?,
-            };
-            Ok(async move { sessions.bash(request).await })
+    #[napi(catch_unwind, ts_args_type = "options: BashOptions & StartOptions & Abortable")]
+    pub fn bash(&self, env: &Env, options: Option<Unknown>) -> napi::Result<Promise<BashResult>> {
+        promise_of_bash_result(env, |call, handover| {
+            let mut options = Options::of(env, options)?;
+            let invocation = self.invocation(call, handover, &mut options)?;
+            let request = options.read_last()?;
+            let sessions = self.sessions.clone();
+            Ok(async move { sessions.bash(request, invocation).await })
         })
     }
 
     /// Does not wait. Gives the recent output of a running command, or the whole of a finished one.
-    #[napi(catch_unwind, ts_args_type = "options: SessionIdOptions", ts_return_type = "Promise<BashResult>")]
-    pub fn check_background_command<'env>(
-        &self,
-        env: &'env Env,
-        options: Option<Unknown>,
-    ) -> napi::Result<Object<'env>> {
-        self.as_result(env, |_, sessions, _| {
-            let SessionIdOptions { session_id, .. } = options::read(env, options)?;
-            Ok(async move { Ok(sessions.check_background_command(&session_id).await) })
-        })
+    #[napi(catch_unwind, ts_args_type = "options: SessionIdOptions & Abortable")]
+    pub fn check_background_command(&self, env: &Env, options: Option<Unknown>) -> napi::Result<Promise<BashResult>> {
+        let check =
+            async |sessions: Arc<Sessions>, id: SessionId| Ok(sessions.check_background_command(&id.session_id).await);
+        promise_of_bash_result(env, |call, _| call.request(&self.sessions, options, check))
     }
 
-    #[napi(catch_unwind, ts_args_type = "options: SessionIdOptions", ts_return_type = "Promise<BashResult>")]
-    pub fn stop_background_command<'env>(
-        &self,
-        env: &'env Env,
-        options: Option<Unknown>,
-    ) -> napi::Result<Object<'env>> {
-        self.as_result(env, |call, sessions, _| {
-            let SessionIdOptions { session_id, signal } = options::read(env, options)?;
-            Ok(abortable(call.token("signal", signal)?, async move {
-                Ok(sessions.stop_background_command(&session_id).await)
-            }))
-        })
+    #[napi(catch_unwind, ts_args_type = "options: SessionIdOptions & Abortable")]
+    pub fn stop_background_command(&self, env: &Env, options: Option<Unknown>) -> napi::Result<Promise<BashResult>> {
+        let stop =
+            async |sessions: Arc<Sessions>, id: SessionId| Ok(sessions.stop_background_command(&id.session_id).await);
+        promise_of_bash_result(env, |call, _| call.request(&self.sessions, options, stop))
     }
 
     /// Starts a background command for the host itself, and returns its id.
-    #[napi(
-        catch_unwind,
-        ts_args_type = "options: BackgroundOptions & StartOptions",
-        ts_return_type = "Promise<string>"
-    )]
-    pub fn start<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+    #[napi(catch_unwind, ts_args_type = "options: BackgroundOptions & StartOptions & Abortable")]
+    pub fn start(&self, env: &Env, options: Option<Unknown>) -> napi::Result<Promise<String>> {
         promise_of_command(env, |call, handover| {
-            let mut group = Group::of(env, options)?;
-            let BackgroundOptions { command, cwd, timeout_seconds, shell, env: extra } = group.read()?;
+            let mut options = Options::of(env, options)?;
+            let invocation = self.invocation(call, handover, &mut options)?;
+            let request = options.read_last()?;
             let sessions = self.sessions.clone();
-            let invocation = self.invocation(call, handover, group, cwd)?;
-            let variables = variables(env, "env", extra)?;
-            let request = BackgroundRequest {
-                command,
-                shell,
-                deadline: seconds(timeout_seconds)?,
-                started: Instant::now(),
-                scope: invocation.scope.clone(),
-            };
-            Ok(async move { sessions.start_background(request, &invocation, variables).await })
+            Ok(async move { sessions.start_background(request, &invocation).await })
         })
     }
 
     /// A background command's state, as data.
-    #[napi(catch_unwind, ts_args_type = "sessionId: string", ts_return_type = "Promise<BackgroundSnapshot>")]
-    pub fn check<'env>(&self, env: &'env Env, id: Unknown) -> napi::Result<Object<'env>> {
+    #[napi(catch_unwind, ts_args_type = "sessionId: string")]
+    pub fn check(&self, env: &Env, id: Unknown) -> napi::Result<Promise<BackgroundSnapshot>> {
         promise(env, |_| {
+            let id: String = read(env, "sessionId", id)?;
             let sessions = self.sessions.clone();
-            let id = argument::<String>("sessionId", id)?;
-            Ok(async move { Ok(camel(sessions.snapshot(&id).await)) })
+            Ok(async move { Ok(sessions.snapshot(&id).await) })
         })
     }
 
-    #[napi(catch_unwind, ts_return_type = "Promise<BackgroundSnapshot[]>")]
-    pub fn list_background_commands<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+    #[napi(catch_unwind)]
+    pub fn list_background_commands(&self, env: &Env) -> napi::Result<Promise<Vec<BackgroundSnapshot>>> {
         let sessions = self.sessions.clone();
-        promise(env, |_| Ok(async move { Ok(camel(sessions.list_background().await)) }))
+        promise(env, |_| Ok(async move { Ok(sessions.list_background().await) }))
     }
 
     /// Calls `listener` once, when the command ends or at once if it has. Until then the process stays alive.
     /// Returns a function that cancels this.
-    #[napi(
-        catch_unwind,
-        ts_args_type = "sessionId: string, listener: (snapshot: BackgroundSnapshot) => unknown",
-        ts_return_type = "() => void"
-    )]
+    #[napi(catch_unwind, ts_args_type = "sessionId: string, listener: (snapshot: BackgroundSnapshot) => unknown")]
     pub fn subscribe<'env>(
         &self,
         env: &'env Env,
         id: Unknown,
-        listener: Function,
+        listener: Unknown,
     ) -> napi::Result<Function<'env, (), ()>, &'static str> {
         now(env, |_| {
-            let id = argument::<String>("sessionId", id)?;
+            let id: String = read(env, "sessionId", id)?;
             let listener = register(env, "listener", listener)?;
-            let waiting = (KeepAlive::new(env)?, self.sessions.clone());
-            let cancel = self.sessions.subscribe(
-                &id,
-                Box::new(move |snapshot| {
-                    drop(listener.call(camel(snapshot).0, "{}".into(), Box::new(|_| drop(waiting))));
-                }),
-            );
-            env.create_function_from_closure("unsubscribe", move |_| {
+            let held_until_heard = (KeepAlive::new(env)?, self.sessions.clone());
+            let tell =
+                move |last| drop(listener.call(camel(last).0, "{}".into(), Box::new(|_| drop(held_until_heard))));
+            let cancel = self.sessions.subscribe(&id, Box::new(tell));
+            let unsubscribe = env.create_function_from_closure("unsubscribe", move |_| {
                 cancel();
                 Ok(())
-            })
-            .or_internal()
+            });
+            unsubscribe.or_internal()
         })
     }
 
     /// Starts a program without a shell, capturing its output.
-    #[napi(
-        catch_unwind,
-        ts_args_type = "options: SpawnOptions & StartOptions",
-        ts_return_type = "Promise<CapturedProcess>"
-    )]
-    pub fn spawn<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
+    #[napi(catch_unwind, ts_args_type = "options: SpawnOptions & StartOptions & Abortable")]
+    pub fn spawn(&self, env: &Env, options: Option<Unknown>) -> napi::Result<Promise<CapturedProcess>> {
         promise_of_command(env, |call, handover| {
-            let mut group = Group::of(env, options)?;
-            let SpawnOptions { argv, cwd } = group.read()?;
+            let mut options = Options::of(env, options)?;
+            let invocation = self.invocation(call, handover, &mut options)?;
+            let request = options.read_last()?;
             let sessions = self.sessions.clone();
-            let invocation = self.invocation(call, handover, group, cwd)?;
-            Ok(async move { sessions.spawn(&argv, &invocation).await.map(|command| CapturedProcess { command }) })
+            Ok(async move { sessions.spawn(request, &invocation).await.map(|command| CapturedProcess { command }) })
         })
     }
 
     /// Makes a process from `spawn` a background command, and returns its id.
-    #[napi(catch_unwind, ts_args_type = "options: AdoptOptions")]
+    #[napi(catch_unwind, ts_args_type = "options: AdoptOptions & { process: CapturedProcess }")]
     pub fn adopt(&self, env: &Env, options: Option<Unknown>) -> napi::Result<String, &'static str> {
         now(env, |_| {
-            let AdoptOptions { process, command, shell, timeout_seconds, started_at } = options::read(env, options)?;
-            let process = argument::<Reference<CapturedProcess>>("process", process)?.command.clone();
-            let age = amount("startedAt", started_at)?
-                .and_then(|ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms))?.elapsed().ok());
-            let started = age.and_then(|age| Instant::now().checked_sub(age)).unwrap_or_else(Instant::now);
-            Ok(self.sessions.adopt(
-                BackgroundRequest { command, shell, deadline: seconds(timeout_seconds)?, started, scope: None },
-                process,
-            ))
+            let mut options = Options::of(env, options)?;
+            let process: Reference<CapturedProcess> = cast("process", options.required("process")?)?;
+            self.sessions.adopt(options.read_last()?, process.command.clone())
         })
     }
 
     /// Reads part of a command's whole output. The page is cut between characters.
-    #[napi(catch_unwind, ts_args_type = "options: ReadArtifactOptions", ts_return_type = "Promise<ArtifactPage>")]
-    pub fn read_artifact<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
-        promise(env, |call| {
-            let ReadArtifactOptions { path, offset, length, signal } = options::read(env, options)?;
-            let artifacts = self.sessions.artifacts.clone();
-            let length = amount("length", length)?.unwrap_or(exec::DEFAULT_PAGE_BYTES);
-            Ok(abortable(call.token("signal", signal)?, async move {
-                artifacts.read(&path, offset.unwrap_or(0), length, usize::MAX).await.map(camel)
-            }))
-        })
+    #[napi(catch_unwind, ts_args_type = "options: ReadArtifactOptions & Abortable")]
+    pub fn read_artifact(&self, env: &Env, options: Option<Unknown>) -> napi::Result<Promise<ArtifactPage>> {
+        let read = async |sessions: Arc<Sessions>, request| sessions.artifacts.read(request, usize::MAX).await;
+        promise(env, |call| call.request(&self.sessions, options, read))
     }
 
-    #[napi(catch_unwind, ts_args_type = "options: SearchArtifactOptions", ts_return_type = "Promise<SearchResult>")]
-    pub fn search_artifact<'env>(&self, env: &'env Env, options: Option<Unknown>) -> napi::Result<Object<'env>> {
-        promise(env, |call| {
-            let SearchArtifactOptions { path, pattern, limit, signal } = options::read(env, options)?;
-            let artifacts = self.sessions.artifacts.clone();
-            let limit = amount("limit", limit)?.map_or(DEFAULT_RESULTS, |limit| limit as usize);
-            Ok(abortable(call.token("signal", signal)?, async move {
-                artifacts.search(&path, pattern, SearchLimit::of_results(limit)).await.map(SearchResult::from)
-            }))
-        })
+    #[napi(catch_unwind, ts_args_type = "options: SearchArtifactOptions & Abortable")]
+    pub fn search_artifact(&self, env: &Env, options: Option<Unknown>) -> napi::Result<Promise<SearchResult>> {
+        let search = async |sessions: Arc<Sessions>, SearchArtifact { path, pattern, limit }| {
+            sessions.artifacts.search(&path, pattern, SearchLimit::for_an_artifact(limit)).await
+        };
+        promise(env, |call| call.request(&self.sessions, options, search))
     }
 
     /// Kills the commands that were started with this `scope`. Their handles can still be polled.
-    #[napi(catch_unwind, ts_args_type = "scope: string", ts_return_type = "Promise<void>")]
-    pub fn close_scope<'env>(&self, env: &'env Env, scope: Unknown) -> napi::Result<Object<'env>> {
+    #[napi(catch_unwind, ts_args_type = "scope: string")]
+    pub fn close_scope(&self, env: &Env, scope: Unknown) -> napi::Result<Promise<()>> {
         promise(env, |_| {
-            let sessions = self.sessions.clone();
-            let scope = argument::<String>("scope", scope)?;
-            Ok(sessions.close_scope(sessions.scope(&scope)).map(Ok))
+            let scope = self.sessions.scope(&read::<String>(env, "scope", scope)?);
+            Ok(self.sessions.close_scope(scope).map(Ok))
         })
     }
 
     /// Kills every process that these sessions started, and waits until they are gone. Artifacts stay.
-    #[napi(catch_unwind, ts_return_type = "Promise<void>")]
-    pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+    #[napi(catch_unwind)]
+    pub fn close(&self, env: &Env) -> napi::Result<Promise<()>> {
         promise(env, |_| Ok(self.held.release_after(self.sessions.close()).map(Ok)))
     }
 }
 
 impl ExecSessions {
-    /// In this API, a wrong argument is a result too.
-    fn as_result<'env, F>(
-        &self,
-        env: &'env Env,
-        start: impl FnOnce(&Call, Arc<Sessions>, Handover) -> Result<F>,
-    ) -> napi::Result<Object<'env>>
-    where
-        F: Future<Output = Result<BashResult>> + Send + 'static,
-    {
-        promise_of_command(env, |call, handover| {
-            let started = start(call, self.sessions.clone(), handover);
-            Ok(async move {
-                match started {
-                    Ok(result) => result.await.map(camel),
-                    Err(error) => Ok(camel(BashResult::from(error))),
-                }
-            })
-        })
-    }
-
-    /// Reads the last of a call's groups of options.
-    fn invocation(
-        &self,
-        call: &Call,
-        handover: Handover,
-        mut group: Group,
-        workdir: Option<String>,
-    ) -> Result<Invocation> {
-        let StartOptions { environment_id, call_id, scope, detach, escalate, signal } = group.read()?;
-        group.finish()?;
-        let host_env = options::host_env(call.env)?;
-        let cancel = call.token("signal", signal)?;
-        let scope = scope.map(|name| self.sessions.scope(&name));
+    fn invocation(&self, call: &Call, handover: Handover, options: &mut Options) -> Result<Invocation> {
+        let StartOptions { call_id, scope, detach } = options.read()?;
         Ok(Invocation {
-            workdir,
-            environment_id,
-            host_env,
+            is_for_a_script: false,
+            host_env: host_env::all(call.env)?,
             call_id,
-            scope,
+            scope: scope.map(|name| self.sessions.scope(&name)),
             detach: detach == Some(true),
-            escalation: escalate,
             handover,
-            cancel,
-        })
-    }
-
-    fn poll(&self, options: PollOptions) -> Result<Poll> {
-        Ok(Poll {
-            yield_time: amount("yieldTimeMs", options.yield_time_ms)?.map(Duration::from_millis),
-            wait_for: options.wait_for.map(Self::pattern).transpose()?,
-            max_tokens: amount("maxOutputTokens", options.max_output_tokens)?,
-            unbudgeted: false,
-            screen: options.screen == Some(true),
-        })
-    }
-
-    fn pattern(value: Unknown) -> Result<String> {
-        Ok(if value.get_type().or_internal()? == ValueType::Object {
-            let part = |name| {
-                argument::<String>(
-                    "waitFor",
-                    Object::from_unknown(value).or_internal()?.get_named_property_unchecked(name).or_internal()?,
-                )
-            };
-            // These two are letters in JavaScript, and word boundaries in Rust.
-            let unescape = |piece: &str| piece.replace(r"\>", ">").replace(r"\<", "<");
-            let source = Vec::from_iter(part("source")?.split(r"\\").map(unescape)).join(r"\\");
-            format!("(?u{}){source}", part("flags")?.replace(|flag| !"ims".contains(flag), ""))
-        } else {
-            argument("waitFor", value)?
+            cancel: call.signal(options, "signal")?,
         })
     }
 }
@@ -403,13 +259,48 @@ impl CapturedProcess {
     }
 
     /// Kills it and all that it started.
-    #[napi(catch_unwind, ts_return_type = "Promise<void>")]
-    pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+    #[napi(catch_unwind)]
+    pub fn close(&self, env: &Env) -> napi::Result<Promise<()>> {
         let command = self.command.clone();
         promise(env, |_| Ok(async move { command.kill().await }.map(Ok)))
     }
 }
 
-fn seconds(value: Option<f64>) -> Result<Option<Duration>> {
-    Ok(amount("timeoutSeconds", value.map(|seconds| seconds * 1000.0))?.map(Duration::from_millis))
+/// Claims the options of `ExecSettings`, and `stateDir`.
+pub fn settings(options: &mut Options) -> Result<Settings> {
+    let guard = match options.value("guard")? {
+        None => Guard::Default,
+        Some(value) if cast("guard", value).is_ok_and(|is_on: bool| !is_on) => Guard::Off,
+        Some(function) => Guard::Custom(register(&options.env, "guard", function)?),
+    };
+    let state_dir = exec::state_dir(options.get("stateDir")?, &host_env::all(&options.env)?)?;
+    Ok(Settings::new(options.read()?, state_dir, guard))
+}
+
+/// In the API of `bash`, a wrong argument is a result too.
+fn promise_of_bash_result<F: Future<Output = Result<BashResult>> + Send + 'static>(
+    env: &Env,
+    start: impl FnOnce(&Call, Handover) -> Result<F>,
+) -> napi::Result<Promise<BashResult>> {
+    promise_of_command(env, |call, handover| {
+        let started = start(call, handover);
+        Ok(async move {
+            match started {
+                Ok(result) => result.await,
+                Err(error) => Ok(error.into()),
+            }
+        })
+    })
+}
+
+/// Replaces a `RegExp` in `waitFor` by its pattern.
+fn with_pattern(mut options: Options) -> Result<Options> {
+    let env = options.env;
+    if let Some(regexp) = options.value("waitFor")?.filter(|value| is(*value, ValueType::Object)) {
+        let mut regexp = Options::of(&env, Some(regexp))?;
+        let mut part = |name| read::<String>(&env, "waitFor", regexp.required(name)?);
+        let pattern = tack_core::pattern::from_javascript(&part("source")?, &part("flags")?);
+        options.replace("waitFor", cast("waitFor", env.create_string(pattern).or_internal()?.to_unknown())?);
+    }
+    Ok(options)
 }

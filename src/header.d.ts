@@ -1,7 +1,11 @@
 /* Written by `npm run build` from src/ and crates/core. Do not edit. */
 /// <reference lib="esnext.disposable" />
 
-export type Engine = "v8" | "quickjs";
+// The types that hold functions, signals or our own classes come first. Those of plain data are derived from the core.
+
+export interface Abortable {
+  signal?: AbortSignal;
+}
 
 /** The second argument of a cell's callbacks. */
 export interface CellContext {
@@ -31,51 +35,60 @@ export type ToolFunction = { run(input: unknown, context: ToolContext): unknown 
 
 export type Tools = Record<string, ToolFunction | ToolDefinition>;
 
-export interface CellResponse {
-  /** `yielded`: still running. `pending`: frozen after a step. `missing`: no such cell, or its end was already delivered. */
-  status: "result" | "yielded" | "terminated" | "missing" | "pending";
+/** A tool with what a model needs to know about it. */
+export interface ToolDefinition extends ToolDescription {
+  run: ToolFunction;
+}
+
+export interface CellRuntimeOptions extends CellSettings {
+  /** What scripts can call as `tools.name(input)`. */
+  tools?: Tools;
+}
+
+export interface CellSignals {
+  /** Terminates the cell. */
+  signal?: AbortSignal;
+  /** Makes the call yield now. The cell goes on. */
+  interrupt?: AbortSignal;
+}
+
+export interface ExecuteOptions extends ScriptOptions, YieldOptions, CellSignals {
+  /** This cell's own tools, in place of the session's. */
+  tools?: Tools;
+  /** Gets what the script passes to `notify()`, at once. */
+  onNotify?: (text: string, context: CellContext) => unknown;
+  /** Called once, last, when the cell's final response is delivered or the session closes. */
+  onClosed?: (cellId: string) => unknown;
+}
+
+export interface WaitOptions extends YieldOptions, CellSignals {
   cellId: string;
-  /** What the script emitted since the last response. */
-  items: (TextItem | ImageItem | AudioItem)[];
-  /** Why the cell failed, or is missing. */
-  errorText?: string;
-  /** In a result: how many milliseconds it had waited to be collected. */
-  resultBufferedFor?: number;
-  /** In a result: the calls that were cancelled because the script ended without waiting for them. */
-  openToolCalls?: OpenToolCall[];
-  /** In a result without an error: why the first promise that nothing awaited or caught was rejected. */
-  unhandledRejection?: string;
-  /** When pending: the calls that this step made, in order. */
-  pendingToolCallIds?: string[];
 }
 
-export interface OpenToolCall {
-  callId: string;
-  name: string;
+export interface CellCallOptions extends CellSignals {
+  /** The id of the model's call, passed on to the tools that its cell calls. */
+  callId?: string;
 }
 
-/** What a model is told in answer to its call. */
-export interface ModelReply {
-  items: (TextItem | ImageItem | AudioItem)[];
-  isError: boolean;
+export type TextItem = Extract<OutputItem, { type: "input_text" }>;
+export type ImageItem = Extract<OutputItem, { type: "input_image" }>;
+export type AudioItem = Extract<OutputItem, { type: "input_audio" }>;
+
+export interface StateOptions {
+  /** Where artifacts and jobs go. Default: `agent-tack` in `$XDG_STATE_HOME` or `~/.local/state`. */
+  stateDir?: string;
 }
 
-export interface TextItem {
-  type: "input_text";
-  text: string;
+export interface ExecSessionsOptions extends StateOptions {
+  /** With a path, commands start inside that folder and are not confined. */
+  workspace: string | Workspace;
+  /** Names the folder of this owner's artifacts, so that they can be read after a restart. Default: a random id. */
+  owner?: string;
 }
 
-export interface ImageItem {
-  type: "input_image";
-  /** A `data:` URL. */
-  imageUrl: string;
-  detail: "auto" | "low" | "high" | "original";
-}
-
-export interface AudioItem {
-  type: "input_audio";
-  /** A `data:` URL. */
-  audioUrl: string;
+export interface ExecSettings extends CommandOptions {
+  /** Replaces the guard against dangerous commands. It returns a reason to refuse one. `false` turns it off. */
+  guard?: false | ((command: GuardedCommand) => MaybePromise<string | undefined>);
 }
 
 export interface CellRuntime extends AsyncDisposable {}
@@ -101,6 +114,17 @@ export type Approval =
   | { hide: string[] };
 
 export type Approve = (request: ApprovalRequest, context: { readonly signal: AbortSignal }) => MaybePromise<Approval>;
+
+export interface WorkspaceOptions extends WorkspaceSettings {
+  /** Asks the user. Without it, whatever needs approval is refused. */
+  approve?: Approve;
+}
+
+/** What every file call takes. An option that a call has no use for is ignored. */
+export interface FileOptions extends FileAccess, TreeOptions, Omit<GrepRequest, "pattern"> {
+  /** Ends the wait. A write that has begun still completes. */
+  signal?: AbortSignal;
+}
 
 export interface PromptGate extends AsyncDisposable {}
 
@@ -184,6 +208,54 @@ export interface Toolbox extends AsyncDisposable {}
 export interface Agents extends AsyncDisposable {}
 export interface AgentJobs extends AsyncDisposable {}
 
+export interface ToolboxOptions extends StateOptions {
+  /** A folder, or a `Workspace` with its own sandbox and approvals. */
+  workspace: string | Workspace;
+  /** For a folder. Default: `workspace-write`. */
+  sandbox?: Sandbox;
+  /** For a folder. Without it, whatever the sandbox does not allow is refused. */
+  approve?: Approve;
+  /**
+   * The tools to offer a model. Default: `exec`, `wait`, `exec_command`, `write_stdin` and, with an `agentHost`,
+   * `spawn_agent`, `wait_agent` and `spawn_agents_on_csv`. Cells reach all of them.
+   */
+  show?: string[];
+  /** Is asked before a script uses a tool, yours included, and before any call starts agents. Only `true` allows it. */
+  permit?: (use: ToolUse, context: { readonly signal: AbortSignal }) => MaybePromise<boolean>;
+  /** Hears what each conversation does: its calls, their output, its patches and its approvals. */
+  onEvent?: (event: ConversationEvent) => unknown;
+  /** Adds the tools for subagents and CSV jobs. Pass a child's calls on with its thread's id as the `owner`. */
+  agentHost?: AgentHost;
+  /** The settings of each conversation's tree of agents. */
+  agents?: AgentSettings;
+  agentHooks?: AgentHooks;
+  /** Wakes an idle owner when a command, subagent or job has finished: the gate's `send` gets an `AgentMail`. */
+  gate?: PromptGate;
+}
+
+export interface OwnerOptions extends ReplyOptions {
+  /** The conversation. It has cells, stored values, commands, artifacts and approvals of its own. */
+  owner: string;
+  /** With a `callId`: gets the latest output, count of rows or `notify()`, at most twice a second. */
+  onProgress?: (text: string) => unknown;
+}
+
+export interface AgentsOptions {
+  host: AgentHost;
+  /** What children inherit from the top agent. */
+  root?: AgentProfile;
+  /** Wakes the idle root with its mail: the gate's `send` gets an `AgentMail`. Without one, mail waits to be taken. */
+  gate?: PromptGate;
+  hooks?: AgentHooks;
+  /** Gets children's requests for approval, and what is passed to `surface`. */
+  onEvent?: (event: AgentEvent) => unknown;
+}
+
+export interface AgentCaller extends Abortable {
+  /** The calling agent. Default: the root. */
+  from?: string;
+}
+
 /** What really runs a model's turns. A call that throws or hangs costs one agent an error, and frees its slot. */
 export interface AgentHost {
   /** Makes a thread for a child, and returns its id. */
@@ -212,14 +284,7 @@ export interface HistoryItem {
   text?: string;
 }
 
-export interface AgentInfo {
-  agentId: string;
-  path: string;
-  threadId?: string;
-  agentType: string;
-  model?: string;
-  reasoningEffort?: string;
-  readOnly: boolean;
+export interface AgentInfo extends AgentIdentity {
   status: "pending_init" | "running" | "interrupted" | "completed" | "errored" | "shutdown";
   /** When completed. */
   text?: string;
@@ -247,12 +312,30 @@ export type AgentHooks = Partial<
 >;
 
 /** Returns a JSON object. Calling `stop` keeps that result and starts no more workers. */
-export type JobWorker = (task: {
-  jobId: string;
-  itemId: string;
-  rowIndex: number;
-  row: Record<string, string>;
-  instruction: string;
-  readonly signal: AbortSignal;
-  stop(): void;
-}) => MaybePromise<object>;
+export type JobWorker = (task: JobTask & { readonly signal: AbortSignal; stop(): void }) => MaybePromise<object>;
+
+export interface AgentJobsOptions extends StateOptions {
+  /** The SQLite database, which is made if it is missing. Default: `jobs.db` in the state folder. */
+  path?: string;
+}
+
+export interface JobRunOptions extends Pick<CsvJobOptions, "background"> {
+  worker: JobWorker | Agents;
+  /** Called about five times a second, and at the end. */
+  onProgress?: (job: Job) => unknown;
+  /** Cancels the job, until this call resolves. */
+  signal?: AbortSignal;
+}
+
+export interface JobReport extends JobResult {
+  /** The thread that is reporting, as the host knows it and not as the model says. */
+  threadId: string;
+}
+
+/** What calls on one job take. An option that a call has no use for is ignored. */
+export interface JobOptions extends ItemRange {
+  /** For `exportCsv`. Default: the job's own. */
+  outputCsvPath?: string;
+  /** Ends the wait, and not the job. */
+  signal?: AbortSignal;
+}

@@ -3,26 +3,25 @@
 // napi's macros expand to `unsafe` code.
 #![allow(unsafe_code)]
 
+mod agent_host;
 mod agents;
 mod bridge;
 mod callback;
 mod cell;
-mod cell_results;
-mod cell_settings;
-mod cell_types;
+mod delivery;
 mod exec;
-mod exec_settings;
-mod exec_types;
 mod gate;
+mod host_env;
 mod jobs;
-mod json;
 mod options;
+mod output;
 mod policy;
 mod promise;
 mod toolbox;
+mod tools;
+mod values;
 mod waker;
 mod workspace;
-mod workspace_types;
 
 use napi::Env;
 use napi::bindgen_prelude::{Function, Object};
@@ -43,9 +42,8 @@ fn on_load(exports: Object, env: Env) -> napi::Result<()> {
     support_await_using(exports, &env)
 }
 
-/// It reads `process.env`, because under Bun and in Workers that is not the real environment.
 fn start_log(env: &Env) -> napi::Result<()> {
-    let variables: Object = env.run_script("process.env")?;
+    let variables = host_env::object(env)?;
     let variable = |name| Ok::<_, napi::Error>(variables.get::<String>(name)?.filter(|value| !value.is_empty()));
     let file = variable("AGENT_TACK_LOG_FILE")?;
     let Some(level) = variable("AGENT_TACK_LOG")?.or(file.as_ref().map(|_| "info".into())) else { return Ok(()) };

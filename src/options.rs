@@ -1,173 +1,138 @@
-//! Reads arguments strictly: nothing is coerced, and a wrong or unknown option is named.
+//! Reads an options object strictly: every option has to be claimed, and an unknown one is named.
 
-use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use napi::bindgen_prelude::{FromNapiValue, JsObjectValue, Object};
-use napi::{Env, JsValue, Unknown, ValueType};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use struct_field_names_as_array::FieldNamesAsSlice;
-use strum::VariantNames;
-use tack_core::error::{Code, Error, Result};
+use heck::ToLowerCamelCase;
+use napi::bindgen_prelude::{JsObjectValue, Object};
+use napi::{Env, Unknown, ValueType};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, Visitor};
+use tack_core::callback::Callback;
+use tack_core::error::Result;
 
-use crate::bridge::Bridge;
+use crate::callback::register;
 use crate::promise::OrInternal;
+use crate::values::{self, Mistake, Named, cast, cast_checked, invalid, is, is_missing, kind, wrong_type};
 
-pub fn invalid(message: impl Into<String>) -> Error {
-    Code::InvalidArguments.error(message)
-}
-
-/// Reads an options object. Leaving it out is the same as passing `{}`.
-pub fn read<T: FromNapiValue + FieldNamesAsSlice>(env: &Env, value: Option<Unknown>) -> Result<T> {
-    let mut group = Group::of(env, value)?;
-    let options = group.read();
-    group.finish().and(options)
-}
-
-/// One options object that holds the fields of several types.
-pub struct Group<'env> {
-    env: Env,
+pub struct Options<'env> {
+    pub env: Env,
     object: Object<'env>,
-    given: Vec<String>,
-    known: Vec<&'static str>,
+    claimed: Vec<String>,
+    /// An option whose value comes from elsewhere, such as a positional argument.
+    replaced: Option<(&'static str, Unknown<'env>)>,
 }
 
-impl<'env> Group<'env> {
+impl<'env> Options<'env> {
+    /// Leaving the object out is the same as passing `{}`.
     pub fn of(env: &Env, value: Option<Unknown<'env>>) -> Result<Self> {
         let object = match value {
-            Some(value) if value.get_type().or_internal()? == ValueType::Object => {
-                Object::from_unknown(value).or_internal()?
-            }
-            Some(value) => return Err(invalid(format!("The options must be an object, not {}", kind(&value)))),
+            Some(value) if is(value, ValueType::Object) => cast("options", value)?,
+            Some(value) => return Err(invalid(format!("The options must be an object, not {}", kind(value)))),
             None => Object::new(env).or_internal()?,
         };
-        Ok(Self { env: *env, object, given: Object::keys(&object).or_internal()?, known: Vec::new() })
+        Ok(Self { env: *env, object, claimed: Vec::new(), replaced: None })
     }
 
-    pub fn read<T: FromNapiValue + FieldNamesAsSlice>(&mut self) -> Result<T> {
-        self.known.extend(T::FIELD_NAMES_AS_SLICE);
-        fields(&self.env, self.object)
+    /// Claims the options that are the fields of one of the core's types, in camelCase.
+    pub fn read<T: DeserializeOwned>(&mut self) -> Result<T> {
+        T::deserialize(self).map_err(|mistake| mistake.about("An option"))
     }
 
-    /// Reads the options that no type has claimed as plain data.
-    pub fn rest<T: DeserializeOwned>(self, env: &Env) -> Result<T> {
-        let mut rest = Object::new(env).or_internal()?;
-        for key in self.given.iter().filter(|key| !self.known.contains(&key.as_str())) {
-            rest.set(key, self.object.get_named_property_unchecked::<Unknown>(key).or_internal()?).or_internal()?;
-        }
-        data(env, "An option", rest.to_unknown())
+    /// Reads the last of the options, and refuses those that nothing has claimed.
+    pub fn read_last<T: DeserializeOwned>(mut self) -> Result<T> {
+        let last = self.read();
+        // A misspelled option explains a missing one, so it is reported first.
+        self.finish().and(last)
     }
 
-    /// Refuses the options that no type has claimed.
     pub fn finish(self) -> Result<()> {
-        match self.given.iter().find(|key| !self.known.contains(&key.as_str())) {
-            Some(unknown) => {
-                Err(invalid(format!("Unknown option \"{unknown}\". The options are: {}", self.known.join(", "))))
-            }
-            None => Ok(()),
+        let given = Object::keys(&self.object).or_internal()?;
+        let Some(unknown) = given.iter().find(|name| !self.claimed.contains(name)) else { return Ok(()) };
+        Err(invalid(format!("Unknown option \"{unknown}\". The options are: {}", self.claimed.join(", "))))
+    }
+
+    /// Claims an option whose value is not plain data.
+    pub fn value(&mut self, name: &str) -> Result<Option<Unknown<'env>>> {
+        if let Some((_, value)) = self.replaced.filter(|(replaced, _)| *replaced == name) {
+            return Ok(Some(value));
         }
+        self.allow(&[name]);
+        let value = self.object.get_named_property_unchecked(name).map_err(|_| wrong_type(name, "unreadable"))?;
+        Ok(Some(value).filter(|value| !is_missing(*value)))
+    }
+
+    pub fn required(&mut self, name: &str) -> Result<Unknown<'env>> {
+        self.value(name)?.ok_or_else(|| wrong_type(name, "missing"))
+    }
+
+    /// Claims one option of plain data.
+    pub fn get<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
+        self.value(name)?.map(|value| values::read(&self.env, name, value)).transpose()
+    }
+
+    pub fn get_required<T: DeserializeOwned>(&mut self, name: &str) -> Result<T> {
+        self.get(name)?.ok_or_else(|| wrong_type(name, "missing"))
+    }
+
+    pub fn object(&mut self, name: &str) -> Result<Option<Object<'env>>> {
+        self.value(name)?.map(|value| cast_checked(name, value, ValueType::Object)).transpose()
+    }
+
+    pub fn callback(&mut self, name: &str) -> Result<Option<Arc<dyn Callback>>> {
+        self.value(name)?.map(|function| register(&self.env, name, function)).transpose()
+    }
+
+    /// Claims options without reading them.
+    pub fn allow(&mut self, names: &[&str]) {
+        for name in names {
+            if !self.claimed.iter().any(|claimed| claimed == name) {
+                self.claimed.push((*name).into());
+            }
+        }
+    }
+
+    /// Later readings find `value` under `name`.
+    pub fn replace(&mut self, name: &'static str, value: Unknown<'env>) {
+        self.replaced = Some((name, value));
     }
 }
 
-/// Reads the fields that `T` knows and ignores the rest.
-pub fn fields<T: FromNapiValue>(env: &Env, object: Object) -> Result<T> {
-    T::from_unknown(object.to_unknown()).map_err(|error| {
-        // napi's message speaks of Rust types. It stops at the first wrong field, so a second, watched reading finds that.
-        let find_wrong_field = || -> napi::Result<Error> {
-            let read =
-                env.create_function_from_closure::<(), _, _>("read", |call| Ok(call.first_arg::<T>().is_ok()))?;
-            let field: String = Bridge::of(env)?.call(env, "lastKeyRead", (object, read))?;
-            Ok(wrong_type(&field, &object.get_named_property_unchecked(&field)?))
-        };
-        find_wrong_field().unwrap_or_else(|_| invalid(error.reason.clone()))
-    })
-}
+impl<'de> Deserializer<'de> for &mut Options<'_> {
+    type Error = Mistake;
 
-pub fn argument<T: FromNapiValue>(name: &str, value: Unknown) -> Result<T> {
-    T::from_unknown(value).map_err(|_| wrong_type(name, &value))
-}
-
-/// The folder for what is kept on disk.
-pub fn state_dir(env: &Env, given: Option<String>) -> Result<PathBuf> {
-    let variable =
-        |name| process_env(env).ok()?.get::<String>(name).ok()?.filter(|value| !value.is_empty()).map(PathBuf::from);
-    let home = || Some(variable("HOME").or_else(std::env::home_dir)?.join(".local/state"));
-    let folder =
-        given.map(PathBuf::from).or_else(|| Some(variable("XDG_STATE_HOME").or_else(home)?.join("agent-tack")));
-    Ok(std::path::absolute(folder.ok_or_else(|| invalid("There is no home folder, so stateDir is needed"))?)?)
-}
-
-/// napi takes any value for an object or a function.
-pub fn expect_type<'env, T: JsValue<'env>>(name: &str, value: T, expected: ValueType) -> Result<T> {
-    let unknown = value.to_unknown();
-    if unknown.get_type().or_internal()? == expected { Ok(value) } else { Err(wrong_type(name, &unknown)) }
-}
-
-/// A count, size or time. `Infinity` means as much as there can be.
-pub fn amount(name: &str, value: Option<f64>) -> Result<Option<u64>> {
-    match value {
-        Some(number) if number.is_nan() || number < 0.0 => {
-            Err(invalid(format!("{name} must be 0 or more, not {number}")))
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, fields: &[&str], visitor: V) -> Result<V::Value, Mistake> {
+        let mut given = Vec::new();
+        for field in fields {
+            let name = field.to_lower_camel_case();
+            given.extend(self.value(&name)?.map(|value| (*field, Named { env: self.env, name, value })));
         }
-        other => Ok(other.map(|number| number as u64)),
+        visitor.visit_map(Fields { given: given.into_iter().peekable() })
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Mistake> {
+        Err(de::Error::custom("options are read into a struct"))
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }
 
-/// One of the names of an enum.
-pub fn choice<T: FromStr + VariantNames>(name: &str, value: &str) -> Result<T> {
-    value.parse().map_err(|_| invalid(format!("{name} must be one of {}, not {value:?}", T::VARIANTS.join(", "))))
+/// The fields of a struct that the caller has given, each with its name in Rust.
+struct Fields<'a, 'env> {
+    given: std::iter::Peekable<std::vec::IntoIter<(&'a str, Named<'env>)>>,
 }
 
-/// Reads plain data into a type of the core.
-pub fn data<T: DeserializeOwned>(env: &Env, name: &str, value: Unknown) -> Result<T> {
-    serde_path_to_error::deserialize(json(env, name, value)?)
-        .map_err(|error| invalid(format!("{name} is not valid: {error}")))
-}
+impl<'de> MapAccess<'de> for Fields<'_, '_> {
+    type Error = Mistake;
 
-/// Reads a value as `JSON.stringify` sees it.
-pub fn json(env: &Env, name: &str, value: Unknown) -> Result<Value> {
-    tack_core::callback::parse(&json_text(env, name, value)?)
-        .map_err(|error| invalid(format!("{name} is not JSON: {error}")))
-}
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Mistake> {
+        self.given.peek().map(|(field, _)| seed.deserialize(field.into_deserializer())).transpose()
+    }
 
-pub fn json_text(env: &Env, name: &str, value: Unknown) -> Result<String> {
-    let text = Bridge::of(env).or_internal()?.call::<_, Option<String>>(env, "stringify", (value,));
-    Ok(text.map_err(|error| invalid(format!("{name} is not JSON: {}", error.reason)))?.unwrap_or("null".into()))
-}
-
-/// `process.env` as it is now, as `NAME=value` entries that each end in a NUL.
-pub fn host_env(env: &Env) -> Result<Arc<[u8]>> {
-    Ok(match Bridge::of(env).or_internal()?.call::<_, Option<String>>(env, "environment", (0,)).or_internal()? {
-        Some(entries) => entries.into_bytes().into(),
-        None => {
-            let mut entries = Vec::with_capacity(4096);
-            for (name, value) in std::env::vars_os() {
-                [name.as_encoded_bytes(), b"=", value.as_encoded_bytes(), b"\0"]
-                    .iter()
-                    .for_each(|part| entries.extend(*part));
-            }
-            entries.into()
-        }
-    })
-}
-
-/// Rust's own view of the environment misses changes made under Bun and in Workers.
-pub fn process_env(env: &Env) -> napi::Result<Object<'_>> {
-    env.get_global()?.get_named_property_unchecked::<Object>("process")?.get_named_property_unchecked("env")
-}
-
-fn wrong_type(name: &str, value: &Unknown) -> Error {
-    Error { mistyped_field: Some(name.into()), ..invalid(format!("{name} has the wrong type: it is {}", kind(value))) }
-}
-
-fn kind(value: &Unknown) -> String {
-    match value.get_type() {
-        Ok(ValueType::Object) => "an object".into(),
-        Ok(ValueType::Undefined) => "missing".into(),
-        Ok(ValueType::Null) => "null".into(),
-        Ok(other) => format!("a {}", other.to_string().to_lowercase()),
-        Err(_) => "unreadable".into(),
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Mistake> {
+        let (_, option) = self.given.next().expect("serde asks for a value only after its key");
+        let name = option.name.clone();
+        seed.deserialize(option).map_err(|mistake| mistake.about(&name).into())
     }
 }

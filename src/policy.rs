@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use napi::bindgen_prelude::Object;
 use napi::{Env, Unknown};
 use napi_derive::napi;
 use serde::Deserialize;
 use tack_core::budget::Budget;
-use tack_core::policy::{self, Caller, Rule};
+use tack_core::policy::{self, Caller, Review as PolicyReview, Rule};
 use tack_core::workspace::Request;
 
-use crate::json::{Json, json};
-use crate::options::{self, argument, invalid};
-use crate::promise::{now, promise};
+use crate::output::{Json, json};
+use crate::promise::{Promise, now, promise};
+use crate::values::{invalid, read};
 
 /// Turns calls into questions, for a host whose users write permission rules.
 #[napi]
@@ -24,24 +23,20 @@ pub struct Policy {
 impl Policy {
     #[napi(constructor, catch_unwind, ts_args_type = "options: PolicyOptions")]
     pub fn new(env: &Env, options: Unknown) -> napi::Result<Self, &'static str> {
-        now(env, |_| Ok(Self { core: Arc::new(policy::Policy::new(options::data(env, "options", options)?)?) }))
+        now(env, |_| Ok(Self { core: Arc::new(policy::Policy::new(read(env, "options", options)?)?) }))
     }
 
     /// The questions that a request of `approve` raises.
-    #[napi(
-        catch_unwind,
-        ts_args_type = "request: ApprovalRequest, caller: PolicyCaller",
-        ts_return_type = "Promise<PolicyReview>"
-    )]
-    pub fn review<'env>(&self, env: &'env Env, request: Unknown, caller: Unknown) -> napi::Result<Object<'env>> {
+    #[napi(catch_unwind, ts_args_type = "request: ApprovalRequest, caller: PolicyCaller")]
+    pub fn review(&self, env: &Env, request: Unknown, caller: Unknown) -> napi::Result<Promise<PolicyReview>> {
         promise(env, |_| {
             let core = self.core.clone();
-            let request = options::json(env, "request", request)?;
-            let caller: Caller = options::data(env, "caller", caller)?;
+            let request: serde_json::Value = read(env, "request", request)?;
+            let caller: Caller = read(env, "caller", caller)?;
             let review = move || {
                 let request = Request::deserialize(&request)
                     .map_err(|error| invalid(format!("request is not valid: {error}")))?;
-                Ok(json(core.review(&request, &caller)))
+                Ok(core.review(&request, &caller))
             };
             Ok(async { Budget::standalone().blocking(review).await? })
         })
@@ -51,7 +46,7 @@ impl Policy {
     #[napi(catch_unwind, ts_args_type = "tool: string, caller: PolicyCaller", ts_return_type = "PolicyQuestion[]")]
     pub fn review_tool(&self, env: &Env, tool: Unknown, caller: Unknown) -> napi::Result<Json, &'static str> {
         now(env, |_| {
-            Ok(json(self.core.review_tool(&argument::<String>("tool", tool)?, &options::data(env, "caller", caller)?)))
+            Ok(json(self.core.review_tool(&read::<String>(env, "tool", tool)?, &read(env, "caller", caller)?)))
         })
     }
 
@@ -63,14 +58,14 @@ impl Policy {
     )]
     pub fn review_child(&self, env: &Env, child: Unknown, caller: Unknown) -> napi::Result<Json, &'static str> {
         now(env, |_| {
-            let child = options::data(env, "child", child)?;
-            self.core.review_child(&child, &options::data(env, "caller", caller)?).map(json)
+            let child = read(env, "child", child)?;
+            self.core.review_child(&child, &read(env, "caller", caller)?).map(json)
         })
     }
 
     /// What the children of an agent with these rules inherit.
     #[napi(catch_unwind, ts_args_type = "rules: PolicyRule[]", ts_return_type = "ChildRights")]
     pub fn child_rights(&self, env: &Env, rules: Unknown) -> napi::Result<Json, &'static str> {
-        now(env, |_| Ok(json(self.core.child_rights(&options::data::<Vec<Rule>>(env, "rules", rules)?))))
+        now(env, |_| Ok(json(self.core.child_rights(&read::<Vec<Rule>>(env, "rules", rules)?))))
     }
 }

@@ -1,16 +1,35 @@
 //! Runs a future for JavaScript. Every failure, a wrong argument included, is a rejection with a `code`.
 
+use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use napi::Env;
-use napi::bindgen_prelude::{Object, ToNapiValue};
+use futures_util::TryFutureExt;
+use napi::bindgen_prelude::ToNapiValue;
+use napi::sys::{napi_env, napi_value};
+use napi::{Env, JsValue, Unknown};
+use serde::de::DeserializeOwned;
 use tack_core::error::{Code, Error, Result};
 use tack_core::exec::Handover;
 use tokio_util::sync::CancellationToken;
 
 use crate::bridge::{Bridge, Mailbox};
-use crate::cell_results::Delivery;
+use crate::delivery::Delivery;
+use crate::options::Options;
+use crate::output::Output;
+
+/// What an async method returns. napi copies the name of `T` into `index.d.ts`, so a result is imported under its
+/// public name.
+pub struct Promise<T> {
+    value: napi_value,
+    result: PhantomData<T>,
+}
+
+impl<T> ToNapiValue for Promise<T> {
+    unsafe fn to_napi_value(_: napi_env, promise: Self) -> napi::Result<napi_value> {
+        Ok(promise.value)
+    }
+}
 
 /// An async method's call, while it reads its arguments.
 pub struct Call<'env> {
@@ -29,10 +48,22 @@ impl Call<'_> {
         Delivery { promise: self.id, mailbox: self.bridge.mailbox.clone() }
     }
 
-    /// A token that `signal` cancels while this call is open.
-    pub fn token(&self, name: &str, signal: Option<Object>) -> Result<CancellationToken> {
+    /// Reads a request and its `signal` from `options`, and has `service` answer it.
+    pub fn request<S, R: DeserializeOwned, T, F: Future<Output = Result<T>>, A: FnOnce(Arc<S>, R) -> F>(
+        &self,
+        service: &Arc<S>,
+        options: Option<Unknown>,
+        answer: A,
+    ) -> Result<impl Future<Output = Result<T>> + use<S, R, T, F, A>> {
+        let mut options = Options::of(self.env, options)?;
+        let signal = self.signal(&mut options, "signal")?;
+        Ok(abortable(signal, answer(service.clone(), options.read_last()?)))
+    }
+
+    /// Claims an option that is an `AbortSignal`. The signal cancels the token while this call is open.
+    pub fn signal(&self, options: &mut Options, name: &str) -> Result<CancellationToken> {
         let token = CancellationToken::new();
-        let Some(signal) = signal else { return Ok(token) };
+        let Some(signal) = options.value(name)? else { return Ok(token) };
         let aborted = token.clone();
         let on_abort = self
             .env
@@ -49,43 +80,34 @@ impl Call<'_> {
 }
 
 /// `start` runs now, on the JavaScript thread, so calls take effect in the order in which they were made.
-pub fn promise<'env, T, F>(env: &'env Env, start: impl FnOnce(&Call) -> Result<F>) -> napi::Result<Object<'env>>
-where
-    T: ToNapiValue + Send + 'static,
-    F: Future<Output = Result<T>> + Send + 'static,
-{
-    promise_with_last_word(env, |call| start(call).map(|future| async { future.await.map(|value| || Ok(value)) }))
+pub fn promise<T: Output, F: Future<Output = Result<T>> + Send + 'static>(
+    env: &Env,
+    start: impl FnOnce(&Call) -> Result<F>,
+) -> napi::Result<Promise<T>> {
+    promise_with_last_step(env, |call| Ok(start(call)?.map_ok(T::prepare).map_ok(|value| || Ok(value))))
 }
 
 /// Like [`promise`], for a call that starts a command. An abort that comes before the promise settles kills the command.
-pub fn promise_of_command<'env, T, F>(
-    env: &'env Env,
+pub fn promise_of_command<T: Output, F: Future<Output = Result<T>> + Send + 'static>(
+    env: &Env,
     start: impl FnOnce(&Call, Handover) -> Result<F>,
-) -> napi::Result<Object<'env>>
-where
-    T: ToNapiValue + Send + 'static,
-    F: Future<Output = Result<T>> + Send + 'static,
-{
-    promise_with_last_word(env, |call| {
+) -> napi::Result<Promise<T>> {
+    promise_with_last_step(env, |call| {
         let handover = Handover::default();
-        let future = start(call, handover.clone())?;
-        Ok(async { future.await.map(|value| || handover.complete(value)) })
+        Ok(start(call, handover.clone())?.map_ok(T::prepare).map_ok(|value| || handover.complete(value)))
     })
 }
 
-/// Like [`promise`], but the future's value is made on the JavaScript thread, right as the promise settles.
-pub fn promise_with_last_word<'env, T, L, F>(
-    env: &'env Env,
-    start: impl FnOnce(&Call) -> Result<F>,
-) -> napi::Result<Object<'env>>
+/// Like [`promise`], but the future gives a last step, which runs on the JavaScript thread right as the promise settles.
+pub fn promise_with_last_step<T, L, F>(env: &Env, start: impl FnOnce(&Call) -> Result<F>) -> napi::Result<Promise<T>>
 where
-    T: ToNapiValue,
-    L: FnOnce() -> Result<T> + Send + 'static,
+    T: Output,
+    L: FnOnce() -> Result<T::Js> + Send + 'static,
     F: Future<Output = Result<L>> + Send + 'static,
 {
     let bridge = Bridge::of(env)?;
     let id = bridge.new_id();
-    let promise = bridge.call(env, "defer", (id,))?;
+    let promise: Unknown = bridge.call(env, "defer", (id,))?;
     bridge.hold_event_loop(env, true)?;
     let settler = Settler { id, mailbox: Some(bridge.mailbox.clone()) };
     let _runtime = bridge.runtime.enter();
@@ -93,10 +115,10 @@ where
         Ok(future) => drop(tokio::spawn(async move { settler.settle(future.await) })),
         Err(error) => {
             forget_exception(env);
-            settler.settle::<T, L>(Err(error));
+            settler.settle::<T::Js, L>(Err(error));
         }
     }
-    Ok(promise)
+    Ok(Promise { value: promise.raw(), result: PhantomData })
 }
 
 /// A getter among the arguments may have thrown. Left pending, that would be thrown in place of returning the promise,

@@ -10,7 +10,7 @@ use tack_core::error::Result;
 
 use crate::bridge::Bridge;
 use crate::callback::Registered;
-use crate::json::json;
+use crate::output::json;
 use crate::promise::OrInternal;
 
 pub struct GateWaker(Arc<Registered>);
@@ -19,7 +19,7 @@ impl GateWaker {
     pub fn on(env: &Env, gate: Object) -> Result<Arc<dyn Waker>> {
         let dispatcher = Bridge::of(env)
             .or_internal()?
-            .module::<Function<Object, Function>>(env, "waker", include_str!("waker.js"))
+            .module::<Function<Object, Unknown>>(env, "waker", include_str!("waker.js"))
             .or_internal()?
             .call(gate)
             .or_internal()?;

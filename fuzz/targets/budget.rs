@@ -11,9 +11,9 @@ const CAPACITY: usize = 256;
 
 fn check_cell(texts: Vec<String>, error: Option<String>, tokens: usize) {
     let (items, fitted_error) =
-        cell_budget::fit(texts.iter().cloned().map(Item::Text).collect(), error.clone(), tokens);
+        cell_budget::fit(texts.iter().cloned().map(Item::text).collect(), error.clone(), tokens);
     let fitted = Vec::from_iter(
-        items.into_iter().filter_map(|item| if let Item::Text(text) = item { Some(text) } else { None }),
+        items.into_iter().filter_map(|item| if let Item::Text { text } = item { Some(text) } else { None }),
     );
     let mut spent = 0;
     for (whole, fitted) in

@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let recording = base64::engine::general_purpose::STANDARD.encode([b"RIFF\0\0\0\0WAVE", rest].concat());
     let _ = output.push_audio(format!("data:audio/wav;base64,{recording}"));
     let (items, _) = output.into_items();
-    let text_bytes = items.iter().map(|item| if let Item::Text(text) = item { text.len() } else { 0 });
+    let text_bytes = items.iter().map(|item| if let Item::Text { text } = item { text.len() } else { 0 });
     assert!(text_bytes.sum::<usize>() <= 1 << 20);
     budget::fit(items, None, bytes.len());
 });

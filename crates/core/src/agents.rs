@@ -8,6 +8,7 @@ mod config;
 mod hooks;
 mod host;
 mod mail;
+pub mod requests;
 mod roles;
 mod spawn;
 mod tree;
@@ -20,10 +21,12 @@ pub use config::{Callbacks, Config, OnThread, Profile};
 pub use hooks::{Hook, HookEvent, HookInput};
 pub use host::{Host, NewThread, Prompt};
 pub use mail::{Delivery, Mail, Message, Waker};
+pub use requests::SpawnRequest;
+use requests::{SendMessage, WaitAgent};
 pub use roles::{DEFAULT_ROLE, Model, Role};
 use serde::Serialize;
 use serde_json::{Map, Value};
-pub use spawn::{Slot, SpawnRequest};
+pub use spawn::Slot;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tree::Tree;
@@ -44,9 +47,11 @@ pub struct Agents {
     closing: CancellationToken,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ts_rs::TS)]
 #[serde(rename_all = "camelCase")]
+#[ts(rename = "AgentWaitResult")]
 pub struct Waited {
+    #[ts(type = "AgentInfo[]")]
     pub agents: Vec<Info>,
     #[serde(flatten)]
     pub mail: Mail,
@@ -73,18 +78,12 @@ impl Agents {
     }
 
     /// Queues a message. It starts the next turn of an agent that has finished.
-    pub fn send(
-        self: &Arc<Self>,
-        from: &str,
-        target: &str,
-        text: String,
-        encrypted: Option<String>,
-        interrupt: bool,
-    ) -> Result<Info> {
+    pub fn send(self: &Arc<Self>, from: &str, request: SendMessage) -> Result<Info> {
+        let SendMessage { target, message: text, encrypted, interrupt } = request;
         mail::check(&text, encrypted.as_deref())?;
         self.tree.update(|tree| {
             let author = tree.find(ROOT, from)?;
-            let path = tree.find(&author, target)?;
+            let path = tree.find(&author, &target)?;
             let is_author_read_only = tree.get(&author).profile.read_only;
             let agent = tree.open(&path)?;
             // An agent may always report to its ancestors, which decide for themselves what to do.
@@ -100,7 +99,7 @@ impl Agents {
                 tree.check_capacity()?;
             }
             tree.post(Message::new(&author, &path, text, encrypted))?;
-            if interrupt && tree::is_below(&path, &author) && tree.get(&path).has_started {
+            if interrupt == Some(true) && tree::is_below(&path, &author) && tree.get(&path).has_started {
                 tree.get(&path).turn.cancel();
             }
             self.dispatch(tree);
@@ -110,13 +109,9 @@ impl Agents {
 
     /// Waits until a target is final, or mail arrives. By default the targets are the caller's children that are at work.
     /// Mail past `max_bytes` is left for the next wait.
-    pub async fn wait(
-        self: &Arc<Self>,
-        from: &str,
-        targets: &[String],
-        time: Option<Duration>,
-        max_bytes: usize,
-    ) -> Result<Waited> {
+    pub async fn wait(self: &Arc<Self>, from: &str, request: &WaitAgent, max_bytes: usize) -> Result<Waited> {
+        let targets = request.targets.as_deref().unwrap_or_default();
+        let time = request.timeout_ms.map(Duration::from_millis);
         if targets.len() > spawn::MAX_AGENTS {
             return Err(Code::InvalidArguments.error("There are over 1,000 targets. Name each agent once."));
         }
@@ -248,19 +243,22 @@ impl Agents {
 }
 
 /// While an agent waits, its mail is left for that call.
-struct Waiting<'a>(&'a Arc<Agents>, &'a str);
+struct Waiting<'a> {
+    agents: &'a Arc<Agents>,
+    path: &'a str,
+}
 
 impl<'a> Waiting<'a> {
     fn new(agents: &'a Arc<Agents>, path: &'a str) -> Self {
         agents.tree.lock().root_waits += usize::from(path == ROOT);
-        Self(agents, path)
+        Self { agents, path }
     }
 }
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        let mut tree = self.0.tree.lock();
-        tree.root_waits -= usize::from(self.1 == ROOT);
-        self.0.dispatch(&mut tree);
+        let mut tree = self.agents.tree.lock();
+        tree.root_waits -= usize::from(self.path == ROOT);
+        self.agents.dispatch(&mut tree);
     }
 }

@@ -11,7 +11,9 @@ pub struct Error {
     pub mistyped_field: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, serde::Serialize, ts_rs::TS)]
+#[serde(rename_all = "snake_case")]
+#[ts(rename = "ErrorCode")]
 #[strum(serialize_all = "snake_case")]
 pub enum Code {
     InvalidArguments,
@@ -23,6 +25,9 @@ pub enum Code {
     /// Any other failure of a file or a process.
     Io,
     CellHasObserver,
+    /// What the results of `bash` call `InvalidArguments`.
+    InvalidToolArguments,
+    BackgroundCommandFailed,
     CommandFailed,
     CommandRequired,
     DangerousCommand,

@@ -9,6 +9,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::Serialize;
 use ts_rs::TS;
+use wire::tokens::BYTES_PER_TOKEN;
 
 use crate::callback::Callback;
 use crate::size::MIB;
@@ -20,6 +21,10 @@ const MAX_BACKLOG_BYTES: usize = 8 * MIB;
 const EVENT_BYTES: usize = 1024;
 /// A longer diff or command keeps its two ends.
 pub const MAX_TEXT_TOKENS: usize = 16_000;
+/// A call's input or error keeps its two ends past this size. A script can make thousands of calls.
+const MAX_CALL_TOKENS: usize = 500;
+/// How many of a question's paths its event lists.
+pub const MAX_PATHS: usize = 100;
 
 #[serde_with::skip_serializing_none]
 #[derive(Serialize, TS)]
@@ -44,10 +49,18 @@ pub enum Event<'a> {
         tool: &'a str,
         /// The cell whose script made the call, or null for the model itself.
         cell_id: Option<&'a str>,
+        /// The input as JSON text. Past 2,000 bytes, its two ends.
+        input: String,
     },
     CallEnded {
         number: u64,
         is_error: bool,
+        /// Why the call failed. Past 2,000 bytes, its two ends.
+        error: Option<String>,
+    },
+    /// A script that had outlasted its `exec` has finished, or was terminated.
+    CellEnded {
+        cell_id: &'a str,
     },
     Output {
         /// The latest output, count of rows or `notify()`, as `onProgress` gets it.
@@ -63,6 +76,8 @@ pub enum Event<'a> {
         #[ts(inline)]
         kind: Operation,
         command: Option<String>,
+        /// The first 100 paths that the question is about.
+        paths: Vec<String>,
     },
     ApprovalAnswered {
         number: u64,
@@ -128,18 +143,47 @@ impl Events {
         owner: &'a str,
         call_id: Option<&'a str>,
         begin: impl FnOnce(u64) -> Event<'a>,
-        end: fn(u64, bool) -> Event<'static>,
+        end: fn(u64, Option<String>) -> Event<'static>,
     ) -> Option<Span> {
         let number = self.0.as_ref()?.last_number.fetch_add(1, Relaxed) + 1;
         self.emit(owner, call_id, || begin(number));
         let call_id = call_id.map(Into::into);
-        Some(Span { events: self.clone(), owner: owner.into(), call_id, number, has_succeeded: false, end })
+        Some(Span {
+            events: self.clone(),
+            owner: owner.into(),
+            call_id,
+            number,
+            error: Some("The call was cancelled.".into()),
+            end,
+        })
     }
 
-    pub fn call(&self, owner: &str, call_id: Option<&str>, tool: &str, cell_id: Option<&str>) -> Option<Span> {
-        let end = |number, has_succeeded: bool| Event::CallEnded { number, is_error: !has_succeeded };
-        self.span(owner, call_id, |number| Event::CallBegan { number, tool, cell_id }, end)
+    pub fn call(&self, call: ReportedCall) -> Option<Span> {
+        let ReportedCall { owner, call_id, tool, cell_id, input } = call;
+        let begin = |number| Event::CallBegan { number, tool, cell_id, input: shortened(input) };
+        let end = |number, error: Option<String>| Event::CallEnded { number, is_error: error.is_some(), error };
+        self.span(owner, call_id, begin, end)
     }
+}
+
+pub struct ReportedCall<'a> {
+    pub owner: &'a str,
+    pub call_id: Option<&'a str>,
+    pub tool: &'a str,
+    pub cell_id: Option<&'a str>,
+    /// As JSON.
+    pub input: &'a str,
+}
+
+/// Copies no more than it keeps, because a text can have many megabytes.
+fn shortened(text: &str) -> String {
+    let half = MAX_CALL_TOKENS * BYTES_PER_TOKEN / 2;
+    if text.len() <= 2 * half {
+        return text.into();
+    }
+    let head = &text[..text.floor_char_boundary(half)];
+    let tail = &text[text.ceil_char_boundary(text.len() - half)..];
+    format!("{head}…{tail}")
 }
 
 impl Stream {
@@ -159,18 +203,20 @@ pub struct Span {
     owner: String,
     call_id: Option<String>,
     number: u64,
-    has_succeeded: bool,
-    end: fn(u64, bool) -> Event<'static>,
+    /// `None` for a success.
+    error: Option<String>,
+    end: fn(u64, Option<String>) -> Event<'static>,
 }
 
-pub fn end(span: Option<Span>, has_succeeded: bool) {
+pub fn end(span: Option<Span>, error: Option<&str>) {
     if let Some(mut span) = span {
-        span.has_succeeded = has_succeeded;
+        span.error = error.map(shortened);
     }
 }
 
 impl Drop for Span {
     fn drop(&mut self) {
-        self.events.emit(&self.owner, self.call_id.as_deref(), || (self.end)(self.number, self.has_succeeded));
+        let error = self.error.take();
+        self.events.emit(&self.owner, self.call_id.as_deref(), || (self.end)(self.number, error));
     }
 }

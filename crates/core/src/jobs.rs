@@ -12,6 +12,7 @@ mod output_schema;
 mod padding;
 mod quotes;
 mod reports;
+pub mod requests;
 mod runner;
 mod schema;
 mod status;
@@ -32,14 +33,15 @@ use model::LocalFile;
 pub use model::{FailedItem, Item, Job, JobFile, JobRequest, Owner, default_output, new_id};
 use output_schema::OutputSchema;
 use parking_lot::Mutex;
-pub use reports::Report;
+pub use reports::Verdict;
+use requests::ItemRange;
 use runner::Runner;
 pub use status::{ItemStatus, JobStatus};
 use store::Store;
 use sys::paths::is_same_file;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-pub use worker::Worker;
+pub use worker::{JobTask, Worker};
 
 use crate::blocking::spawn_blocking;
 use crate::budget::Budget;
@@ -47,6 +49,7 @@ use crate::error::{Code, Error, Result};
 
 /// In the state folder.
 pub const DEFAULT_FILE: &str = "jobs.db";
+const DEFAULT_ITEMS: u64 = 1000;
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
 /// What an import holds at most: the longest row, in its several forms.
 const IMPORT_BYTES: usize = 32 << 20;
@@ -109,7 +112,7 @@ impl Jobs {
     pub async fn start(self: &Arc<Self>, request: JobRequest, run_setup: RunSetup) -> Result<(Job, Run)> {
         self.check_open()?;
         run_setup.worker.check_has_room()?;
-        if let Some(schema) = &request.output_schema {
+        if let Some(schema) = &request.job.output_schema {
             OutputSchema::new(schema, &run_setup.budget).await?;
         }
         let jobs = self.clone();
@@ -203,7 +206,9 @@ impl Jobs {
             .await
     }
 
-    pub async fn items(&self, id: &str, offset: u64, limit: u64) -> Result<Vec<Item>> {
+    pub async fn items(&self, id: &str, range: ItemRange) -> Result<Vec<Item>> {
+        let offset = range.offset.unwrap_or(0);
+        let limit = range.limit.unwrap_or(DEFAULT_ITEMS);
         let id = id.to_owned();
         self.with_store(move |store| {
             let mut items = Vec::new();

@@ -1,5 +1,7 @@
-//! What JSON costs, worked out before it is built.
+//! Helpers for JSON: what it costs before it is built, and options that have a short form.
 
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 /// What a value or a key takes once it is parsed, however short its text.
@@ -43,4 +45,14 @@ pub fn count_values(json: &str) -> usize {
         }
     }
     count
+}
+
+/// Reads an option that is an object, or a string in its short form. An untagged enum would not say what is wrong.
+pub fn text_or_object<'de, D: Deserializer<'de>, T: DeserializeOwned + From<String>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    match Value::deserialize(from)? {
+        Value::String(text) => Ok(Some(text.into())),
+        other => Option::deserialize(other).map_err(D::Error::custom),
+    }
 }

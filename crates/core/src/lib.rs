@@ -16,7 +16,7 @@ pub mod head_tail;
 pub mod jobs;
 mod json;
 pub mod log;
-mod pattern;
+pub mod pattern;
 pub mod policy;
 pub mod program;
 pub mod search;

@@ -37,6 +37,14 @@ pub struct Pattern {
     _charge: Charge,
 }
 
+/// The pattern, in ripgrep's syntax, of a JavaScript `RegExp`.
+pub fn from_javascript(source: &str, flags: &str) -> String {
+    // `\<` and `\>` are plain characters in JavaScript, and word boundaries in ripgrep's syntax.
+    let unescape = |piece: &str| piece.replace(r"\>", ">").replace(r"\<", "<");
+    let source = Vec::from_iter(source.split(r"\\").map(unescape)).join(r"\\");
+    format!("(?u{}){source}", flags.replace(|flag| !"ims".contains(flag), ""))
+}
+
 impl Pattern {
     /// Blocks.
     pub fn new(source: RegexSource, budget: &Arc<Budget>) -> Result<Self> {

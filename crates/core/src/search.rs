@@ -11,6 +11,7 @@ use parking_lot::MutexGuard;
 use serde::Serialize;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
+use ts_rs::TS;
 
 use crate::blocking::Cancellable;
 use crate::budget::Budget;
@@ -26,16 +27,21 @@ const MAX_LINE_BYTES: usize = 64 << 20;
 const LONG_LINE_BYTES: usize = 2 << 20;
 /// How many matches a model gets, and a search of an artifact, unless the call asks for another number.
 pub const DEFAULT_RESULTS: usize = 100;
+const DEFAULT_HOST_RESULTS: usize = 10_000;
 /// What a match or a path holds beyond its text.
 pub const RESULT_BYTES: usize = 100;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, TS)]
+#[ts(rename = "SearchMatch", optional_fields)]
 pub struct Match {
+    /// Absent in an artifact.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// From 1.
     pub line: u64,
     /// Where the line starts, in bytes.
     pub offset: u64,
+    /// The line, or 2,000 bytes of it around the match.
     pub text: String,
 }
 
@@ -47,12 +53,18 @@ pub struct SearchLimit {
 }
 
 impl SearchLimit {
-    pub fn of_results(results: usize) -> Self {
-        Self { results, bytes: usize::MAX }
+    /// For a search of files by the host, whose results have no limit in bytes.
+    pub fn for_files(wanted: Option<usize>) -> Self {
+        Self { results: wanted.unwrap_or(DEFAULT_HOST_RESULTS), bytes: usize::MAX }
+    }
+
+    pub fn for_an_artifact(wanted: Option<usize>) -> Self {
+        Self { results: wanted.unwrap_or(DEFAULT_RESULTS), bytes: usize::MAX }
     }
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, TS)]
+#[ts(rename = "SearchResult")]
 pub struct Found {
     pub matches: Vec<Match>,
     /// There are more, or a file has a line that was too long to search.

@@ -24,14 +24,14 @@ pub use conversation::Origin;
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use native::Native;
-pub use offer::Definition;
 use offer::Offer;
+pub use offer::{Audience, Definition};
 use owners::Owners;
 use parking_lot::Mutex;
 pub use permit::{ChildUse, ToolUse};
-pub use reply::{Reply, ReplyLimit};
+pub use reply::{Reply, ReplyLimit, ReplyOptions};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -40,7 +40,7 @@ use crate::callback::Callback;
 use crate::cell::{Catalog, Response, SessionConfig, Tool};
 use crate::eager::eagerly;
 use crate::error::{Code, Result};
-use crate::events::{self, Events};
+use crate::events::{self, Events, ReportedCall, Span};
 use crate::exec;
 use crate::jobs::Jobs;
 use crate::workspace::Workspace;
@@ -128,7 +128,7 @@ impl Toolbox {
         let tool = Some(name.as_str()).filter(|_| conversation.is_ok());
         let span = tracing::info_span!("call", owner, tool, call_id = origin.call_id);
         tracing::info!(parent: &span, "a call began");
-        let reported = tool.and_then(|tool| self.setup.events.call(owner, origin.call_id.as_deref(), tool, None));
+        let reported = tool.and_then(|tool| self.report(owner, &origin, tool, || input.to_string()));
         let aborted = conversation.as_ref().map(|conversation| conversation.next_abort()).unwrap_or_default();
         let answer = async move {
             let conversation = conversation?;
@@ -158,7 +158,7 @@ impl Toolbox {
             let code = answer.as_ref().err().map(|error| <&str>::from(error.code));
             let reply = answer.unwrap_or_else(Reply::from).within(limit);
             tracing::info!(parent: &span, is_error = reply.is_error, code, "a call ended");
-            events::end(reported, !reply.is_error);
+            events::end(reported, reply.error());
             reply
         })
     }
@@ -171,10 +171,21 @@ impl Toolbox {
     ) -> Result<impl Future<Output = Result<Response>> + use<>> {
         let toolbox = self.clone();
         let conversation = self.conversation(owner)?;
+        let reported = self.report(owner, &origin, "exec", || json!({ "source": source }).to_string());
         Ok(eagerly(async move {
             let tools = toolbox.catalog.lock().clone();
-            conversation.on_cells(tools, origin, |caller| caller.run(source)).await
+            let response = conversation.on_cells(tools, origin, |caller| caller.run(source)).await;
+            let error = response.as_ref().map_or_else(|error| Some(&*error.message), |done| done.error_text.as_deref());
+            events::end(reported, error);
+            response
         }))
+    }
+
+    /// Begins a call of the model's own on the stream of events. `input` is written only if someone listens.
+    fn report(&self, owner: &str, origin: &Origin, tool: &str, input: impl FnOnce() -> String) -> Option<Span> {
+        let events = &self.setup.events;
+        let input = events.has_listener().then(input)?;
+        events.call(ReportedCall { owner, call_id: origin.call_id.as_deref(), tool, cell_id: None, input: &input })
     }
 
     /// Running jobs are left to be resumed.

@@ -11,6 +11,7 @@ mod git_excludes;
 mod hidden;
 mod local;
 mod named;
+mod options;
 pub mod patch;
 mod permissions;
 mod resolve;
@@ -23,19 +24,20 @@ mod walk;
 
 use std::sync::{Arc, OnceLock};
 
-pub use approval::{Approver, Operation, Request};
+use approval::Approver;
+pub use approval::{Operation, Request};
 use environment::Environment;
-pub use environment::{Entry, EnvironmentSpec, Metadata};
-pub use files::write_local_file;
+pub use files::{DirectoryEntry, FileMetadata, TreeOptions, write_local_file};
+pub use options::{EnvironmentSpec, SshTarget, WorkspaceSettings};
 use parking_lot::Mutex;
-pub use permissions::{FilePermissions, Granted, NetworkPermissions, Permissions};
+pub use permissions::{FilePermissions, Granted, NetworkPermissions, Permissions, RequestPermissions};
 use sandbox::Grants;
-pub use sandbox::Sandbox;
+pub use sandbox::{Sandbox, SandboxRoots};
 pub use scope::Approved;
-pub use search::{Globbed, Grep};
-pub use ssh::SshTarget;
+pub use search::{Glob, Globbed, Grep};
 
 use crate::budget::Budget;
+use crate::callback::Callback;
 use crate::error::{Code, Result};
 use crate::events::Events;
 use crate::exec::PrivateFolder;
@@ -64,18 +66,26 @@ struct Turn {
 }
 
 /// What every call has in common.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Deserialize, ts_rs::TS)]
+#[ts(rename = "FileAccess", rename_all = "camelCase", optional_fields)]
 pub struct Access {
+    /// Default: the first of this turn's environments.
     pub environment_id: Option<String>,
+    /// Passed on to `approve`.
     pub call_id: Option<String>,
     /// Replaces the environment's sandbox and its grants for this call. Nobody is asked for more.
+    #[ts(optional, type = "Sandbox")]
     pub sandbox: Option<Sandbox>,
     /// For `ssh`, in the form of [`crate::exec::Invocation::host_env`].
+    #[serde(skip)]
     pub host_env: Arc<[u8]>,
 }
 
 impl Workspace {
-    pub fn new(specs: Vec<EnvironmentSpec>, approver: Approver) -> Result<Self> {
+    pub fn new(settings: WorkspaceSettings, approve: Option<Arc<dyn Callback>>) -> Result<Self> {
+        let local = |cwd| EnvironmentSpec { id: "local".into(), cwd, ssh: None, shell: None, sandbox: None };
+        let specs: Vec<_> =
+            settings.cwd.map(local).into_iter().chain(settings.environments.unwrap_or_default()).collect();
         for (index, spec) in specs.iter().enumerate() {
             if spec.id.trim().is_empty() || specs[..index].iter().any(|other| other.id == spec.id) {
                 return Err(Code::InvalidArguments
@@ -85,7 +95,11 @@ impl Workspace {
         if specs.is_empty() {
             return Err(Code::InvalidArguments.error("A workspace needs a cwd or some environments."));
         }
-        Ok(Self::over(specs.into_iter().map(Environment::new).collect::<Result<_>>()?, approver))
+        let sandbox = settings.sandbox.unwrap_or_else(Sandbox::workspace_write);
+        let environments = specs.into_iter().map(|spec| Environment::new(spec, &sandbox)).collect::<Result<_>>()?;
+        let approver =
+            Approver { callback: approve, policy: settings.approval_policy.unwrap_or_default(), owner: None };
+        Ok(Self::over(environments, approver))
     }
 
     /// The same environments and connections for another conversation, which starts with nothing approved.

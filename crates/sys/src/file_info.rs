@@ -30,11 +30,17 @@ pub struct Metadata {
     pub kind: Kind,
     pub size: u64,
     pub mode: u32,
-    pub owner: (u32, u32),
+    pub owner: Owner,
     pub modified_ms: f64,
     /// SFTP tells neither of these, and they are 0 there.
     pub inode: u64,
     pub links: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Owner {
+    pub user: u32,
+    pub group: u32,
 }
 
 impl Metadata {

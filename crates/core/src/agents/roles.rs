@@ -5,7 +5,7 @@ use serde::Deserialize;
 use ts_rs::TS;
 
 use super::config::{Config, Profile};
-use super::spawn::SpawnRequest;
+use super::requests::SpawnRequest;
 use crate::error::{Code, Error, Result};
 
 const MAX_MODELS_SHOWN: usize = 5;

@@ -2,39 +2,19 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::Agents;
 use super::host::{NewThread, Parent, Thread};
 use super::mail::{self, Message};
+use super::requests::SpawnRequest;
 use super::roles::DEFAULT_ROLE;
 use super::tree::{Agent, Info, ROOT, Status, Tree, is_below, parent_of};
-use super::{Agents, Profile};
 use crate::callback;
 use crate::error::{Code, Result};
 
 /// Closed agents make room, oldest first. Open ones never do.
 pub(super) const MAX_AGENTS: usize = 1000;
-
-// Also the input of `spawn_agent`, so a field's comment is what a model is told.
-#[derive(Default, Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SpawnRequest {
-    /// The whole task.
-    pub message: String,
-    #[serde(skip)]
-    pub encrypted: Option<String>,
-    /// Its name in paths: a-z, 0-9 and _.
-    pub task_name: Option<String>,
-    pub agent_type: Option<String>,
-    pub model: Option<String>,
-    pub reasoning_effort: Option<String>,
-    /// Let it see this conversation so far.
-    pub fork_context: Option<bool>,
-    /// Stands in for the parent's present one.
-    #[serde(skip)]
-    pub inherited: Option<Arc<Profile>>,
-}
 
 /// A slot held for a worker that is about to be spawned.
 pub struct Slot(Option<Arc<Agents>>);
@@ -100,7 +80,8 @@ impl Agents {
     /// `on_thread` is called before the turn starts. An `internal` child fires no hooks.
     pub async fn run_worker(
         self: &Arc<Self>,
-        (from, slot): (&str, Option<Slot>),
+        from: &str,
+        slot: Option<Slot>,
         request: SpawnRequest,
         internal: bool,
         on_thread: impl FnOnce(&str) + Send + 'static,

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
+use ts_rs::TS;
 
 use super::config::Profile;
 use super::mail::{Mail, Message};
@@ -77,8 +78,9 @@ pub enum Status {
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
+#[ts(rename = "AgentIdentity", optional_fields)]
 pub struct Info {
     pub agent_id: String,
     pub path: String,
@@ -87,7 +89,9 @@ pub struct Info {
     pub model: Option<String>,
     pub reasoning_effort: Option<String>,
     pub read_only: bool,
+    // `AgentInfo` in header.d.ts adds the status, with its fields optional, so that reading them needs no narrowing.
     #[serde(flatten)]
+    #[ts(skip)]
     pub status: Status,
 }
 

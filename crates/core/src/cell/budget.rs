@@ -10,7 +10,7 @@ const AUDIO_TOKENS_PER_SECOND: f64 = 10.0;
 
 /// The error is what the model must see, so it may take half of the budget, and whatever the output leaves.
 pub fn fit(items: Vec<Item>, error: Option<String>, budget: usize) -> (Vec<Item>, Option<String>) {
-    let all_text = items.iter().all(|item| matches!(item, Item::Text(_)));
+    let all_text = items.iter().all(|item| matches!(item, Item::Text { .. }));
     let needed = if all_text { joined_cost(&items) } else { items.iter().map(cost).sum() };
     let error_budget = error
         .as_ref()
@@ -19,7 +19,7 @@ pub fn fit(items: Vec<Item>, error: Option<String>, budget: usize) -> (Vec<Item>
     let items = if needed <= budget {
         items
     } else if all_text {
-        vec![Item::Text(without_middle(texts(&items).collect::<Vec<_>>().join("\n"), budget))]
+        vec![Item::text(without_middle(texts(&items).collect::<Vec<_>>().join("\n"), budget))]
     } else {
         charge_in_order(items, budget)
     };
@@ -27,7 +27,7 @@ pub fn fit(items: Vec<Item>, error: Option<String>, budget: usize) -> (Vec<Item>
 }
 
 fn texts(items: &[Item]) -> impl Iterator<Item = &str> {
-    items.iter().filter_map(|item| if let Item::Text(text) = item { Some(text.as_str()) } else { None })
+    items.iter().filter_map(|item| if let Item::Text { text } = item { Some(text.as_str()) } else { None })
 }
 
 /// A model reads the texts with a line break between them.
@@ -37,7 +37,7 @@ fn joined_cost(items: &[Item]) -> usize {
 
 fn cost(item: &Item) -> usize {
     match item {
-        Item::Text(text) => tokens::for_bytes(text.len()),
+        Item::Text { text } => tokens::for_bytes(text.len()),
         Item::Image { .. } => 0,
         Item::Audio { duration: Some(duration), .. } => {
             (duration.as_secs_f64() * AUDIO_TOKENS_PER_SECOND).ceil() as usize
@@ -56,15 +56,15 @@ fn charge_in_order(items: Vec<Item>, mut budget: usize) -> Vec<Item> {
                 budget = left;
                 kept.push(item);
             }
-            (None, Item::Text(text)) if budget > 0 => {
-                kept.push(Item::Text(without_middle(text, std::mem::take(&mut budget))))
+            (None, Item::Text { text }) if budget > 0 => {
+                kept.push(Item::text(without_middle(text, std::mem::take(&mut budget))))
             }
-            (None, Item::Text(_)) => dropped_texts += 1,
+            (None, Item::Text { .. }) => dropped_texts += 1,
             (None, _) => dropped_audio += 1,
         }
     }
     if dropped_texts + dropped_audio > 0 {
-        kept.push(Item::Text(format!(
+        kept.push(Item::text(format!(
             "[Over the output budget: {dropped_texts} text and {dropped_audio} audio items omitted.]"
         )));
     }
@@ -86,7 +86,7 @@ mod tests {
             error in prop::option::of("[eé😀]{1,80}"),
             budget in 0..120_usize,
         ) {
-            let (items, fitted_error) = fit(lines.iter().cloned().map(Item::Text).collect(), error.clone(), budget);
+            let (items, fitted_error) = fit(lines.iter().cloned().map(Item::text).collect(), error.clone(), budget);
             let fitted = [texts(&items).collect::<Vec<_>>().join("\n"), fitted_error.unwrap_or_default()];
             let mut spent = 0;
             for (whole, fitted) in [lines.join("\n"), error.unwrap_or_default()].iter().zip(&fitted) {

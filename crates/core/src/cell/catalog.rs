@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 
 use super::declaration::type_of;
+use super::options::ToolDescription;
 use crate::callback::{self, Callback};
 use crate::error::{Code, Result};
 
@@ -118,6 +119,18 @@ impl Catalog {
 }
 
 impl Tool {
+    pub fn described(key: &str, about: ToolDescription, run: Arc<dyn Callback>) -> Self {
+        Self {
+            name: about.name.unwrap_or_else(|| key.into()),
+            namespace: about.namespace,
+            description: about.description.unwrap_or_default(),
+            freeform: about.freeform == Some(true),
+            input_schema: about.input_schema.map(|json| json.0),
+            output_schema: about.output_schema.map(|json| json.0),
+            run,
+        }
+    }
+
     pub fn new(name: &str, run: Arc<dyn Callback>) -> Self {
         let description = String::new();
         Self {

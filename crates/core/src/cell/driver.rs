@@ -16,7 +16,7 @@ use super::failure;
 use super::inbox::{self, Inbox};
 use super::limits::{Limit, Limits};
 use super::pool::Worker;
-use super::response::{LooseEnds, call_id};
+use super::response::{LooseEnds, OpenToolCall, call_id};
 use super::session::Shared;
 use super::slots::LiveSlot;
 use super::state::{Cell, Outcome, State};
@@ -153,7 +153,7 @@ impl Driver {
                     |tool| self.tools.get(tool).map(|entry| entry.script_name.clone()).ok_or_else(End::bad_message);
                 let open_calls = unanswered
                     .into_iter()
-                    .map(|(call, tool)| Ok((call_id(call), name(tool)?)))
+                    .map(|(call, tool)| Ok(OpenToolCall { call_id: call_id(call), name: name(tool)? }))
                     .collect::<Result<_, End>>()?;
                 let thrown = thrown.map(|thrown| failure::thrown(thrown, &self.tools, &self.session.config.limits));
                 let (error, unhandled_rejection) = if succeeded {

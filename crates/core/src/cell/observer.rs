@@ -105,7 +105,7 @@ mod tests {
         });
         drop(abandoned);
         for expected in ["before", "after"] {
-            assert_eq!(observe(&cell).await.output.into_items().0, [Item::Text(expected.into())]);
+            assert_eq!(observe(&cell).await.output.into_items().0, [Item::text(expected.into())]);
         }
     }
 }

@@ -6,6 +6,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
+use ts_rs::TS;
+
 use super::audio;
 use crate::budget::{Budget, Charge, OverBudget};
 use crate::head_tail::{Buffer, Excerpt};
@@ -20,11 +23,34 @@ const ITEM_BYTES: usize = 32;
 /// A cell may always hold this much, so that a full conversation can still run a script that frees something.
 const FREE_BYTES: usize = 16 << 10;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, TS)]
+#[serde(tag = "type")]
+#[ts(rename = "OutputItem")]
 pub enum Item {
-    Text(String),
-    Image { url: String, detail: String },
-    Audio { url: String, duration: Option<Duration> },
+    #[serde(rename = "input_text")]
+    Text { text: String },
+    #[serde(rename = "input_image")]
+    Image {
+        /// A `data:` URL.
+        #[serde(rename = "imageUrl")]
+        url: String,
+        #[ts(type = "'auto' | 'low' | 'high' | 'original'")]
+        detail: String,
+    },
+    #[serde(rename = "input_audio")]
+    Audio {
+        /// A `data:` URL.
+        #[serde(rename = "audioUrl")]
+        url: String,
+        #[serde(skip)]
+        duration: Option<Duration>,
+    },
+}
+
+impl Item {
+    pub fn text(text: String) -> Self {
+        Self::Text { text }
+    }
 }
 
 /// Who reads a cell's output, which decides how much of it is kept.
@@ -183,7 +209,7 @@ impl Output {
                 std::iter::from_fn(|| media.next_if(|(texts_before, _)| *texts_before <= number)).map(|(_, item)| item),
             );
             let count = items.len();
-            items.extend(texts.next(end).map(Item::Text));
+            items.extend(texts.next(end).map(Item::text));
             dropped.texts += u64::from(items.len() == count);
         }
         items.extend(media.map(|(_, item)| item));
@@ -305,7 +331,7 @@ mod tests {
             let head = head.len();
             let dropped = gap as usize;
             let (items, note) = output.into_items();
-            let kept: Vec<String> = items.into_iter().map(|item| if let Item::Text(text) = item { text } else { panic!() }).collect();
+            let kept: Vec<String> = items.into_iter().map(|item| if let Item::Text { text } = item { text } else { panic!() }).collect();
             let whole = texts.concat();
             prop_assert!(kept.concat() == [&whole[..head], &whole[head + dropped..]].concat());
             prop_assert!(whole.len() - dropped <= MIB);

@@ -30,8 +30,9 @@ static SPARE: Mutex<Option<Worker>> = Mutex::new(None);
 static IDLE: Mutex<Idle> = Mutex::new(Idle { workers: Vec::new(), sweeping: false });
 static LAST_POOL: AtomicU64 = AtomicU64::new(0);
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr, ts_rs::TS)]
 #[strum(serialize_all = "lowercase")]
+#[ts(rename_all = "lowercase")]
 pub enum Engine {
     V8,
     QuickJs,

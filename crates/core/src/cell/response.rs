@@ -3,11 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
+use ts_rs::TS;
+
 use super::budget;
 use super::output::{Item, Output, Reader};
 use crate::budget::Budget;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::EnumDiscriminants)]
+#[strum_discriminants(name(CellStatus), derive(Serialize, TS), serde(rename_all = "lowercase"))]
 pub enum Status {
     /// Still running.
     Yielded,
@@ -27,18 +31,41 @@ pub enum Status {
 /// What a script did not await.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LooseEnds {
-    /// The id and tool of each call whose reply it never saw.
-    pub open_calls: Vec<(String, String)>,
+    /// The calls whose replies the script never saw.
+    pub open_calls: Vec<OpenToolCall>,
     pub unhandled_rejection: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenToolCall {
+    pub call_id: String,
+    pub name: String,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(rename = "CellResponse", optional_fields)]
 pub struct Response {
+    /// `yielded`: still running. `pending`: frozen after a step. `missing`: no such cell, or its end was already delivered.
+    #[ts(inline)]
+    pub status: CellStatus,
     pub cell_id: String,
-    pub status: Status,
+    /// What the script emitted since the last response.
     pub items: Vec<Item>,
-    pub error: Option<String>,
+    /// Why the cell failed, or is missing.
+    pub error_text: Option<String>,
+    /// In a result: how many milliseconds it had waited to be collected.
+    pub result_buffered_for: Option<f64>,
+    /// In a result: the calls that were cancelled because the script ended without waiting for them.
+    pub open_tool_calls: Option<Vec<OpenToolCall>>,
+    /// In a result without an error: why the first promise that nothing awaited or caught was rejected.
+    pub unhandled_rejection: Option<String>,
+    /// When pending: the calls that this step made, in order.
+    pub pending_tool_call_ids: Option<Vec<String>>,
     /// How long this call took.
+    #[serde(skip)]
     pub wall_time: Duration,
 }
 
@@ -63,8 +90,28 @@ impl Report {
             max_tokens.filter(|_| self.status != Status::Missing).map_or(budget::DEFAULT_TOKENS, |max| max as usize);
         let (items, overflow) = self.output.into_items();
         let (mut items, error) = budget::fit(items, self.error, budget);
-        items.extend(overflow.map(Item::Text));
-        Response { cell_id, status: self.status, items, error, wall_time }
+        items.extend(overflow.map(Item::text));
+        let mut response = Response {
+            status: (&self.status).into(),
+            cell_id,
+            items,
+            error_text: error,
+            result_buffered_for: None,
+            open_tool_calls: None,
+            unhandled_rejection: None,
+            pending_tool_call_ids: None,
+            wall_time,
+        };
+        match self.status {
+            Status::Pending { call_ids } => response.pending_tool_call_ids = Some(call_ids),
+            Status::Result { buffered_for, loose_ends } => {
+                response.result_buffered_for = Some(buffered_for.as_secs_f64() * 1000.0);
+                response.open_tool_calls = Some(loose_ends.open_calls).filter(|calls| !calls.is_empty());
+                response.unhandled_rejection = loose_ends.unhandled_rejection;
+            }
+            Status::Yielded | Status::Terminated | Status::Missing => {}
+        }
+        response
     }
 }
 

@@ -7,9 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::json;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use ts_rs::TS;
 use wire::cell::{Run, ToWorker};
 
 use super::calls::Calls;
@@ -51,12 +53,25 @@ pub struct CellRequest {
     pub on_closed: Option<Arc<dyn Callback>>,
 }
 
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
 pub struct CellInfo {
     pub cell_id: String,
     pub tool_call_id: Option<String>,
-    pub finished: bool,
-    pub frozen: bool,
-    pub elapsed: Duration,
+    /// `pending`: stepping. `finished`: its result waits to be collected, and it holds no worker.
+    #[ts(inline)]
+    pub status: CellPhase,
+    pub elapsed_ms: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, TS)]
+#[serde(rename_all = "lowercase")]
+pub enum CellPhase {
+    Running,
+    Pending,
+    Finished,
 }
 
 /// Dropping the session stops its cells. Every call that it returns keeps it alive.
@@ -186,9 +201,12 @@ impl Session {
             CellInfo {
                 cell_id: cell.id.to_string(),
                 tool_call_id: cell.tool_call_id.clone(),
-                finished: state.ending.is_some(),
-                frozen: state.stepping.is_some(),
-                elapsed: cell.started.elapsed(),
+                status: match (&state.ending, &state.stepping) {
+                    (Some(_), _) => CellPhase::Finished,
+                    (None, Some(_)) => CellPhase::Pending,
+                    (None, None) => CellPhase::Running,
+                },
+                elapsed_ms: cell.started.elapsed().as_secs_f64() * 1000.0,
             }
         };
         self.cells.lock().values().map(describe).collect()
@@ -255,7 +273,10 @@ impl Session {
 
     /// A model that has lost track of its cells could not terminate one.
     fn name_live_cells(&self, refusal: String, limit: Limit, refused: &Cell) -> String {
-        let others = self.list().into_iter().filter(|cell| !cell.finished && cell.cell_id != refused.id.to_string());
+        let others = self
+            .list()
+            .into_iter()
+            .filter(|cell| cell.status != CellPhase::Finished && cell.cell_id != refused.id.to_string());
         let ids: Vec<_> = others.take(100).map(|cell| cell.cell_id).collect();
         if matches!(limit, Limit::ConversationCells(_)) && !ids.is_empty() {
             format!("{refusal} Yours are {}.", ids.join(", "))
@@ -290,12 +311,11 @@ impl Session {
         let is_long = report.output.text_bytes() > 16 * INLINE_BYTES;
         let id = cell_id.clone();
         let convert = move || report.into_response(id, max_tokens, started.elapsed());
-        self.shared.budget.blocking_if(is_long, convert).await.unwrap_or_else(|error| Response {
-            cell_id,
-            status: Status::Terminated,
-            items: Vec::new(),
-            error: Some(format!("The cell's output was lost: {error}")),
-            wall_time: started.elapsed(),
+        self.shared.budget.blocking_if(is_long, convert).await.unwrap_or_else(|error| {
+            let error = Some(format!("The cell's output was lost: {error}"));
+            let lost =
+                Report { status: Status::Terminated, output: Output::new(Reader::Model, &self.shared.budget), error };
+            lost.into_response(cell_id, None, started.elapsed())
         })
     }
 

@@ -14,6 +14,7 @@ use serde::Serialize;
 use ts_rs::TS;
 use uuid::Uuid;
 
+use super::requests::ReadArtifact;
 use super::transcript::{self, Transcript};
 use crate::blocking::{spawn_blocking, while_awaited};
 use crate::budget::Budget;
@@ -112,8 +113,10 @@ impl Artifacts {
     }
 
     /// A negative `offset` counts from the end. The page is cut between characters.
-    pub async fn read(&self, path: &str, offset: i64, length: u64, max_lines: usize) -> Result<Page> {
-        let files = self.open(path).await?;
+    pub async fn read(&self, request: ReadArtifact, max_lines: usize) -> Result<Page> {
+        let offset = request.offset.unwrap_or(0);
+        let length = request.length.unwrap_or(DEFAULT_PAGE_BYTES);
+        let files = self.open(&request.path).await?;
         let read = move || {
             let sizes = files.iter().map(|file| Ok(file.metadata()?.len())).collect::<io::Result<Vec<_>>>()?;
             let size_bytes: u64 = sizes.iter().sum();

@@ -1,7 +1,7 @@
 //! Background commands: their deadlines, their snapshots, and the listeners that hear of their end exactly once.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -14,14 +14,16 @@ use super::artifacts::Artifact;
 use super::budget;
 use super::command::{Command, End, Stop};
 use super::launcher::Program;
-use super::sessions::{Invocation, Scope, Sessions, Setup, Shell, is_in, new_handle};
+use super::requests::{Adopt, StartBackground};
+use super::sessions::{Invocation, Scope, Sessions, Setup, is_in, new_handle};
+use super::settings::{Shell, checked_variables};
 use super::status::BackgroundStatus;
 use crate::error::{Code, Result};
 use crate::watched::Watched;
 
 const MAX_FINISHED: usize = 256;
 
-pub struct BackgroundRequest {
+pub(super) struct BackgroundRequest {
     pub command: String,
     pub shell: Option<String>,
     /// Counted from `started`.
@@ -126,6 +128,15 @@ struct JobState {
     listeners: Vec<(CancellationToken, Listener)>,
 }
 
+fn deadline_after(seconds: Option<f64>) -> Result<Option<Duration>> {
+    match seconds {
+        Some(seconds) if seconds.is_nan() || seconds < 0.0 => {
+            Err(Code::InvalidArguments.error(format!("timeoutSeconds must be 0 or more, not {seconds}")))
+        }
+        _ => Ok(seconds.map(|seconds| Duration::from_millis((seconds * 1000.0) as u64))),
+    }
+}
+
 impl Tasks {
     pub fn running_in(&self, scope: &Scope) -> impl Iterator<Item = String> {
         self.running().filter(move |task| is_in(&task.request.scope, scope)).map(|task| task.id.clone())
@@ -137,22 +148,36 @@ impl Tasks {
 }
 
 impl Sessions {
-    pub async fn start_background(
-        &self,
-        request: BackgroundRequest,
-        invocation: &Invocation,
-        variables: Vec<(String, String)>,
-    ) -> Result<String> {
+    pub async fn start_background(&self, request: StartBackground, invocation: &Invocation) -> Result<String> {
+        let started = Instant::now();
+        let deadline = deadline_after(request.timeout_seconds)?;
+        let setup = Setup {
+            overrides: checked_variables("env", request.env.unwrap_or_default())?,
+            workdir: request.cwd,
+            environment_id: request.environment_id,
+            escalation: request.escalate,
+            ..Setup::default()
+        };
         let _place = self.reserve_background()?;
-        let shell =
-            Shell { program: request.shell.clone().or_else(|| self.config.shell.program.clone()), ..self.config.shell };
-        let setup = Setup { overrides: variables, ..Setup::default() };
+        let shell = Shell { program: request.shell.or_else(|| self.config.shell.program.clone()), ..self.config.shell };
         let command = self.start(Program::Line { text: &request.command, shell: &shell }, invocation, setup).await?;
-        Ok(self.adopt(BackgroundRequest { shell: shell.program, ..request }, command))
+        let scope = invocation.scope.clone();
+        let task = BackgroundRequest { command: request.command, shell: shell.program, deadline, started, scope };
+        Ok(self.add_task(task, command))
     }
 
-    /// Makes a running command a background one, and returns its id.
-    pub fn adopt(&self, request: BackgroundRequest, command: Arc<Command>) -> String {
+    /// Makes a command from [`Self::spawn`] a background one, and returns its id.
+    pub fn adopt(&self, request: Adopt, command: Arc<Command>) -> Result<String> {
+        let age_of = |ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms))?.elapsed().ok();
+        let age = request.started_at.and_then(age_of);
+        let started = age.and_then(|age| Instant::now().checked_sub(age)).unwrap_or_else(Instant::now);
+        let deadline = deadline_after(request.timeout_seconds)?;
+        let task = BackgroundRequest { command: request.command, shell: request.shell, deadline, started, scope: None };
+        Ok(self.add_task(task, command))
+    }
+
+    /// Returns the task's id.
+    pub(super) fn add_task(&self, request: BackgroundRequest, command: Arc<Command>) -> String {
         let task = Arc::new(Task { id: new_handle("bg"), request, command, state: Watched::default() });
         let mut tasks = self.background.lock();
         let mut surplus = (tasks.all.len() - tasks.running().count()).saturating_sub(MAX_FINISHED);

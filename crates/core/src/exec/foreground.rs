@@ -17,6 +17,7 @@ use super::background::{BackgroundRequest, Preview, Snapshot};
 use super::command::Command;
 use super::input;
 use super::launcher::Program;
+use super::requests::Bash;
 use super::sessions::{Invocation, Sessions, Setup};
 use super::status::{BackgroundStatus, BashStatus};
 use crate::error::{Code, Error, Result};
@@ -25,20 +26,6 @@ use crate::watched::Watched;
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
 const MAX_TIMEOUT_SECONDS: u64 = 600;
 const MAX_DEADLINE_SECONDS: u64 = 24 * 60 * 60;
-
-pub struct BashRequest {
-    pub command: String,
-    pub timeout_seconds: Option<u64>,
-    pub stdin: Stdin,
-    pub in_background: bool,
-    pub invocation: Invocation,
-}
-
-pub struct Stdin {
-    pub text: Option<String>,
-    /// Endless `y` lines follow the text.
-    pub auto_confirm: bool,
-}
 
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Default, Serialize, TS)]
@@ -50,7 +37,7 @@ pub struct BashResult {
     pub content: String,
     #[ts(inline)]
     pub metadata: Metadata,
-    pub error_code: Option<&'static str>,
+    pub error_code: Option<Code>,
     /// `content` is the two ends of an output of over 12,000 characters.
     pub truncated: bool,
     pub original_bytes: Option<u64>,
@@ -74,7 +61,7 @@ pub struct Metadata {
 
 impl From<Error> for BashResult {
     fn from(error: Error) -> Self {
-        let code = if error.code == Code::InvalidArguments { "invalid_tool_arguments" } else { error.code.into() };
+        let code = if error.code == Code::InvalidArguments { Code::InvalidToolArguments } else { error.code };
         let mut content = json!({ "ok": false, "error": error.message, "error_code": code });
         if let Some(field) = error.mistyped_field {
             content["issues"] = json!([{ "instance_path": format!("/{field}"), "rule": "type" }]);
@@ -85,8 +72,8 @@ impl From<Error> for BashResult {
 
 impl Sessions {
     /// `Err` only if the call was cancelled or the sessions are closed.
-    pub async fn bash(&self, request: BashRequest) -> Result<BashResult> {
-        self.run_bash(request).await.or_else(|error| match error.code {
+    pub async fn bash(&self, request: Bash, invocation: Invocation) -> Result<BashResult> {
+        self.run_bash(request, invocation).await.or_else(|error| match error.code {
             Code::Aborted | Code::Closed => Err(error),
             _ => Ok(error.into()),
         })
@@ -120,8 +107,14 @@ impl Sessions {
         }
     }
 
-    async fn run_bash(&self, request: BashRequest) -> Result<BashResult> {
-        let BashRequest { command: line, timeout_seconds, stdin, in_background, invocation } = request;
+    async fn run_bash(&self, request: Bash, invocation: Invocation) -> Result<BashResult> {
+        let line = request.command;
+        let in_background = request.run_in_background == Some(true);
+        let auto_confirm = request.auto_confirm == Some(true);
+        if request.timeout.is_some_and(f64::is_nan) {
+            return Err(Code::InvalidArguments.error("timeout must be 0 or more, not NaN"));
+        }
+        let timeout_seconds = request.timeout.map(|seconds| seconds as u64);
         if line.trim().is_empty() {
             return Err(Code::CommandRequired.error("command must not be blank."));
         }
@@ -131,17 +124,22 @@ impl Sessions {
             true => None,
             false => Some(self.unless_stopped(&invocation, self.queue_for_foreground()).await?),
         };
-        let has_input = stdin.text.is_some() || stdin.auto_confirm;
-        let setup =
-            Setup { streams: if has_input { Streams::InputAndOutput } else { Streams::Output }, ..Setup::default() };
+        let has_input = request.stdin.is_some() || auto_confirm;
+        let setup = Setup {
+            streams: if has_input { Streams::InputAndOutput } else { Streams::Output },
+            workdir: request.exec_dir,
+            environment_id: request.environment_id,
+            escalation: request.escalate,
+            ..Setup::default()
+        };
         let command = self.start(Program::Line { text: &line, shell: &self.config.shell }, &invocation, setup).await?;
         let started = Instant::now();
         if has_input {
-            tokio::spawn(feed(command.clone(), stdin));
+            tokio::spawn(feed(command.clone(), request.stdin.unwrap_or_default(), auto_confirm));
         }
         let shell = self.config.shell.program.clone();
         let in_the_background = |deadline| {
-            self.adopt(
+            self.add_task(
                 BackgroundRequest { command: line, shell, deadline, started, scope: invocation.scope.clone() },
                 command.clone(),
             )
@@ -163,7 +161,7 @@ impl Sessions {
                     cwd: Some(command.shown_cwd.clone()),
                     ..Metadata::default()
                 };
-                with_output(output, (exit_code != 0 || end.error.is_some()).then_some("command_failed"), metadata)
+                with_output(output, (exit_code != 0 || end.error.is_some()).then_some(Code::CommandFailed), metadata)
             }
             (output, None) => {
                 let id = in_the_background(None);
@@ -204,7 +202,7 @@ impl Drop for MovedToBackground {
 
 impl From<Snapshot> for BashResult {
     fn from(snapshot: Snapshot) -> Self {
-        let failed = Some("background_command_failed");
+        let failed = Some(Code::BackgroundCommandFailed);
         let metadata = Metadata { status: Some(snapshot.status), exit_code: snapshot.exit_code, ..Metadata::default() };
         match snapshot.status {
             BackgroundStatus::Running => running(json!(snapshot), snapshot.session_id),
@@ -227,7 +225,7 @@ fn running(content: Value, id: String) -> BashResult {
     BashResult { status: BashStatus::Running, content: content.to_string(), metadata, ..BashResult::default() }
 }
 
-fn with_output(output: Preview, error_code: Option<&'static str>, metadata: Metadata) -> BashResult {
+fn with_output(output: Preview, error_code: Option<Code>, metadata: Metadata) -> BashResult {
     let Preview { text, original_bytes, artifact, note, survivors } = output;
     BashResult {
         status: if error_code.is_some() { BashStatus::Error } else { BashStatus::Success },
@@ -241,12 +239,12 @@ fn with_output(output: Preview, error_code: Option<&'static str>, metadata: Meta
     }
 }
 
-/// Writes the input and closes it. A command may end without reading it.
-async fn feed(command: Arc<Command>, stdin: Stdin) {
+/// Writes the input, and then endless `y` lines or nothing. A command may end without reading it.
+async fn feed(command: Arc<Command>, text: String, auto_confirm: bool) {
     let Some(file) = command.state.lock().input.take() else { return };
     let write_all = async {
-        input::write(&file, stdin.text.unwrap_or_default().as_bytes(), Duration::MAX).await?;
-        if !stdin.auto_confirm {
+        input::write(&file, text.as_bytes(), Duration::MAX).await?;
+        if !auto_confirm {
             return std::io::Result::Ok(());
         }
         loop {

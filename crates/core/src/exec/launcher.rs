@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use wire::keeper::{Confinement, Exit};
 
 use super::command::Stop;
-use super::sessions::Shell;
+use super::settings::Shell;
 use crate::error::Result;
 
 #[async_trait]

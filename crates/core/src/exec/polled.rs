@@ -8,7 +8,6 @@ use futures_util::future::OptionFuture;
 use serde::Serialize;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, timeout};
-use tokio_util::sync::CancellationToken;
 use ts_rs::TS;
 use wire::keeper::{Exit, Streams};
 
@@ -16,6 +15,7 @@ use super::artifacts::Artifact;
 use super::command::{Command, DEFAULT_UNREAD_BYTES, End, Stop};
 use super::launcher::Program;
 use super::polling::Polling;
+use super::requests::{ExecCommand, Resize, WriteStdin};
 use super::sessions::{Invocation, MAX_TEXT_BYTES, Scope, Sessions, Setup, is_in, new_handle};
 use super::status::PolledStatus;
 use super::{budget, input, transcript, wait_for};
@@ -26,43 +26,28 @@ use crate::pattern::Pattern;
 
 pub const DEFAULT_TOKENS: usize = 2000;
 const MAX_TOKENS: usize = 8192;
-/// How much unread output a command keeps for a caller that has no budget.
-const UNBUDGETED_CAP: usize = 16 << 20;
+/// How much unread output a command keeps for a script.
+const SCRIPT_UNREAD_BYTES: usize = 16 << 20;
 const DEFAULT_YIELD: Duration = Duration::from_secs(10);
 const YIELD_AFTER_INPUT: Duration = Duration::from_millis(250);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REMEMBERED_EXPIRED: usize = 1024;
 
-pub struct ExecRequest {
-    pub cmd: String,
-    pub streams: Streams,
-    /// A terminal's output as it came, escape sequences and all.
-    pub raw: bool,
-    pub invocation: Invocation,
-}
-
 /// How long one call waits, and what it returns.
-#[derive(Clone, Default)]
-pub struct Poll {
-    pub yield_time: Option<Duration>,
+struct Poll {
+    yield_time: Option<Duration>,
     /// A regular expression.
-    pub wait_for: Option<String>,
-    pub max_tokens: Option<u64>,
-    /// The caller is a program, not a model, and `max_tokens` has no default and no ceiling.
-    pub unbudgeted: bool,
-    pub screen: bool,
-}
-
-#[derive(Default)]
-pub struct Typed {
-    pub chars: String,
-    pub eof: bool,
+    wait_for: Option<String>,
+    max_tokens: Option<u64>,
+    /// A script reads the output, so `max_tokens` has no default and no ceiling.
+    is_for_a_script: bool,
+    screen: bool,
 }
 
 #[serde_with::skip_serializing_none]
 #[derive(Default, Serialize, TS)]
-#[ts(rename = "ExecResult", rename_all = "camelCase", optional_fields)]
-pub struct Readout {
+#[ts(rename_all = "camelCase", optional_fields)]
+pub struct ExecResult {
     /// `completed` with any exit code. `error`: the output or the clean-up is in doubt.
     #[ts(inline)]
     pub status: PolledStatus,
@@ -116,21 +101,32 @@ impl Drop for Reservation<'_> {
 }
 
 impl Sessions {
-    pub async fn exec_command(&self, request: ExecRequest, poll: Poll) -> Result<Readout> {
-        let ExecRequest { cmd, streams, raw, invocation } = request;
-        for (name, value) in [("cmd", Some(&cmd)), ("workdir", invocation.workdir.as_ref())] {
+    pub async fn exec_command(&self, request: ExecCommand, invocation: Invocation) -> Result<ExecResult> {
+        let cmd = request.cmd;
+        let streams = Streams::new(request.interactive == Some(true), request.tty == Some(true));
+        let poll = Poll {
+            yield_time: request.yield_time_ms.map(Duration::from_millis),
+            wait_for: request.wait_for,
+            max_tokens: request.max_output_tokens,
+            is_for_a_script: invocation.is_for_a_script,
+            screen: request.screen == Some(true),
+        };
+        for (name, value) in [("cmd", Some(&cmd)), ("workdir", request.workdir.as_ref())] {
             if value.is_some_and(|value| value.trim().is_empty()) {
                 return Err(Code::InvalidArguments.error(format!("{name} must not be blank.")));
             }
         }
         let reservation = self.reserve()?;
         let pattern = self.pattern(&poll).await?;
-        let unread_cap = if poll.unbudgeted { UNBUDGETED_CAP } else { DEFAULT_UNREAD_BYTES };
+        let unread_cap = if poll.is_for_a_script { SCRIPT_UNREAD_BYTES } else { DEFAULT_UNREAD_BYTES };
         let setup = Setup {
             streams,
             defaults: quiet_variables(streams, &invocation.host_env),
             unread_cap,
-            raw,
+            raw: request.raw == Some(true),
+            workdir: request.workdir,
+            environment_id: request.environment_id,
+            escalation: request.escalate,
             ..Setup::default()
         };
         let command = self.start(Program::Line { text: &cmd, shell: &self.config.shell }, &invocation, setup).await;
@@ -155,13 +151,21 @@ impl Sessions {
     }
 
     /// Cancelling it leaves the command running and its output unread.
-    pub async fn write_stdin(&self, id: &str, typed: Typed, poll: Poll, cancel: &CancellationToken) -> Result<Readout> {
-        if typed.chars.len() > MAX_TEXT_BYTES {
+    pub async fn write_stdin(&self, request: WriteStdin, invocation: &Invocation) -> Result<ExecResult> {
+        let cancel = &invocation.cancel;
+        let poll = Poll {
+            yield_time: request.yield_time_ms.map(Duration::from_millis),
+            wait_for: request.wait_for.clone(),
+            max_tokens: request.max_output_tokens,
+            is_for_a_script: invocation.is_for_a_script,
+            screen: request.screen == Some(true),
+        };
+        if request.chars().len() > MAX_TEXT_BYTES {
             return Err(Code::InvalidArguments.error("chars is over 65,536 bytes. Send it in several calls."));
         }
-        let handle = self.handle(id).await?;
+        let handle = self.handle(&request.session_id).await?;
         let command = &handle.command;
-        let interrupts = typed.chars == "\u{3}" && command.screen.is_none() && !cancel.is_cancelled();
+        let interrupts = request.chars() == "\u{3}" && command.screen.is_none() && !cancel.is_cancelled();
         if interrupts && command.state.lock().exit.is_none() {
             command.stop(Stop::Interrupt);
         }
@@ -172,9 +176,9 @@ impl Sessions {
                 return Ok((turn, None));
             }
             let pattern = self.pattern(&poll).await?;
-            let has_input = !typed.chars.is_empty() || typed.eof;
+            let has_input = request.has_input();
             if has_input {
-                type_into(command, &typed).await?;
+                type_into(command, &request).await?;
             }
             let default_time = if has_input && pattern.is_none() { YIELD_AFTER_INPUT } else { DEFAULT_YIELD };
             Ok::<_, Error>((turn, self.wait(command, pattern.as_ref(), poll.yield_time.unwrap_or(default_time)).await))
@@ -183,11 +187,12 @@ impl Sessions {
         self.read(&handle, &poll, note).await
     }
 
-    pub async fn resize(&self, id: &str, rows: u16, columns: u16) -> Result<()> {
+    pub async fn resize(&self, request: Resize) -> Result<()> {
+        let Resize { session_id, rows, columns } = request;
         if ![rows, columns].iter().all(|count| (2..=1000).contains(count)) {
             return Err(Code::InvalidArguments.error("rows and columns must be from 2 to 1,000."));
         }
-        let handle = self.handle(id).await?;
+        let handle = self.handle(&session_id).await?;
         let screen = handle.command.screen.as_ref();
         screen
             .ok_or_else(|| Code::InvalidArguments.error("This command has no terminal."))?
@@ -247,35 +252,35 @@ impl Sessions {
         }
     }
 
-    async fn read(&self, handle: &Handle, poll: &Poll, note: Option<String>) -> Result<Readout> {
+    async fn read(&self, handle: &Handle, poll: &Poll, note: Option<String>) -> Result<ExecResult> {
         let unread_bytes = handle.command.state.lock().unread.held_bytes();
         // Its bytes, its text and that text's JSON, with escapes, exist at the same time.
         let in_flight =
             OptionFuture::from((unread_bytes > DEFAULT_UNREAD_BYTES).then(|| self.budget.queue_for(4 * unread_bytes)))
                 .await;
         let tokens = match poll.max_tokens.map(|tokens| tokens as usize) {
-            tokens if poll.unbudgeted => tokens.unwrap_or(usize::MAX).max(1),
+            tokens if poll.is_for_a_script => tokens.unwrap_or(usize::MAX).max(1),
             tokens => tokens.unwrap_or(DEFAULT_TOKENS).clamp(1, MAX_TOKENS),
         };
-        let (unread, mut readout, incomplete) = {
+        let (unread, mut result, incomplete) = {
             let state = &mut *handle.command.state.lock();
-            let readout = state.end.as_ref().map_or_else(
-                || Readout {
+            let result = state.end.as_ref().map_or_else(
+                || ExecResult {
                     status: PolledStatus::Running,
                     session_id: Some(handle.id.clone()),
                     polling: Some(state.silence.readout(Instant::now(), state.exit.is_some(), self.config.result_ttl)),
-                    ..Readout::default()
+                    ..ExecResult::default()
                 },
-                final_readout,
+                final_result,
             );
-            (state.take(), readout, state.end.as_ref().is_some_and(|end| end.incomplete))
+            (state.take(), result, state.end.as_ref().is_some_and(|end| end.incomplete))
         };
-        if readout.session_id.is_none() {
+        if result.session_id.is_none() {
             self.forget(&handle.id);
         }
-        readout.note = readout.note.or(note);
+        result.note = result.note.or(note);
         if let Some(screen) = handle.command.screen.as_ref().filter(|_| poll.screen) {
-            readout.screen = screen.contents().await;
+            result.screen = screen.contents().await;
         }
         let is_long = unread.bytes.held_bytes() > wait_for::INLINE_TERMINAL_BYTES;
         let convert = move || {
@@ -285,9 +290,9 @@ impl Sessions {
         let ((output, omitted), plain) = self.budget.blocking_if(is_long, convert).await?;
         handle.command.state.lock().plain = plain;
         if omitted > 0 || incomplete {
-            readout.artifact = handle.command.artifact(&mut readout.note).await;
+            result.artifact = handle.command.artifact(&mut result.note).await;
         }
-        Ok(Readout { output, in_flight, output_omitted_bytes: (omitted > 0).then_some(omitted), ..readout })
+        Ok(ExecResult { output, in_flight, output_omitted_bytes: (omitted > 0).then_some(omitted), ..result })
     }
 
     async fn handle(&self, id: &str) -> Result<Arc<Handle>> {
@@ -345,9 +350,9 @@ impl Handles {
             self.expired.pop_front();
         }
         tokio::spawn(async move {
-            let readout = command.state.lock().end.as_ref().map(final_readout).unwrap_or_default();
-            let exit = readout.exit_code.map(|code| format!(", exit code {code}")).unwrap_or_default();
-            command.transcript.lock().await.pending.extend(format!("\n[{}{exit}]\n", readout.status).bytes());
+            let result = command.state.lock().end.as_ref().map(final_result).unwrap_or_default();
+            let exit = result.exit_code.map(|code| format!(", exit code {code}")).unwrap_or_default();
+            command.transcript.lock().await.pending.extend(format!("\n[{}{exit}]\n", result.status).bytes());
             let artifact = transcript::persist(&command.transcript).await;
             saved.set(
                 artifact.map_or_else(
@@ -359,7 +364,7 @@ impl Handles {
     }
 }
 
-fn final_readout(end: &End) -> Readout {
+fn final_result(end: &End) -> ExecResult {
     let status = match end.exit_code() {
         _ if end.error.is_some() => PolledStatus::Error,
         Some(_) => PolledStatus::Completed,
@@ -370,22 +375,22 @@ fn final_readout(end: &End) -> Readout {
         _ => None,
     };
     let background_processes = (end.survivors > 0).then_some(end.survivors);
-    Readout {
+    ExecResult {
         status,
         exit_code: end.exit_code(),
         signal,
         error: end.error.clone(),
         background_processes,
         note: end.note(),
-        ..Readout::default()
+        ..ExecResult::default()
     }
 }
 
-async fn type_into(command: &Command, typed: &Typed) -> Result<()> {
+async fn type_into(command: &Command, request: &WriteStdin) -> Result<()> {
     let is_terminal = command.screen.is_some();
     let file = match &*command.state.lock() {
         state if state.exit.is_some() || state.end.is_some() => return Ok(()),
-        state if state.input.is_none() && typed.chars.is_empty() => return Ok(()),
+        state if state.input.is_none() && request.chars().is_empty() => return Ok(()),
         state => state.input.clone(),
     };
     let file = file.ok_or_else(|| {
@@ -393,7 +398,8 @@ async fn type_into(command: &Command, typed: &Typed) -> Result<()> {
             "This command has no interactive stdin, or it was closed. Start it with interactive or tty, or send U+0003 to stop it.",
         )
     })?;
-    let bytes = [typed.chars.as_bytes(), if typed.eof && is_terminal { b"\x04" } else { b"" }].concat();
+    let bytes =
+        [request.chars().as_bytes(), if request.closes_input() && is_terminal { b"\x04" } else { b"" }].concat();
     let has_exited = || command.state.until(|state| state.exit.is_some() || state.end.is_some());
     let written = tokio::select! {
         biased;
@@ -408,7 +414,7 @@ async fn type_into(command: &Command, typed: &Typed) -> Result<()> {
     }
     let mut state = command.state.lock();
     state.silence.input();
-    state.input.take_if(|_| typed.eof && !is_terminal);
+    state.input.take_if(|_| request.closes_input() && !is_terminal);
     Ok(())
 }
 

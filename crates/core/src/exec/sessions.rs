@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::Interest;
@@ -11,87 +10,38 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use wire::keeper::{Exit, Start, Streams};
 
-use super::artifacts::{ArtifactConfig, Artifacts};
+use super::artifacts::Artifacts;
 use super::command::{Command, DEFAULT_UNREAD_BYTES, End, State, Stop};
 use super::driver::Driver;
 use super::handover::Handover;
 use super::launcher::{Launch, LaunchRequest, Launcher, Prepared, Program};
 use super::plain_text::PlainText;
+use super::requests::Spawn;
 use super::screen::Screen;
+use super::settings::{Settings, Variable};
 use super::transcript::Transcript;
 use super::tree::{self, Tree};
 use super::{background, polled};
 use crate::budget::Budget;
-use crate::callback::{self, Callback};
 use crate::error::{Code, Error, Result};
 use crate::shell;
 use crate::watched::Watched;
 
 pub(super) const MAX_TEXT_BYTES: usize = 65_536;
-const GUARD_TIMEOUT: Duration = Duration::from_secs(30);
 /// Polled, foreground and background commands each have `max_handles`. So do the ended ones that left processes behind.
 const KINDS_OF_COMMAND: usize = 4;
 
-#[derive(Clone)]
-pub struct Settings {
-    pub artifacts: ArtifactConfig,
-    pub shell: Shell,
-    /// Extra variables for every command, or what is wrong with them.
-    pub variables: Result<Vec<(String, String)>>,
-    pub allow_outside: bool,
-    pub strict_capture: bool,
-    pub guard: Guard,
-    pub max_handles: usize,
-    /// How long an unread final result is kept.
-    pub result_ttl: Duration,
-}
-
-impl Settings {
-    pub const DEFAULT_MAX_HANDLES: usize = 64;
-    pub const DEFAULT_RESULT_TTL: Duration = Duration::from_secs(5 * 60);
-}
-
-#[derive(Clone, Default)]
-pub struct Shell {
-    /// `None` leaves it to the environment.
-    pub program: Option<String>,
-    pub login: bool,
-}
-
-impl Shell {
-    pub fn argv(&self, default_program: &str, line: &str) -> Vec<String> {
-        let program = self.program.as_deref().unwrap_or(default_program);
-        let flags: &[&str] =
-            match program.rsplit('/').next().unwrap_or_default().to_lowercase().trim_end_matches(".exe") {
-                "pwsh" | "powershell" => &["-NoLogo", "-NoProfile", "-Command"],
-                "cmd" => &["/c"],
-                _ if self.login => &["-lc"],
-                _ => &["-c"],
-            };
-        [&[program], flags, &[line]].concat().into_iter().map(str::to_owned).collect()
-    }
-}
-
-#[derive(Clone)]
-pub enum Guard {
-    Default,
-    Off,
-    /// Gets the parsed line, and returns a reason to refuse it.
-    Custom(Arc<dyn Callback>),
-}
-
-/// What every way of starting a command has in common.
+/// Who starts a command, and what can stop it.
 #[derive(Clone, Default)]
 pub struct Invocation {
+    /// A script reads the output, so it is not cut to the size that suits a model.
+    pub is_for_a_script: bool,
     pub handover: Handover,
-    pub workdir: Option<String>,
-    pub environment_id: Option<String>,
     /// The host's environment at the call: `NAME=value` entries that each end in a NUL.
     pub host_env: Arc<[u8]>,
     pub call_id: Option<String>,
     pub scope: Option<Scope>,
     pub detach: bool,
-    pub escalation: Option<String>,
     pub cancel: CancellationToken,
 }
 
@@ -100,10 +50,15 @@ pub type Scope = Arc<CancellationToken>;
 
 /// How an API wants its command set up.
 pub(super) struct Setup {
+    pub workdir: Option<String>,
+    pub environment_id: Option<String>,
+    /// Why the command has to run outside the sandbox.
+    pub escalation: Option<String>,
     pub streams: Streams,
-    /// The owner's own variables override the first of these, and the second override those.
-    pub defaults: Vec<(String, String)>,
-    pub overrides: Vec<(String, String)>,
+    /// Variables that give way to the owner's own.
+    pub defaults: Vec<Variable>,
+    /// Variables that override the owner's own.
+    pub overrides: Vec<Variable>,
     pub unread_cap: usize,
     pub raw: bool,
 }
@@ -111,6 +66,9 @@ pub(super) struct Setup {
 impl Default for Setup {
     fn default() -> Self {
         Self {
+            workdir: None,
+            environment_id: None,
+            escalation: None,
             streams: Streams::Output,
             defaults: Vec::new(),
             overrides: Vec::new(),
@@ -169,8 +127,10 @@ impl Sessions {
     }
 
     /// Starts a program without a shell, for [`Self::adopt`].
-    pub async fn spawn(&self, argv: &[String], invocation: &Invocation) -> Result<Arc<Command>> {
-        self.start(Program::Argv(argv), invocation, Setup::default()).await
+    pub async fn spawn(&self, request: Spawn, invocation: &Invocation) -> Result<Arc<Command>> {
+        let Spawn { argv, cwd: workdir, environment_id, escalate: escalation } = request;
+        let setup = Setup { workdir, environment_id, escalation, ..Setup::default() };
+        self.start(Program::Argv(&argv), invocation, setup).await
     }
 
     /// The open scope of this name. Once closed, the name starts a new one.
@@ -299,10 +259,10 @@ impl Sessions {
             );
         }
         let variables = [&setup.defaults[..], &self.config.variables.clone()?, &setup.overrides].concat();
-        self.guard(&line, &invocation.host_env).await?;
+        self.config.guard.check(&line, &invocation.host_env, &self.budget).await?;
         let request = LaunchRequest {
-            environment_id: invocation.environment_id.as_deref(),
-            workdir: invocation.workdir.as_deref(),
+            environment_id: setup.environment_id.as_deref(),
+            workdir: setup.workdir.as_deref(),
             allow_outside: self.config.allow_outside,
             program,
             line: &line,
@@ -311,31 +271,9 @@ impl Sessions {
             terminal: matches!(setup.streams, Streams::Terminal { .. }),
             open_input: !matches!(setup.streams, Streams::Output),
             call_id: invocation.call_id.as_deref(),
-            escalation: invocation.escalation.as_deref(),
+            escalation: setup.escalation.as_deref(),
         };
         self.launcher.prepare(request).await
-    }
-
-    async fn guard(&self, line: &str, host_env: &[u8]) -> Result<()> {
-        let home = super::host_variable(host_env, "HOME").map(str::to_owned);
-        let by_default = shell::off_thread(line, &self.budget, move |line| shell::danger(line, home.as_deref()));
-        let danger = match &self.config.guard {
-            Guard::Off => None,
-            Guard::Default => by_default.await?,
-            Guard::Custom(guard) => {
-                let shell::Line { commands, opaque, .. } = shell::off_thread(line, &self.budget, shell::parse).await?;
-                let danger = by_default.await?;
-                let input =
-                    serde_json::json!({ "line": line, "commands": commands, "opaque": opaque, "danger": danger });
-                match callback::ask(&**guard, &input, GUARD_TIMEOUT).await {
-                    Ok(serde_json::Value::Null | serde_json::Value::Bool(false)) => None,
-                    Ok(serde_json::Value::String(reason)) => Some(reason),
-                    Ok(_) => Some("the host's guard does not allow it".into()),
-                    Err(error) => Some(format!("the host's guard failed ({error})")),
-                }
-            }
-        };
-        danger.map_or(Ok(()), |reason| Err(Code::DangerousCommand.error(format!("The command was refused: {reason}."))))
     }
 
     fn check_has_room(&self) -> Result<()> {

@@ -23,17 +23,17 @@ pub fn import(
     jobs: &Jobs,
     is_cancelled: impl Fn() -> bool,
 ) -> Result<String> {
-    if request.instruction.trim().is_empty() {
+    if request.job.instruction.trim().is_empty() {
         return Err(Code::InvalidArguments.error("The instruction must not be blank."));
     }
-    if request.instruction.len() > MAX_INSTRUCTION_BYTES {
+    if request.job.instruction.len() > MAX_INSTRUCTION_BYTES {
         return Err(Code::InvalidArguments.error("The instruction is over the limit of 1 MiB."));
     }
-    let encoding = request.encoding.as_deref().map(find_encoding).transpose()?;
-    let input = LocalFile(request.csv_path.clone());
+    let encoding = request.job.encoding.as_deref().map(find_encoding).transpose()?;
+    let input = LocalFile(request.job.csv_path.clone());
     let refuse =
         |problem: String| Code::InvalidCsv.error(format!("{}: {}.", input.0.display(), problem.trim_end_matches('.')));
-    let names = [Template::names(&request.instruction), Vec::from_iter(request.id_column.clone())].concat();
+    let names = [Template::names(&request.job.instruction), Vec::from_iter(request.job.id_column.clone())].concat();
     let mut table = Table::open(request.input.as_deref().unwrap_or(&input).open(), encoding, &names).map_err(refuse)?;
     let UsedColumns { id_column, mut width } = used_columns(&request, &table).map_err(refuse)?;
 
@@ -82,8 +82,8 @@ struct UsedColumns {
 fn used_columns(request: &JobRequest, table: &Table) -> Result<UsedColumns, String> {
     let columns = Columns::new(&table.header.names);
     let find_id = |name: &str| columns.find(name)?.ok_or_else(|| columns.unknown(&format!("The id column {name:?}")));
-    let template = Template::new(&request.instruction, &columns)?;
-    let id_column = request.id_column.as_deref().map(find_id).transpose()?;
+    let template = Template::new(&request.job.instruction, &columns)?;
+    let id_column = request.job.id_column.as_deref().map(find_id).transpose()?;
     let mut width = table.header.named_count;
     for column in template.columns().chain(id_column) {
         table.header.check_is_the_only(column)?;
@@ -93,20 +93,20 @@ fn used_columns(request: &JobRequest, table: &Table) -> Result<UsedColumns, Stri
 }
 
 fn define(request: &JobRequest, table: &Table) -> Definition {
-    let default_output = || default_output(&request.csv_path, &request.id);
+    let default_output = || default_output(&request.job.csv_path, &request.id);
     Definition {
         key: 0,
         id: request.id.clone(),
         owner: request.owner.clone(),
-        csv_path: request.csv_path.clone(),
-        output_csv_path: request.output_csv_path.clone().unwrap_or_else(default_output),
+        csv_path: request.job.csv_path.clone(),
+        output_csv_path: request.job.output_csv_path.clone().unwrap_or_else(default_output),
         headers: table.header.names.clone(),
         separator: table.separator.into(),
         export_encoding: table.export_encoding,
-        instruction: request.instruction.clone(),
-        output_schema: request.output_schema.clone(),
-        max_concurrency: request.max_concurrency.unwrap_or(16).clamp(1, 64),
-        max_runtime_seconds: request.max_runtime_seconds.unwrap_or(1800).max(1),
-        max_attempts: request.max_attempts.unwrap_or(1).clamp(1, 100),
+        instruction: request.job.instruction.clone(),
+        output_schema: request.job.output_schema.clone(),
+        max_concurrency: request.job.max_concurrency.unwrap_or(16).clamp(1, 64),
+        max_runtime_seconds: request.job.max_runtime_seconds.unwrap_or(1800).max(1),
+        max_attempts: request.job.max_attempts.unwrap_or(1).clamp(1, 100),
     }
 }

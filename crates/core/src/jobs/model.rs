@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
 
+use super::requests::CsvJob;
 use super::status::{ItemStatus, JobStatus};
 
 pub struct JobRequest {
@@ -17,17 +18,8 @@ pub struct JobRequest {
     pub owner: Option<Owner>,
     /// Stands in for the file at `csv_path`.
     pub input: Option<Arc<dyn JobFile>>,
-    /// Both paths are absolute.
-    pub csv_path: PathBuf,
-    pub output_csv_path: Option<PathBuf>,
-    pub instruction: String,
-    /// The input's, as a label such as `windows-1252`.
-    pub encoding: Option<String>,
-    pub id_column: Option<String>,
-    pub output_schema: Option<Value>,
-    pub max_concurrency: Option<u64>,
-    pub max_runtime_seconds: Option<u64>,
-    pub max_attempts: Option<u64>,
+    /// Its paths are absolute.
+    pub job: CsvJob,
 }
 
 pub fn new_id() -> String {

@@ -5,21 +5,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::Value;
+use ts_rs::TS;
 
 use super::Jobs;
 use super::model::Attempt;
+use super::requests::Report;
 use super::worker::{Context, Outcomes};
 
-pub struct Report {
-    pub thread_id: String,
-    pub job_id: String,
-    pub item_id: String,
-    pub result: Value,
-    pub stop: bool,
-}
-
-#[derive(Serialize)]
+#[derive(Serialize, TS)]
+#[ts(rename = "JobVerdict", optional_fields)]
 pub struct Verdict {
     pub accepted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,13 +30,14 @@ pub struct Assignment {
 }
 
 impl Jobs {
-    /// It is accepted only once it is in the database. A refusal changes nothing.
-    pub async fn report(&self, Report { thread_id, job_id, item_id, result, stop }: Report) -> Verdict {
+    /// A report is accepted only once it is in the database. A refusal changes nothing.
+    pub async fn report(&self, thread_id: &str, report: Report) -> Verdict {
+        let Report { job_id, item_id, result, stop } = report;
         let accept = async {
             let found = self
                 .reports
                 .lock()
-                .get(&thread_id)
+                .get(thread_id)
                 .map(|found| (found.context.clone(), found.item_id.clone(), found.outcomes.clone()));
             let closed = || {
                 "This thread has no such item open. It may have been reported already, or have run out of time."
@@ -52,7 +47,7 @@ impl Jobs {
                 .filter(|(context, item, _)| context.definition.id == job_id && *item == item_id)
                 .ok_or_else(closed)?;
             let result = context.check(&result).await.map_err(|problem| problem + " Correct it and report again.")?;
-            let stored = outcomes.end(Attempt::Completed { result, stop }).ok_or_else(closed)?;
+            let stored = outcomes.end(Attempt::Completed { result, stop: stop == Some(true) }).ok_or_else(closed)?;
             stored.await.map_err(|_| "The result could not be stored.".to_owned())
         };
         let reason = accept.await.err();

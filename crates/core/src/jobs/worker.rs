@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use ts_rs::TS;
 
 use super::model::{Attempt, Claim, Definition};
 use super::output_schema::OutputSchema;
@@ -38,6 +39,18 @@ pub enum Worker {
         /// Default: the root's profile as it is when each starts.
         inherited: Option<Arc<Profile>>,
     },
+}
+
+/// The row that a worker function is called with.
+#[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct JobTask<'a> {
+    job_id: &'a str,
+    item_id: &'a str,
+    row_index: u64,
+    #[ts(type = "Record<string, string>")]
+    row: IndexMap<&'a String, &'a str>,
+    instruction: String,
 }
 
 impl Worker {
@@ -111,7 +124,7 @@ impl Context {
                     let message = self.prompt(&claim)?;
                     let inherited = inherited.clone();
                     let request = SpawnRequest { message, inherited, ..SpawnRequest::default() };
-                    self.delegate(tree, (request, slot), &claim, &outcomes).await
+                    self.delegate(tree, request, slot, &claim, &outcomes).await
                 }
             }
         };
@@ -126,9 +139,9 @@ impl Context {
         outcomes.end(attempt);
     }
 
-    fn row<'a>(&'a self, claim: &'a Claim) -> Value {
+    fn row<'a>(&'a self, claim: &'a Claim) -> IndexMap<&'a String, &'a str> {
         let values = claim.values.iter().map(String::as_str).chain(std::iter::repeat(""));
-        json!(self.definition.headers.iter().zip(values).collect::<IndexMap<_, _>>())
+        self.definition.headers.iter().zip(values).collect()
     }
 
     fn instruction(&self, claim: &Claim, max_bytes: usize) -> Result<String, String> {
@@ -146,7 +159,13 @@ impl Context {
             stop: bool,
         }
         let instruction = self.instruction(claim, MAX_FUNCTION_TASK_BYTES)?;
-        let task = json!({ "jobId": self.definition.id, "itemId": claim.item_id, "rowIndex": claim.row_index, "row": self.row(claim), "instruction": instruction });
+        let task = JobTask {
+            job_id: &self.definition.id,
+            item_id: &claim.item_id,
+            row_index: claim.row_index,
+            row: self.row(claim),
+            instruction,
+        };
         let Answer { result, error, stop } =
             serde_json::from_value(callback::ask(function, &task, Duration::MAX).await?)
                 .map_err(|error| error.to_string())?;
@@ -164,16 +183,17 @@ impl Context {
     async fn delegate(
         self: &Arc<Self>,
         tree: &Arc<Agents>,
-        (request, slot): (SpawnRequest, Option<Slot>),
+        request: SpawnRequest,
+        slot: Option<Slot>,
         claim: &Claim,
         outcomes: &Outcomes,
     ) -> Result<Attempt, String> {
         let assignment =
             Assignment { context: self.clone(), item_id: claim.item_id.clone(), outcomes: outcomes.clone() };
         let reports = self.reports.clone();
-        let _unassign = Unassign(&self.reports, outcomes);
+        let _unassign = Unassign { reports: &self.reports, outcomes };
         let assign = move |thread_id: &str| drop(reports.lock().insert(thread_id.into(), assignment));
-        let ended = tree.run_worker((ROOT, slot), request, false, assign).await;
+        let ended = tree.run_worker(ROOT, slot, request, false, assign).await;
         Err(match ended.map_err(|error| error.message)?.error() {
             Some(error) => format!("The worker failed: {error}"),
             None => "The worker ended without calling report_agent_job_result.".into(),
@@ -183,7 +203,7 @@ impl Context {
     fn prompt(&self, claim: &Claim) -> Result<String, String> {
         let Definition { id, output_schema, .. } = &self.definition;
         let instruction = self.instruction(claim, MAX_AGENT_TASK_BYTES)?;
-        let row = self.row(claim);
+        let row = json!(self.row(claim));
         let item = &claim.item_id;
         let schema = output_schema.clone().unwrap_or(json!({}));
         Ok(format!(
@@ -193,10 +213,14 @@ impl Context {
     }
 }
 
-struct Unassign<'a>(&'a Reports, &'a Outcomes);
+/// Closes an item to reports when its attempt is over.
+struct Unassign<'a> {
+    reports: &'a Reports,
+    outcomes: &'a Outcomes,
+}
 
 impl Drop for Unassign<'_> {
     fn drop(&mut self) {
-        self.0.lock().retain(|_, assignment| !Arc::ptr_eq(&assignment.outcomes.0, &self.1.0));
+        self.reports.lock().retain(|_, assignment| !Arc::ptr_eq(&assignment.outcomes.0, &self.outcomes.0));
     }
 }

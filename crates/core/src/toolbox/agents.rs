@@ -1,6 +1,4 @@
-//! The subagent tools. A field's comment is what the model is told.
-
-use std::time::Duration;
+//! The subagent tools. Their inputs are in `agents/requests.rs`.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,6 +8,7 @@ use super::call::Call;
 use super::conversation::Member;
 use super::native::{Answer, Native};
 use super::permit::ChildUse;
+use crate::agents::requests::{CloseAgent, SendMessage, WaitAgent};
 use crate::agents::{Config, DEFAULT_ROLE, Info, Profile, SpawnRequest, Status, Waited};
 use crate::error::Result;
 
@@ -65,36 +64,17 @@ async fn spawn_agent(call: Call, mut request: SpawnRequest) -> Result<Value> {
     call.unless_stopped(async { tree.spawn(agent, request)?.await }).await.map(|info| describe(&info, false))
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct SendMessage {
-    /// An agent's id or path.
-    target: String,
-    message: String,
-    /// Stop its turn first.
-    interrupt: Option<bool>,
-}
-
-async fn send_message(call: Call, SendMessage { target, message, interrupt }: SendMessage) -> Result<Value> {
+async fn send_message(call: Call, request: SendMessage) -> Result<Value> {
     let Member { tree, agent, .. } = &call.conversation.member;
-    tree.send(agent, &target, message, None, interrupt == Some(true)).map(|info| describe(&info, false))
+    tree.send(agent, request).map(|info| describe(&info, false))
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct WaitAgent {
-    /// Ids or paths. Default: all of your children.
-    targets: Option<Vec<String>>,
-    /// Default 30000; at most an hour.
-    timeout_ms: Option<u64>,
-}
-
-async fn wait_agent(call: Call, WaitAgent { targets, timeout_ms }: WaitAgent) -> Result<Value> {
+async fn wait_agent(call: Call, request: WaitAgent) -> Result<Value> {
     let Member { tree, agent, .. } = &call.conversation.member;
-    let targets = targets.unwrap_or_default();
+    let targets = request.targets.as_deref().unwrap_or_default();
     // A reply that was cut would lose messages for good. The rest of it is for the list of agents.
     let max_bytes = if call.cell_id.is_some() { usize::MAX } else { call.reply_limit.page_bytes() / 8 * 7 };
-    let waited = tree.wait(agent, &targets, timeout_ms.map(Duration::from_millis), max_bytes);
+    let waited = tree.wait(agent, &request, max_bytes);
     let Waited { agents, mail, timed_out, has_more_mail } = call.unless_stopped(waited).await?;
     // A model pays for each answer that it is shown again.
     let is_in_the_mail = |info: &Info| mail.messages.iter().any(|it| it.author == info.path && it.status.is_some());
@@ -105,13 +85,6 @@ async fn wait_agent(call: Call, WaitAgent { targets, timeout_ms }: WaitAgent) ->
         reply["note"] = json!("There is more mail. Call again for it.");
     }
     Ok(reply)
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct CloseAgent {
-    /// An agent's id or path.
-    target: String,
 }
 
 async fn close_agent(call: Call, CloseAgent { target }: CloseAgent) -> Result<Value> {

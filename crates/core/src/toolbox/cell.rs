@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::native::schema_of;
 use super::{Definition, Reply, parse_input};
 use crate::callback::Callback;
-use crate::cell::{Catalog, CellRequest, Item, LooseEnds, Observation, Reader, Response, Session, Status, Until};
+use crate::cell::{Catalog, CellRequest, CellStatus, Item, Observation, Reader, Response, Session, Until};
 use crate::error::{Code, Result};
 
 /// A reply names this many of the calls that a script left open.
@@ -124,31 +124,30 @@ impl Caller {
     }
 }
 
-pub fn reply(Response { cell_id, status, items, error, wall_time }: Response) -> Reply {
-    let headline = match status {
-        Status::Yielded | Status::Pending { .. } => {
+pub fn reply(response: Response) -> Reply {
+    let Response { cell_id, items, error_text: error, unhandled_rejection, wall_time, .. } = response;
+    let headline = match response.status {
+        CellStatus::Yielded | CellStatus::Pending => {
             format!("Script still running as cell {cell_id}; call wait for more")
         }
-        Status::Terminated => "Script terminated".into(),
-        Status::Missing => "No such cell; its result may have been delivered already".into(),
-        Status::Result { .. } if error.is_some() => "Script failed".into(),
-        Status::Result { .. } => "Script completed".into(),
+        CellStatus::Terminated => "Script terminated".into(),
+        CellStatus::Missing => "No such cell; its result may have been delivered already".into(),
+        CellStatus::Result if error.is_some() => "Script failed".into(),
+        CellStatus::Result => "Script completed".into(),
     };
     let mut reply = Reply {
-        items: vec![Item::Text(format!("{headline}. Wall time {:.1} s.", wall_time.as_secs_f64()))],
+        items: vec![Item::text(format!("{headline}. Wall time {:.1} s.", wall_time.as_secs_f64()))],
         is_error: error.is_some(),
     };
     reply.items.extend(items);
-    let LooseEnds { open_calls, unhandled_rejection } =
-        if let Status::Result { loose_ends, .. } = status { loose_ends } else { LooseEnds::default() };
     let warn = |reason| format!("[Something that the script did not await has failed: {reason}]");
-    reply.items.extend(unhandled_rejection.map(warn).map(Item::Text));
-    if !open_calls.is_empty() {
-        let names: Vec<_> = open_calls.iter().take(MAX_OPEN_CALLS_SHOWN).map(|(_, name)| name.as_str()).collect();
+    reply.items.extend(unhandled_rejection.map(warn).map(Item::text));
+    if let Some(open_calls) = response.open_tool_calls {
+        let names: Vec<_> = open_calls.iter().take(MAX_OPEN_CALLS_SHOWN).map(|call| call.name.as_str()).collect();
         let count = open_calls.len();
         let names = names.join(", ");
-        reply.items.push(Item::Text(format!("[Cancelled {count} tool calls that the script did not await: {names}.]")));
+        reply.items.push(Item::text(format!("[Cancelled {count} tool calls that the script did not await: {names}.]")));
     }
-    reply.items.extend(error.map(Item::Text));
+    reply.items.extend(error.map(Item::text));
     reply
 }

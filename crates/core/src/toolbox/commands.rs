@@ -1,18 +1,12 @@
-//! The tools that run commands and read their saved output. A field's comment is what the model is told.
+//! The tools that run commands and read their saved output. Their inputs are in `exec/requests.rs`.
 
-use std::time::Duration;
-
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::call::Call;
 use super::native::{Answer, Native};
 use crate::error::{Code, Result};
-use crate::exec::{
-    self, BackgroundStatus, BashRequest, BashResult, BashStatus, ExecRequest, Invocation, Poll, Readout, Stdin,
-    Streams, Typed,
-};
+use crate::exec::requests::{Bash, ExecCommand, ReadArtifact, SearchArtifact, SessionId, WriteStdin};
+use crate::exec::{self, BackgroundStatus, BashResult, BashStatus, ExecResult, Invocation};
 use crate::workspace::EnvironmentSpec;
 
 /// Each call costs a model a turn, so it may not ask for an answer before there can be one.
@@ -57,26 +51,10 @@ pub fn tools(environments: &[&EnvironmentSpec], wakes: bool) -> Vec<Native> {
     ]
 }
 
-/// What a call asks of its poll, before the limits for a model are applied.
-struct PollRequest {
-    yield_ms: Option<u64>,
-    max_yield_ms: u64,
-    wait_for: Option<String>,
-    max_tokens: Option<u64>,
-    screen: bool,
-}
-
 impl Call {
-    fn invocation(
-        &self,
-        workdir: Option<String>,
-        environment_id: Option<String>,
-        escalation: Option<String>,
-    ) -> Invocation {
+    fn invocation(&self) -> Invocation {
         Invocation {
-            workdir,
-            environment_id,
-            escalation,
+            is_for_a_script: self.cell_id.is_some(),
             host_env: self.conversation.host_env.lock().clone(),
             call_id: self.id.clone(),
             scope: self.cell_id.as_ref().map(|cell| self.conversation.exec.scope(cell)),
@@ -86,14 +64,15 @@ impl Call {
         }
     }
 
-    fn poll(&self, request: PollRequest) -> Poll {
-        let PollRequest { yield_ms, max_yield_ms, wait_for, max_tokens, screen } = request;
-        let is_for_a_script = self.cell_id.is_some();
-        let yield_ms = yield_ms.map(|ms| if is_for_a_script { ms } else { ms.clamp(MIN_YIELD_MS, max_yield_ms) });
-        let fitting = max_tokens.unwrap_or(exec::DEFAULT_TOKENS as u64).min(self.reply_limit.output_tokens());
-        let max_tokens = if is_for_a_script { max_tokens } else { Some(fitting) };
-        let yield_time = yield_ms.map(Duration::from_millis);
-        Poll { yield_time, wait_for, max_tokens, unbudgeted: is_for_a_script, screen }
+    /// A script may wait for any time. A model's wait has bounds.
+    fn yield_time_ms(&self, wanted: Option<u64>, max_ms: u64) -> Option<u64> {
+        wanted.map(|ms| if self.cell_id.is_some() { ms } else { ms.clamp(MIN_YIELD_MS, max_ms) })
+    }
+
+    /// A script may take any amount of output. A model's has to fit its reply.
+    fn max_output_tokens(&self, wanted: Option<u64>) -> Option<u64> {
+        let fitting = wanted.unwrap_or(exec::DEFAULT_TOKENS as u64).min(self.reply_limit.output_tokens());
+        if self.cell_id.is_some() { wanted } else { Some(fitting) }
     }
 
     fn answer_about(&self, id: &str, result: BashResult) -> Result<Value> {
@@ -116,168 +95,71 @@ impl Call {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct ExecCommand {
-    cmd: String,
-    workdir: Option<String>,
-    /// Keep its input open.
-    interactive: Option<bool>,
-    /// Give it a terminal, as a REPL needs.
-    tty: Option<bool>,
-    /// Default 10000
-    yield_time_ms: Option<u64>,
-    /// Return once the output matches this regex.
-    wait_for: Option<String>,
-    max_output_tokens: Option<u64>,
-    environment_id: Option<String>,
-    /// Why it must run outside the sandbox. The user is asked.
-    escalate: Option<String>,
+async fn exec_command(call: Call, mut request: ExecCommand) -> Result<Value> {
+    request.yield_time_ms = call.yield_time_ms(request.yield_time_ms, MAX_YIELD_MS);
+    request.max_output_tokens = call.max_output_tokens(request.max_output_tokens);
+    let line = request.cmd.clone();
+    let result = call.conversation.exec.exec_command(request, call.invocation()).await?;
+    if let Some(id) = &result.session_id {
+        call.conversation.tell_of_polled(id, line);
+    }
+    Ok(into_value(&call, result))
 }
 
-async fn exec_command(call: Call, input: ExecCommand) -> Result<Value> {
-    let poll = call.poll(PollRequest {
-        yield_ms: input.yield_time_ms,
-        max_yield_ms: MAX_YIELD_MS,
-        wait_for: input.wait_for,
-        max_tokens: input.max_output_tokens,
-        screen: false,
-    });
-    let request = ExecRequest {
-        cmd: input.cmd.clone(),
-        streams: Streams::new(input.interactive == Some(true), input.tty == Some(true)),
-        raw: false,
-        invocation: call.invocation(input.workdir, input.environment_id, input.escalate),
-    };
-    let readout = call.conversation.exec.exec_command(request, poll).await?;
-    if let Some(id) = &readout.session_id {
-        call.conversation.tell_of_polled(id, input.cmd);
+async fn write_stdin(call: Call, mut request: WriteStdin) -> Result<Value> {
+    let max_yield_ms = if request.has_input() { MAX_YIELD_MS } else { MAX_POLL_MS };
+    request.yield_time_ms = call.yield_time_ms(request.yield_time_ms, max_yield_ms);
+    request.max_output_tokens = call.max_output_tokens(request.max_output_tokens);
+    let id = request.session_id.clone();
+    let result = call.conversation.exec.write_stdin(request, &call.invocation()).await?;
+    if result.session_id.is_none() {
+        call.conversation.has_heard(&id);
     }
-    Ok(readout_value(&call, readout))
+    Ok(into_value(&call, result))
 }
 
 /// Moves the output instead of copying it, because it can be long.
-fn readout_value(call: &Call, mut readout: Readout) -> Value {
-    *call.in_flight.lock() = readout.in_flight.take();
-    let output = std::mem::take(&mut readout.output);
-    let mut value = json!(readout);
+fn into_value(call: &Call, mut result: ExecResult) -> Value {
+    *call.in_flight.lock() = result.in_flight.take();
+    let output = std::mem::take(&mut result.output);
+    let mut value = json!(result);
     value["output"] = output.into();
     value
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct WriteStdin {
-    session_id: String,
-    chars: Option<String>,
-    /// Then close its input.
-    eof: Option<bool>,
-    /// Default 250 after input, else 10000; up to 300000 with no input
-    yield_time_ms: Option<u64>,
-    /// Return once the output matches this regex.
-    wait_for: Option<String>,
-    max_output_tokens: Option<u64>,
-    /// Also return its terminal's screen.
-    screen: Option<bool>,
-}
-
-async fn write_stdin(call: Call, input: WriteStdin) -> Result<Value> {
-    let typed = Typed { chars: input.chars.unwrap_or_default(), eof: input.eof == Some(true) };
-    let poll = call.poll(PollRequest {
-        yield_ms: input.yield_time_ms,
-        max_yield_ms: if typed.chars.is_empty() && !typed.eof { MAX_POLL_MS } else { MAX_YIELD_MS },
-        wait_for: input.wait_for,
-        max_tokens: input.max_output_tokens,
-        screen: input.screen == Some(true),
-    });
-    let readout = call.conversation.exec.write_stdin(&input.session_id, typed, poll, &call.cancel).await?;
-    if readout.session_id.is_none() {
-        call.conversation.has_heard(&input.session_id);
-    }
-    Ok(readout_value(&call, readout))
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Bash {
-    command: String,
-    exec_dir: Option<String>,
-    /// Seconds. Default 300
-    timeout: Option<u64>,
-    stdin: Option<String>,
-    /// Answer y to every prompt.
-    auto_confirm: Option<bool>,
-    run_in_background: Option<bool>,
-    environment_id: Option<String>,
-    /// Why it must run outside the sandbox. The user is asked.
-    escalate: Option<String>,
-}
-
-async fn bash(call: Call, input: Bash) -> Result<Value> {
-    let request = BashRequest {
-        command: input.command,
-        timeout_seconds: input.timeout,
-        stdin: Stdin { text: input.stdin, auto_confirm: input.auto_confirm == Some(true) },
-        in_background: input.run_in_background == Some(true),
-        invocation: call.invocation(input.exec_dir, input.environment_id, input.escalate),
-    };
-    let result = call.conversation.exec.bash(request).await?;
+async fn bash(call: Call, request: Bash) -> Result<Value> {
+    let result = call.conversation.exec.bash(request, call.invocation()).await?;
     if let Some(id) = &result.metadata.session_id {
         call.conversation.tell_of_background(id);
     }
     call.answer(result)
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Background {
-    session_id: String,
+async fn check(call: Call, SessionId { session_id }: SessionId) -> Result<Value> {
+    call.answer_about(&session_id, call.conversation.exec.check_background_command(&session_id).await)
 }
 
-async fn check(call: Call, input: Background) -> Result<Value> {
-    let result = call.conversation.exec.check_background_command(&input.session_id).await;
-    call.answer_about(&input.session_id, result)
+async fn stop(call: Call, SessionId { session_id }: SessionId) -> Result<Value> {
+    call.answer_about(&session_id, call.conversation.exec.stop_background_command(&session_id).await)
 }
 
-async fn stop(call: Call, input: Background) -> Result<Value> {
-    call.answer_about(&input.session_id, call.conversation.exec.stop_background_command(&input.session_id).await)
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct ReadArtifact {
-    path: String,
-    /// In bytes. A negative one counts from the end.
-    offset: Option<i64>,
-    length: Option<u64>,
-}
-
-async fn read_artifact(call: Call, ReadArtifact { path, offset, length }: ReadArtifact) -> Result<Value> {
-    let (length, lines) = if call.cell_id.is_some() {
-        (length.unwrap_or(exec::DEFAULT_PAGE_BYTES), usize::MAX)
-    } else {
-        (length.unwrap_or(u64::MAX).min(call.reply_limit.page_bytes() as u64), call.reply_limit.page_lines())
+async fn read_artifact(call: Call, mut request: ReadArtifact) -> Result<Value> {
+    let mut max_lines = usize::MAX;
+    if call.cell_id.is_none() {
+        request.length = Some(request.length.unwrap_or(u64::MAX).min(call.reply_limit.page_bytes() as u64));
+        max_lines = call.reply_limit.page_lines();
+    }
+    let page_bytes = request.length.unwrap_or(exec::DEFAULT_PAGE_BYTES).min(exec::MAX_PAGE_BYTES) as usize;
+    let read = async {
+        // The page's bytes and its text exist at the same time.
+        call.queue_for(2 * page_bytes).await;
+        call.conversation.exec.artifacts.read(request, max_lines).await
     };
-    let page = call.conversation.exec.artifacts.read(&path, offset.unwrap_or(0), length, lines);
-    let page = call
-        .file_work(async {
-            call.queue_for(2 * length.min(exec::MAX_PAGE_BYTES) as usize).await;
-            page.await
-        })
-        .await?;
+    let page = call.file_work(read).await?;
     Ok(match call.cell_id {
         Some(_) => json!(page),
         None => format!("{}\n[Bytes {} to {} of {}]", page.text, page.offset, page.next_offset, page.size_bytes).into(),
     })
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct SearchArtifact {
-    path: String,
-    /// A regex.
-    pattern: String,
-    limit: Option<usize>,
 }
 
 async fn search_artifact(call: Call, SearchArtifact { path, pattern, limit }: SearchArtifact) -> Result<Answer> {

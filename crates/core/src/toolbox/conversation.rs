@@ -15,9 +15,9 @@ use super::{ReplyLimit, Toolbox};
 use crate::agents::{Agents, ROOT};
 use crate::budget::Budget;
 use crate::callback::Callback;
-use crate::cell::{Catalog, CellInfo, Item, Response, Session, SessionConfig, Status};
+use crate::cell::{Catalog, CellInfo, CellPhase, CellStatus, Item, Response, Session, SessionConfig};
 use crate::error::Result;
-use crate::events::Events;
+use crate::events::{Event, Events};
 use crate::exec::{Handover, Sessions};
 use crate::jobs::Run;
 use crate::workspace::Workspace;
@@ -38,7 +38,9 @@ pub struct Conversation {
     pub awaited: Option<Mutex<HashSet<String>>>,
     /// By the id of each call that has a listener, while that call or its cell lasts.
     pub progress: Mutex<HashMap<String, Weak<Progress>>>,
-    /// Its latest run of each.
+    /// The running cells whose end will be an event.
+    reported_cells: Mutex<HashSet<String>>,
+    /// The latest run of each of its jobs, by the job's id.
     pub jobs: Mutex<HashMap<String, Run>>,
     pub job_places: Arc<Semaphore>,
     /// Cancelled and replaced at each abort.
@@ -85,6 +87,7 @@ impl Conversation {
             host_env: Mutex::default(),
             awaited: toolbox.callbacks.waker.is_some().then(Mutex::default),
             progress: Mutex::default(),
+            reported_cells: Mutex::default(),
             jobs: Mutex::default(),
             closing,
             cells: OnceLock::new(),
@@ -122,23 +125,50 @@ impl Conversation {
             .get_or_init(|| Session::new(self.cell_config.clone(), self.budget.clone(), env.clone(), &self.closing))
             .clone();
         let owner = Some(self.owner.clone());
-        let caller = Caller { session: session.clone(), tools, env, owner, call_id, on_notify, abort, interrupt };
+        let caller = Caller {
+            session: session.clone(),
+            tools,
+            env,
+            owner,
+            call_id: call_id.clone(),
+            on_notify,
+            abort,
+            interrupt,
+        };
         let mut response = observe(caller).await?;
         match response.status {
-            Status::Yielded => self.tell_of_cell(&response.cell_id, session.finishes(&response.cell_id)),
+            CellStatus::Yielded => {
+                self.tell_of_cell(&response.cell_id, session.finishes(&response.cell_id));
+                self.report_end_of_cell(&session, &response.cell_id, call_id);
+            }
             // The id may be a command's.
-            Status::Missing => {}
+            CellStatus::Missing => {}
             _ => self.has_heard(&response.cell_id),
         }
         let scope = self.exec.scope(&response.cell_id);
         match (&response.status, self.exec.running_in(&scope).join(", ")) {
-            (Status::Terminated, _) => self.exec.close_scope(scope).await,
-            (Status::Result { .. }, left) if !left.is_empty() => {
-                response.items.push(Item::Text(format!("[Commands that are still running: {left}.]")))
+            (CellStatus::Terminated, _) => self.exec.close_scope(scope).await,
+            (CellStatus::Result, left) if !left.is_empty() => {
+                response.items.push(Item::text(format!("[Commands that are still running: {left}.]")))
             }
             _ => {}
         }
         Ok(response)
+    }
+
+    /// Emits `cell_ended` once for a cell that has yielded, with the id of the call that first saw it yield.
+    fn report_end_of_cell(self: &Arc<Self>, session: &Arc<Session>, cell_id: &str, call_id: Option<String>) {
+        if !self.events.has_listener() || !self.reported_cells.lock().insert(cell_id.into()) {
+            return;
+        }
+        let finishes = session.finishes(cell_id);
+        let this = self.clone();
+        let cell_id = cell_id.to_owned();
+        tokio::spawn(async move {
+            finishes.await;
+            this.reported_cells.lock().remove(&cell_id);
+            this.events.emit(&this.owner, call_id.as_deref(), || Event::CellEnded { cell_id: &cell_id });
+        });
     }
 
     pub fn cells(&self) -> Vec<CellInfo> {
@@ -147,8 +177,9 @@ impl Conversation {
 
     /// Those that a call started, or else all. One that has finished keeps its result.
     pub fn terminate_cells(&self, call_id: Option<&str>) -> impl Future<Output = ()> + use<> {
-        let is_chosen =
-            |cell: &CellInfo| !cell.finished && (call_id.is_none() || cell.tool_call_id.as_deref() == call_id);
+        let is_chosen = |cell: &CellInfo| {
+            cell.status != CellPhase::Finished && (call_id.is_none() || cell.tool_call_id.as_deref() == call_id)
+        };
         let terminate = |cell: CellInfo| {
             // The script first, or it could see its command fail, and go on.
             let scope = self.exec.scope(&cell.cell_id);

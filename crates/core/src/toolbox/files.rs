@@ -12,7 +12,7 @@ use super::call::Call;
 use super::native::{Answer, Native};
 use crate::error::{Code, Result};
 use crate::search::Found;
-use crate::workspace::{self, Approved, Permissions};
+use crate::workspace::{Approved, Glob, Grep, RequestPermissions};
 
 /// A script's read is first tried within this size, which many can have at once.
 const SMALL_READ_BYTES: usize = 256 << 10;
@@ -167,44 +167,18 @@ fn page(file: &mut dyn BufRead, Lines { first, count }: Lines, limit: ReplyLimit
     Ok(page)
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Glob {
-    pattern: String,
-    path: Option<String>,
-    limit: Option<usize>,
-    environment_id: Option<String>,
-}
-
-async fn glob(call: Call, Glob { pattern, path, limit, environment_id }: Glob) -> Result<Answer> {
-    let access = call.access(environment_id);
-    let found = call.conversation.workspace.glob(&pattern, path.as_deref(), call.search_limit(limit), &access);
-    let found = call.search(found).await?;
+async fn glob(call: Call, mut glob: Glob) -> Result<Answer> {
+    let access = call.access(glob.environment_id.take());
+    let limit = call.search_limit(glob.limit);
+    let found = call.search(call.conversation.workspace.glob(glob, limit, &access)).await?;
     call.listing("paths", found.paths, found.truncated, None).await
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Grep {
-    pattern: String,
-    path: Option<String>,
-    /// Only files that match this glob.
-    include: Option<String>,
-    ignore_case: Option<bool>,
-    limit: Option<usize>,
-    environment_id: Option<String>,
-}
-
-async fn grep(call: Call, Grep { pattern, path, include, ignore_case, limit, environment_id }: Grep) -> Result<Answer> {
-    call.check_is_no_artifact(path.as_deref().unwrap_or_default(), "search_artifact")?;
-    let grep = workspace::Grep {
-        pattern,
-        path,
-        include,
-        ignore_case: ignore_case == Some(true),
-        limit: call.search_limit(limit),
-    };
-    let found = call.search(call.conversation.workspace.grep(grep, &call.access(environment_id))).await?;
+async fn grep(call: Call, mut grep: Grep) -> Result<Answer> {
+    call.check_is_no_artifact(grep.path.as_deref().unwrap_or_default(), "search_artifact")?;
+    let access = call.access(grep.environment_id.take());
+    let limit = call.search_limit(grep.limit);
+    let found = call.search(call.conversation.workspace.grep(grep, limit, &access)).await?;
     let Found { hidden_files, cut_files, .. } = found;
     let notes = [
         (hidden_files > 0).then(|| format!("The user's rules on reading kept {hidden_files} files out of the search.")),
@@ -224,18 +198,7 @@ async fn apply_patch(call: Call, ApplyPatch { patch }: ApplyPatch) -> Result<Val
     call.file_work(call.conversation.workspace.apply_patch(patch, None, &call.access(None))).await.map(Value::from)
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct RequestPermissions {
-    permissions: Permissions,
-    reason: Option<String>,
-    environment_id: Option<String>,
-}
-
-async fn request_permissions(call: Call, input: RequestPermissions) -> Result<Value> {
-    let access = call.access(input.environment_id);
-    let asked = call.conversation.workspace.request_permissions(input.permissions, input.reason.as_deref(), &access);
-    call.unless_stopped(asked)
-        .await
-        .map(|granted| json!({ "permissions": granted.permissions, "scope": granted.scope }))
+async fn request_permissions(call: Call, request: RequestPermissions) -> Result<Value> {
+    let access = call.access(None);
+    Ok(json!(call.unless_stopped(call.conversation.workspace.request_permissions(request, &access)).await?))
 }

@@ -83,7 +83,7 @@ impl Callback for InCell {
                 id,
                 cell_id: Some(cell_id),
                 cancel,
-                reply_limit: ReplyLimit::new(None, None),
+                reply_limit: ReplyLimit::new(Default::default()),
                 in_flight,
                 handover,
             };

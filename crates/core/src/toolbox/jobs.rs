@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
@@ -17,7 +17,8 @@ use super::conversation::{Conversation, MAX_RUNNING_JOBS};
 use super::native::Native;
 use crate::agents::SpawnRequest;
 use crate::error::{Code, Result};
-use crate::jobs::{self, Job, JobFile, JobRequest, Jobs, Owner, Report, Run, RunSetup, Worker};
+use crate::jobs::requests::{CsvJob, Report};
+use crate::jobs::{self, Job, JobFile, JobRequest, Jobs, Owner, Run, RunSetup, Worker};
 use crate::workspace::Approved;
 
 pub const REPORT: &str = "report_agent_job_result";
@@ -153,48 +154,17 @@ fn describe(job: &Job) -> Value {
     })
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct SpawnOnCsv {
-    csv_path: String,
-    /// The task for one row. {column} becomes its value.
-    instruction: String,
-    /// If not UTF-8, such as windows-1252.
-    encoding: Option<String>,
-    id_column: Option<String>,
-    output_csv_path: Option<String>,
-    /// A JSON Schema for each result.
-    output_schema: Option<Map<String, Value>>,
-    max_concurrency: Option<u64>,
-    /// For each row. Default 1800
-    max_runtime_seconds: Option<u64>,
-    max_attempts: Option<u64>,
-    /// Return at once. Its end reaches you by itself.
-    background: Option<bool>,
-}
-
-async fn spawn_on_csv(call: Call, input: SpawnOnCsv) -> Result<Value> {
+async fn spawn_on_csv(call: Call, mut job: CsvJob) -> Result<Value> {
     call.check_is_root()?;
     let place = call.take_job_place()?;
     let id = jobs::new_id();
-    let background = input.background == Some(true);
-    let csv = call.file(&input.csv_path, false).await?;
-    let default_output = || jobs::default_output(&csv.paths[0], &id).to_string_lossy().into_owned();
-    let output = call.file(&input.output_csv_path.unwrap_or_else(default_output), true).await?;
-    let request = JobRequest {
-        id,
-        owner: Some(call.as_owner()),
-        csv_path: csv.paths[0].clone(),
-        input: Some(csv),
-        output_csv_path: Some(output.paths[0].clone()),
-        instruction: input.instruction,
-        encoding: input.encoding,
-        id_column: input.id_column,
-        output_schema: input.output_schema.map(Value::from),
-        max_concurrency: input.max_concurrency,
-        max_runtime_seconds: input.max_runtime_seconds,
-        max_attempts: input.max_attempts,
-    };
+    let background = job.background == Some(true);
+    let csv = call.file(&job.csv_path.to_string_lossy(), false).await?;
+    job.csv_path = csv.paths[0].clone();
+    let output_path = job.output_csv_path.unwrap_or_else(|| jobs::default_output(&job.csv_path, &id));
+    let output = call.file(&output_path.to_string_lossy(), true).await?;
+    job.output_csv_path = Some(output.paths[0].clone());
+    let request = JobRequest { id, owner: Some(call.as_owner()), input: Some(csv), job };
     let run_setup = call.run_setup("spawn_agents_on_csv", output, background).await?;
     call.follow(call.toolbox.jobs().await?.start(request, run_setup).await?, place, background).await
 }
@@ -264,18 +234,6 @@ async fn cancel(call: Call, Cancel { job_id }: Cancel) -> Result<Value> {
     call.toolbox.jobs().await?.cancel(&job_id).await.map(|job| describe(&job))
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct ReportResult {
-    job_id: String,
-    item_id: String,
-    result: Map<String, Value>,
-    /// Start no more rows.
-    stop: Option<bool>,
-}
-
-async fn report(call: Call, ReportResult { job_id, item_id, result, stop }: ReportResult) -> Result<Value> {
-    let thread_id = call.conversation.owner.to_string();
-    let report = Report { thread_id, job_id, item_id, result: result.into(), stop: stop == Some(true) };
-    Ok(json!(call.toolbox.jobs().await?.report(report).await))
+async fn report(call: Call, report: Report) -> Result<Value> {
+    Ok(json!(call.toolbox.jobs().await?.report(&call.conversation.owner, report).await))
 }

@@ -6,7 +6,7 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::call::Call;
 use super::{Definition, parse_input};
@@ -60,13 +60,35 @@ impl Native {
         };
         if let Some(fields) = input.as_object_mut() {
             fields.retain(|name, value| value != "" || is_required(name));
-            fields.iter().try_for_each(|(name, value)| check_size(name, value))?;
+            for (name, value) in fields {
+                check_size(name, value)?;
+                self.check_is_offered(name)?;
+            }
         }
         // A direct call has just come through the host.
         if call.cell_id.is_some() {
             call.permit(self.definition.name, None).await?;
         }
         (self.run)(call, input).await
+    }
+
+    /// The schema decides, and not the input's type, which can have further fields that are only for the host.
+    fn check_is_offered(&self, argument: &str) -> Result<()> {
+        let offered = &self.definition.input_schema["properties"];
+        if offered.get(argument).is_some() {
+            return Ok(());
+        }
+        let tool = self.definition.name;
+        let names: Vec<_> =
+            offered.as_object().into_iter().flat_map(Map::keys).map(|name| format!("`{name}`")).collect();
+        let expected = if names.is_empty() {
+            "there are no fields".into()
+        } else {
+            format!("expected one of {}", names.join(", "))
+        };
+        let problem =
+            format!("Invalid input for {tool}: unknown field `{argument}`, {expected}. Fix it and call again.");
+        Err(Code::InvalidArguments.error(problem))
     }
 }
 
@@ -82,13 +104,18 @@ fn check_size(name: &str, value: &Value) -> Result<()> {
 pub fn schema_of<I: JsonSchema>() -> Value {
     let settings =
         SchemaSettings::draft07().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    settings.with_transform(RecursiveTransform(shorten)).into_generator().into_root_schema_for::<I>().into()
+    let mut schema = settings.with_transform(RecursiveTransform(shorten)).into_generator().into_root_schema_for::<I>();
+    schema.insert("additionalProperties".into(), false.into());
+    schema.into()
 }
 
 /// Drops what costs a model tokens and tells it nothing.
 fn shorten(schema: &mut Schema) {
     for key in ["title", "format", "minimum", "default"] {
         schema.remove(key);
+    }
+    if schema.get("description").is_some_and(|text| text == "") {
+        schema.remove("description");
     }
     if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
         schema.insert("type".into(), kind);

@@ -7,7 +7,7 @@ use super::{cell, in_cell, jobs};
 use crate::cell::Catalog;
 use crate::error::{Code, Error, Result};
 
-/// Of these, the ones that the host has what it takes for.
+/// The default tools. Those that need an agent host are left out when there is none.
 const SHOWN_BY_DEFAULT: [&str; 7] =
     ["exec", "wait", "exec_command", "write_stdin", "spawn_agent", "wait_agent", "spawn_agents_on_csv"];
 /// Scripts need these so often that `exec` declares them. It does not grow with the number of other tools.
@@ -15,16 +15,19 @@ const DECLARED: [&str; 4] = ["read_file", "glob", "grep", "apply_patch"];
 const MORE_TOOLS: &str = "`tools` also has exec_command and write_stdin, with up to 16 MiB of output there. \
     Find the rest with, for example, `text(ALL_TOOLS.filter((tool) => /artifact|permission/.test(tool.name)))`.";
 
-#[derive(Clone, serde::Serialize)]
+/// What a model is told about a tool.
+#[derive(Clone, serde::Serialize, ts_rs::TS)]
 #[serde(rename_all = "camelCase")]
+#[ts(rename = "ModelTool")]
 pub struct Definition {
     pub name: &'static str,
     pub description: String,
+    #[ts(type = "Record<string, unknown>")]
     pub input_schema: Value,
 }
 
-#[derive(Clone, Copy, Default, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "lowercase")]
+#[derive(Clone, Copy, Default, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Audience {
     #[default]
     Agent,

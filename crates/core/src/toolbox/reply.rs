@@ -1,6 +1,8 @@
 //! What a model gets back, within what its host lets through.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use ts_rs::TS;
 use wire::tokens::BYTES_PER_TOKEN;
 
 use super::native::Answer;
@@ -13,6 +15,10 @@ const PAGE_BYTES: usize = 32_000;
 /// Room for a line that says what was left out, and how to get it.
 const NOTE_BYTES: usize = 256;
 
+/// What a model is told in answer to its call.
+#[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(rename = "ModelReply")]
 pub struct Reply {
     pub items: Vec<Item>,
     pub is_error: bool,
@@ -25,10 +31,20 @@ pub struct ReplyLimit {
     lines: usize,
 }
 
+#[derive(Default, Deserialize, TS)]
+#[ts(rename_all = "camelCase", optional_fields)]
+pub struct ReplyOptions {
+    /// For a host that cuts long replies itself. At least 1,024.
+    max_reply_bytes: Option<usize>,
+    /// At least 10.
+    max_reply_lines: Option<usize>,
+}
+
 impl ReplyLimit {
-    pub fn new(bytes: Option<u64>, lines: Option<u64>) -> Self {
-        let at_least = |least, given: Option<u64>| given.map_or(usize::MAX, |given| given.max(least) as usize);
-        Self { bytes: at_least(1024, bytes), lines: at_least(10, lines) }
+    pub fn new(options: ReplyOptions) -> Self {
+        let bytes = options.max_reply_bytes.unwrap_or(usize::MAX).max(1024);
+        let lines = options.max_reply_lines.unwrap_or(usize::MAX).max(10);
+        Self { bytes, lines }
     }
 
     pub(super) fn page_bytes(self) -> usize {
@@ -58,19 +74,26 @@ impl ReplyLimit {
 }
 
 impl Reply {
+    /// A failure's cause is its last text.
+    pub(super) fn error(&self) -> Option<&str> {
+        let last_text =
+            self.items.iter().rev().find_map(|item| if let Item::Text { text } = item { Some(&**text) } else { None });
+        self.is_error.then(|| last_text.unwrap_or_default())
+    }
+
     /// Past the limit, it keeps its media and both ends of its text.
     pub(super) fn within(mut self, limit: ReplyLimit) -> Self {
         let texts: Vec<_> = self
             .items
             .iter()
-            .filter_map(|item| if let Item::Text(text) = item { Some(&**text) } else { None })
+            .filter_map(|item| if let Item::Text { text } = item { Some(&**text) } else { None })
             .collect();
         let bytes = texts.iter().map(|text| text.len() + 1).sum::<usize>();
         let lines = || texts.iter().map(|text| memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1).sum::<usize>();
         if bytes > limit.bytes || (bytes > limit.lines && lines() > limit.lines) {
             let text = limit.cut(&texts.join("\n"));
-            self.items.retain(|item| !matches!(item, Item::Text(_)));
-            self.items.insert(0, Item::Text(text));
+            self.items.retain(|item| !matches!(item, Item::Text { .. }));
+            self.items.insert(0, Item::text(text));
         }
         self
     }
@@ -82,7 +105,7 @@ impl From<Answer> for Reply {
             Answer::Value(Value::String(text)) | Answer::Json(text) => text,
             Answer::Value(value) => value.to_string(),
         };
-        Self { items: vec![Item::Text(without_middle(text, DEFAULT_TOKENS))], is_error: false }
+        Self { items: vec![Item::text(without_middle(text, DEFAULT_TOKENS))], is_error: false }
     }
 }
 
@@ -102,16 +125,16 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_reply_fits_and_keeps_its_ends(texts in prop::collection::vec("[a汉😀\n]{0,300}", 1..5), lines in 10..200_u64) {
-            let reply = Reply { items: texts.iter().cloned().map(Item::Text).collect(), is_error: false };
-            let as_text = |item| if let Item::Text(text) = item { text } else { String::new() };
-            let fitted: Vec<_> = reply.within(ReplyLimit::new(Some(1024), Some(lines))).items.into_iter().map(as_text).collect();
+        fn a_reply_fits_and_keeps_its_ends(texts in prop::collection::vec("[a汉😀\n]{0,300}", 1..5), lines in 10..200_usize) {
+            let reply = Reply { items: texts.iter().cloned().map(Item::text).collect(), is_error: false };
+            let as_text = |item| if let Item::Text { text } = item { text } else { String::new() };
+            let fitted: Vec<_> = reply.within(ReplyLimit { bytes: 1024, lines }).items.into_iter().map(as_text).collect();
             let whole = texts.join("\n");
             let fitted = fitted.join("\n");
-            prop_assert!(fitted.len() <= 1024 && fitted.split('\n').count() <= lines as usize);
+            prop_assert!(fitted.len() <= 1024 && fitted.split('\n').count() <= lines);
             let (head, rest) = fitted.split_once("\n[… ").unwrap_or((&fitted, ""));
             prop_assert!(whole.starts_with(head) && whole.ends_with(rest.split_once("…]\n").unwrap_or_default().1));
-            prop_assert_eq!(whole.len() < 1024 && whole.split('\n').count() <= lines as usize, whole == fitted);
+            prop_assert_eq!(whole.len() < 1024 && whole.split('\n').count() <= lines, whole == fitted);
         }
     }
 }

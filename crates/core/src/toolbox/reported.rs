@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::in_cell::Context;
 use crate::callback::{Callback, Cancel, Done, OnPart, Outcome};
 use crate::cell::Tool;
-use crate::events::{self, Events};
+use crate::events::{self, Events, ReportedCall};
 
 pub fn reported(tool: Tool, events: &Events) -> Tool {
     if !events.has_listener() {
@@ -26,17 +26,30 @@ struct Reported {
 
 impl Reported {
     /// A call ends when it is cancelled, because its tool may ignore that and never finish.
-    fn report(&self, context: String, done: Done, start: impl FnOnce(String, Done) -> Cancel) -> Cancel {
+    fn report(
+        &self,
+        input: String,
+        context: String,
+        done: Done,
+        start: impl FnOnce(String, String, Done) -> Cancel,
+    ) -> Cancel {
         let Context { owner, cell_id, tool_call_id } = serde_json::from_str(&context).unwrap_or_default();
-        let span = Arc::new(Mutex::new(self.events.call(&owner, tool_call_id.as_deref(), &self.name, Some(&cell_id))));
+        let call = ReportedCall {
+            owner: &owner,
+            call_id: tool_call_id.as_deref(),
+            tool: &self.name,
+            cell_id: Some(&cell_id),
+            input: &input,
+        };
+        let span = Arc::new(Mutex::new(self.events.call(call)));
         let finished = span.clone();
         let end_then_done = move |outcome: Outcome| {
-            events::end(finished.lock().take(), outcome.is_ok());
+            events::end(finished.lock().take(), outcome.as_ref().err().map(String::as_str));
             done(outcome);
         };
-        let cancel = start(context, Box::new(end_then_done));
+        let cancel = start(input, context, Box::new(end_then_done));
         Box::new(move || {
-            events::end(span.lock().take(), false);
+            span.lock().take();
             cancel();
         })
     }
@@ -44,11 +57,11 @@ impl Reported {
 
 impl Callback for Reported {
     fn call(&self, input: String, context: String, done: Done) -> Cancel {
-        self.report(context, done, |context, done| self.run.call(input, context, done))
+        self.report(input, context, done, |input, context, done| self.run.call(input, context, done))
     }
 
     fn call_in_parts(&self, input: String, context: String, on_part: OnPart, done: Done) -> Cancel {
-        self.report(context, done, |context, done| self.run.call_in_parts(input, context, on_part, done))
+        self.report(input, context, done, |input, context, done| self.run.call_in_parts(input, context, on_part, done))
     }
 
     fn caught_up(&self) -> BoxFuture<'static, ()> {

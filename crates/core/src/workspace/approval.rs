@@ -16,14 +16,14 @@ use crate::error::{Code, Result};
 use crate::events::{self, Event};
 use crate::head_tail::without_middle;
 
-#[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "kebab-case")]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, TS)]
+#[serde(rename_all = "kebab-case")]
 pub enum ApprovalPolicy {
     /// What the sandbox does not allow is put to the user.
     #[default]
     OnRequest,
     Never,
-    /// Everything is, for a host that has permission rules of its own.
+    /// Every call is put to the user, for a host that has permission rules of its own.
     Always,
 }
 
@@ -108,12 +108,43 @@ impl Spelling {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
-#[strum(serialize_all = "lowercase")]
+/// How long an approval lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Scope {
     Once,
     Turn,
     Session,
+}
+
+/// A yes from `approve`.
+pub struct Approval {
+    pub scope: Scope,
+    /// The part of a `permissions` request that is granted, if not all of it.
+    pub permissions: Option<Permissions>,
+    /// The patterns of files that a `grep` has to pass over.
+    pub hide: Vec<String>,
+}
+
+impl Approval {
+    /// Reads what `approve` returned for a request of this kind. Whatever is not a known form of yes is a no.
+    fn read(answer: &Value, kind: Operation) -> serde_json::Result<Option<Self>> {
+        let plain = |scope| Self { scope, permissions: None, hide: Vec::new() };
+        Ok(match answer {
+            Value::Bool(true) => Some(plain(Scope::Once)),
+            Value::String(_) => Scope::deserialize(answer).ok().map(plain),
+            Value::Object(fields) if kind == Operation::Permissions && fields.contains_key("permissions") => {
+                let permissions = Some(Permissions::deserialize(&fields["permissions"])?);
+                let scope = fields.get("scope").map_or(Ok(Scope::Turn), Scope::deserialize);
+                scope.ok().map(|scope| Self { permissions, ..plain(scope) })
+            }
+            Value::Object(fields) if kind == Operation::Grep && fields.contains_key("hide") => {
+                let hide = Option::deserialize(&fields["hide"])?.unwrap_or_default();
+                Some(Self { hide, ..plain(Scope::Once) })
+            }
+            _ => None,
+        })
+    }
 }
 
 impl Workspace {
@@ -121,59 +152,53 @@ impl Workspace {
         self.approver.policy == ApprovalPolicy::Always
     }
 
-    /// `Ok(None)` is a plain no, and `Err` says why there was no answer. The user may take any time.
-    pub(super) async fn ask(&self, request: Request<'_>) -> Result<Option<(Scope, Value)>, String> {
+    /// `Ok(None)` is a plain no. An error starts with `refusal` if there was no answer. The user may take any time.
+    pub(super) async fn ask(&self, request: Request<'_>, refusal: &str) -> Result<Option<Approval>> {
+        let unanswered = |cause: &str| Code::PermissionDenied.error(format!("{refusal}: {cause}"));
         let Approver { callback, policy, owner } = &self.approver;
-        let callback = callback.as_ref().filter(|_| *policy != ApprovalPolicy::Never).ok_or("approvals are off")?;
+        let callback = callback
+            .as_ref()
+            .filter(|_| *policy != ApprovalPolicy::Never)
+            .ok_or_else(|| unanswered("approvals are off"))?;
         let turn = self.turn.lock().number;
-        let is_for_permissions = request.permissions.is_some();
-        let is_for_a_search = request.kind == Operation::Grep;
+        let kind = request.kind;
         let call_id = request.call_id;
         tracing::info!(owner, call_id, kind = ?request.kind, "approve was asked");
         let asked = |number| {
             let command = request.command.map(|line| without_middle(line.into(), events::MAX_TEXT_TOKENS));
-            Event::ApprovalAsked { number, kind: request.kind, command }
+            let paths = request.paths.iter().take(events::MAX_PATHS).cloned().collect();
+            Event::ApprovalAsked { number, kind, command, paths }
         };
-        let answered = |number, is_approved| Event::ApprovalAnswered { number, is_approved };
+        let answered = |number, error: Option<String>| Event::ApprovalAnswered { number, is_approved: error.is_none() };
         let span = self.events.span(owner.as_deref().unwrap_or_default(), request.call_id, asked, answered);
-        let answer = callback::ask(&**callback, &Request { owner: owner.as_deref(), ..request }, Duration::MAX).await?;
-        let scope = match &answer {
-            Value::Bool(true) => Some(Scope::Once),
-            Value::String(scope) => scope.parse().ok(),
-            Value::Object(fields) if is_for_permissions && fields.contains_key("permissions") => {
-                fields.get("scope").map_or(Some(Scope::Turn), |scope| scope.as_str()?.parse().ok())
-            }
-            Value::Object(fields) if fields.contains_key("hide") && is_for_a_search => Some(Scope::Once),
-            _ => None,
-        };
-        tracing::info!(owner, call_id, is_approved = scope.is_some(), "approve answered");
-        events::end(span, scope.is_some());
+        let answer = callback::ask(&**callback, &Request { owner: owner.as_deref(), ..request }, Duration::MAX).await;
+        let approval = Approval::read(&answer.map_err(|cause| unanswered(&cause))?, kind)
+            .map_err(|error| Code::InvalidArguments.error(format!("The answer of approve is not valid: {error}")))?;
+        tracing::info!(owner, call_id, is_approved = approval.is_some(), "approve answered");
+        events::end(span, approval.is_none().then_some("denied"));
+        let Some(approval) = approval else { return Ok(None) };
         // A grant for a turn that is over must not pass to the next.
         let is_late = self.turn.lock().number != turn;
-        Ok(scope.map(|scope| match scope {
-            Scope::Once | Scope::Turn if is_late => (Scope::Once, answer),
-            Scope::Once if is_for_permissions => (Scope::Turn, answer),
-            scope => (scope, answer),
-        }))
+        let scope = match approval.scope {
+            Scope::Once | Scope::Turn if is_late => Scope::Once,
+            Scope::Once if kind == Operation::Permissions => Scope::Turn,
+            scope => scope,
+        };
+        Ok(Some(Approval { scope, ..approval }))
     }
 
-    /// Fails with `refusal` and its cause unless the user agrees. A longer agreement keeps `grants`. Returns the answer.
+    /// Fails with `refusal` and its cause unless the user agrees. A longer agreement keeps `grants`.
     pub(super) async fn require(
         &self,
         environment: usize,
         request: Request<'_>,
         refusal: &str,
         grants: Grants,
-    ) -> Result<Value> {
-        let cause = match self.ask(request).await {
-            Ok(Some((scope, answer))) => {
-                self.remember(environment, scope, grants);
-                return Ok(answer);
-            }
-            Ok(None) => "the user did not approve it".into(),
-            Err(cause) => cause,
-        };
-        Err(Code::PermissionDenied.error(format!("{refusal}: {cause}")))
+    ) -> Result<Approval> {
+        let denied = || Code::PermissionDenied.error(format!("{refusal}: the user did not approve it"));
+        let approval = self.ask(request, refusal).await?.ok_or_else(denied)?;
+        self.remember(environment, approval.scope, grants);
+        Ok(approval)
     }
 
     pub(super) fn remember(&self, environment: usize, scope: Scope, grants: Grants) {

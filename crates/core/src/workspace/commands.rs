@@ -9,7 +9,7 @@ use super::approval::{Request, Spelling};
 use super::environment::{FileSystem, Kind};
 use super::named::{Role, named_paths, resolve_all};
 use super::resolve::{resolve, shown};
-use super::sandbox::{Grants, Sandbox};
+use super::sandbox::{ApprovedCommand, Grants, Sandbox};
 use super::scope::on_file_system;
 use super::spelling::any_folds_names;
 use super::{Access, Operation, Workspace, patch};
@@ -83,14 +83,14 @@ impl Workspace {
         if request.escalation.is_some() {
             self.check_not_read_only()?;
         }
-        let is_limited = self.read_only || matches!(environment.spec.sandbox, Sandbox::Limited { .. });
+        let is_limited = self.read_only || matches!(environment.sandbox, Sandbox::Limited { .. });
         let grants = self.grants(index);
         let unconfined = match request.escalation {
             _ if !is_limited => None,
             Some(reason) => Some(reason),
             None => (!fs.can_confine()).then_some("This environment cannot confine a command to its sandbox."),
         };
-        let key = (request.line.to_owned(), cwd.to_owned());
+        let key = ApprovedCommand { line: request.line.to_owned(), cwd: cwd.to_owned() };
         let is_covered =
             grants.commands.contains(&key) || (request.escalation.is_none() && grants.permissions.allows(cwd, true));
         let beyond_sandbox = unconfined.is_some() && !is_covered;

@@ -12,24 +12,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::files;
 use super::local::Local;
+use super::options::{EnvironmentSpec, SshTarget};
 use super::sandbox::{Rights, Sandbox};
 use super::scope::on_file_system;
-use super::ssh::{Connection, SshTarget};
+use super::ssh::Connection;
 use crate::budget::Budget;
 use crate::error::{Code, Result};
 use crate::exec::Launch;
 
 /// File calls at once on a remote host. Each holds a thread, so a dead host must not get them all.
 const MAX_REMOTE_CALLS: usize = 32;
-
-#[derive(Clone)]
-pub struct EnvironmentSpec {
-    pub id: String,
-    pub cwd: String,
-    pub ssh: Option<SshTarget>,
-    pub shell: Option<String>,
-    pub sandbox: Sandbox,
-}
 
 /// A file that is about to get new content.
 #[derive(Clone, Copy)]
@@ -128,6 +120,8 @@ pub trait FileSystem: Send + Sync {
 
 pub struct Environment {
     pub spec: EnvironmentSpec,
+    /// The environment's own sandbox, or else the workspace's.
+    pub sandbox: Sandbox,
     /// `None` for this machine.
     pub remote_calls: Option<Arc<Semaphore>>,
     place: Place,
@@ -144,7 +138,7 @@ enum Place {
 }
 
 impl Environment {
-    pub fn new(spec: EnvironmentSpec) -> Result<Arc<Self>> {
+    pub fn new(spec: EnvironmentSpec, default_sandbox: &Sandbox) -> Result<Arc<Self>> {
         let place = match &spec.ssh {
             Some(target) => Place::Remote(target.clone(), Default::default()),
             None => Place::Local(Arc::new(Local::new(&spec.cwd).map_err(|error| {
@@ -153,6 +147,7 @@ impl Environment {
         };
         let remote_calls = spec.ssh.as_ref().map(|_| Arc::new(Semaphore::new(MAX_REMOTE_CALLS)));
         Ok(Arc::new(Self {
+            sandbox: spec.sandbox.as_ref().unwrap_or(default_sandbox).clone(),
             spec,
             remote_calls,
             place,
@@ -194,7 +189,7 @@ impl Environment {
         let resolve = |sandbox: Sandbox| on_file_system(self, fs, budget, move |fs| Ok(sandbox.resolve(fs)?));
         match sandbox {
             Some(sandbox) => resolve(sandbox.clone()).await,
-            None => self.rights.get_or_try_init(|| resolve(self.spec.sandbox.clone())).await.cloned(),
+            None => self.rights.get_or_try_init(|| resolve(self.sandbox.clone())).await.cloned(),
         }
     }
 

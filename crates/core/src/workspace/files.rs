@@ -3,9 +3,11 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use sys::errors::OsError;
+use ts_rs::TS;
 
-use super::environment::{Entry, FileSystem, Kind, Likeness, Metadata, Original, Writable};
+use super::environment::{FileSystem, Kind, Likeness, Metadata, Original, Writable};
 use super::local::Local;
 use super::resolve::{existing, resolve};
 use super::scope::{Approved, Need, at};
@@ -14,6 +16,33 @@ use crate::blocking::Cancellable;
 use crate::error::{Code, Result};
 
 const MAX_READ_BYTES: u64 = 512 << 20;
+
+#[derive(Deserialize, TS)]
+#[ts(optional_fields)]
+pub struct TreeOptions {
+    /// For `remove` and `copy`: a directory with all that is in it.
+    recursive: Option<bool>,
+    /// For `remove`: a missing path is no error.
+    force: Option<bool>,
+}
+
+#[derive(Serialize, TS)]
+pub struct DirectoryEntry {
+    name: String,
+    #[ts(type = "FileKind")]
+    kind: Kind,
+}
+
+#[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct FileMetadata {
+    #[ts(type = "FileKind")]
+    kind: Kind,
+    size: u64,
+    /// The permission bits.
+    mode: u32,
+    modified_ms: f64,
+}
 
 impl Workspace {
     pub async fn read_file(&self, path: &str, access: &Access) -> Result<Vec<u8>> {
@@ -50,15 +79,20 @@ impl Workspace {
         .await
     }
 
-    pub async fn read_directory(&self, path: &str, access: &Access) -> Result<Vec<Entry>> {
+    pub async fn read_directory(&self, path: &str, access: &Access) -> Result<Vec<DirectoryEntry>> {
         let mut entries = self.on_path(access, Operation::List, Need::read(path), |fs, path| fs.list(path)).await?;
         entries.sort_by(|left, right| left.name.cmp(&right.name));
-        Ok(entries)
+        Ok(entries
+            .iter()
+            .map(|entry| DirectoryEntry { name: entry.name.to_string_lossy().into(), kind: entry.kind })
+            .collect())
     }
 
     /// Of a link itself, not of its target.
-    pub async fn metadata(&self, path: &str, access: &Access) -> Result<Metadata> {
-        self.on_path(access, Operation::List, Need::read(path).link_itself(), |fs, path| fs.metadata(path)).await
+    pub async fn metadata(&self, path: &str, access: &Access) -> Result<FileMetadata> {
+        let Metadata { kind, size, mode, modified_ms, .. } =
+            self.on_path(access, Operation::List, Need::read(path).link_itself(), |fs, path| fs.metadata(path)).await?;
+        Ok(FileMetadata { kind, size, mode, modified_ms })
     }
 
     pub async fn canonicalize(&self, path: &str, access: &Access) -> Result<PathBuf> {
@@ -66,7 +100,9 @@ impl Workspace {
     }
 
     /// A link is removed, never its target.
-    pub async fn remove(&self, path: &str, recursive: bool, force: bool, access: &Access) -> Result<()> {
+    pub async fn remove(&self, path: &str, options: TreeOptions, access: &Access) -> Result<()> {
+        let recursive = options.recursive == Some(true);
+        let force = options.force == Some(true);
         self.on_path(access, Operation::Write, Need::write(path).link_itself(), move |fs, path| {
             match existing(fs, path)? {
                 _ if fs.cwd().starts_with(path) => {
@@ -84,7 +120,8 @@ impl Workspace {
     }
 
     /// A link is copied as a link. Files at the destination are replaced.
-    pub async fn copy(&self, from: &str, to: &str, recursive: bool, access: &Access) -> Result<()> {
+    pub async fn copy(&self, from: &str, to: &str, options: TreeOptions, access: &Access) -> Result<()> {
+        let recursive = options.recursive == Some(true);
         let needs = vec![Need::read(from).link_itself(), Need::write(to).link_itself()];
         let name = from.to_owned();
         self.with_paths(access, Operation::Write.into(), needs, move |fs, paths| {
@@ -117,7 +154,7 @@ impl Workspace {
     }
 }
 
-/// For what [`Workspace::approve_file`] returned. `open` and `replace` block. None follows no link that was made in the meantime.
+/// For what [`Workspace::approve_file`] returned. `open` and `replace` block. No method follows a link that was made since.
 impl Approved {
     /// For a part of a file of any size. `work` gets the file and its size, and may block.
     pub async fn scan<T: Send + 'static>(

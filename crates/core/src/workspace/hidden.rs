@@ -2,11 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::error::{Code, Result};
 use crate::folding::fold;
 
 struct Pattern {
@@ -25,9 +22,7 @@ pub struct Hidden {
 
 impl Hidden {
     /// `*` is any text, slashes too, and `?` is any one character. The last pattern that matches a whole path decides.
-    pub fn of(answer: &Value, root: &Path, written: &Path, folds_names: bool) -> Result<Self> {
-        let listed = Option::<Vec<String>>::deserialize(&answer["hide"])
-            .map_err(|error| Code::InvalidArguments.error(format!("The answer of approve is not valid: {error}")))?;
+    pub fn new(patterns: &[String], root: &Path, written: &Path, folds_names: bool) -> Self {
         let compile = |pattern: String| {
             let pattern = if folds_names { fold(&pattern) } else { pattern };
             let shown = pattern.strip_prefix('!');
@@ -35,7 +30,7 @@ impl Hidden {
         };
         let name = path_clean::clean(written);
         let alias = (name != root).then(|| (root.into(), name));
-        Ok(Self { patterns: listed.into_iter().flatten().map(compile).collect(), alias, folds_names })
+        Self { patterns: patterns.iter().cloned().map(compile).collect(), alias, folds_names }
     }
 
     pub fn covers(&self, path: &Path) -> bool {

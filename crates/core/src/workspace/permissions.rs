@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::approval::{Request, Scope};
+use super::approval::{Approval, Request, Scope};
 use super::resolve::resolve;
 use super::sandbox::{Grants, Rights};
 use super::{Access, Operation, Workspace};
@@ -35,19 +35,26 @@ pub struct NetworkPermissions {
     pub enabled: bool,
 }
 
-/// Empty if the user said no.
-pub struct Granted {
+#[derive(Deserialize, JsonSchema, TS)]
+#[ts(rename = "PermissionRequest", rename_all = "camelCase", optional_fields)]
+pub struct RequestPermissions {
     pub permissions: Permissions,
-    pub scope: &'static str,
+    pub reason: Option<String>,
+    pub environment_id: Option<String>,
+}
+
+#[derive(Serialize, TS)]
+#[ts(rename = "GrantedPermissions")]
+pub struct Granted {
+    /// With absolute paths. Empty if the user said no.
+    pub permissions: Permissions,
+    #[ts(type = "'turn' | 'session'")]
+    pub scope: Scope,
 }
 
 impl Workspace {
-    pub async fn request_permissions(
-        &self,
-        mut wanted: Permissions,
-        reason: Option<&str>,
-        access: &Access,
-    ) -> Result<Granted> {
+    pub async fn request_permissions(&self, request: RequestPermissions, access: &Access) -> Result<Granted> {
+        let RequestPermissions { permissions: mut wanted, reason, environment_id } = request;
         let FilePermissions { read, write } = &wanted.file_system;
         if read.is_empty() && write.is_empty() && !wanted.network.enabled {
             return Err(
@@ -60,7 +67,7 @@ impl Workspace {
             );
         }
         self.check_not_read_only()?;
-        let index = self.select(access.environment_id.as_deref())?;
+        let index = self.select(environment_id.as_deref())?;
         let fs = self.environments[index].connect(&access.host_env).await?;
         let cwd = fs.cwd().to_owned();
         wanted = self
@@ -78,27 +85,20 @@ impl Workspace {
             environment_id: &self.environments[index].spec.id,
             call_id: access.call_id.as_deref(),
             beyond_sandbox: true,
-            reason,
+            reason: reason.as_deref(),
             root: cwd.display().to_string(),
             cwd: cwd.display().to_string(),
             permissions: Some(wanted.clone()),
             ..Request::default()
         };
-        let answer = self.ask(request).await;
-        let answer = answer.map_err(|cause| Code::PermissionDenied.error(format!("Nothing was granted: {cause}")))?;
-        let Some((scope, answer)) = answer else {
-            return Ok(Granted { permissions: Permissions::default(), scope: "turn" });
+        let Some(Approval { scope, permissions: offered, .. }) = self.ask(request, "Nothing was granted").await? else {
+            return Ok(Granted { permissions: Permissions::default(), scope: Scope::Turn });
         };
-        let permissions = match answer.get("permissions").map(Permissions::deserialize) {
-            Some(offered) => offered
-                .map_err(|error| Code::InvalidArguments.error(format!("The answer of approve is not valid: {error}")))?
-                .within(&wanted, &cwd),
-            None => wanted,
-        };
+        let permissions = offered.map(|offered| offered.within(&wanted, &cwd)).unwrap_or(wanted);
         let Permissions { file_system: FilePermissions { read, write }, network } = permissions.clone();
         let rights = Rights { readable: read, writable: write, network: network.enabled, ..Rights::default() };
         self.remember(index, scope, Grants { permissions: rights, ..Grants::default() });
-        Ok(Granted { permissions, scope: if scope == Scope::Session { "session" } else { "turn" } })
+        Ok(Granted { permissions, scope: if scope == Scope::Session { Scope::Session } else { Scope::Turn } })
     }
 }
 

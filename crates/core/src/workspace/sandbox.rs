@@ -3,6 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+use serde_json::Value;
+use ts_rs::TS;
+
 use super::environment::FileSystem;
 use super::resolve::resolve;
 use crate::exec::Confinement;
@@ -23,30 +27,50 @@ const SYSTEM_FOLDERS: [&str; 12] = [
     "/dev/urandom",
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value")]
 pub enum Sandbox {
     FullAccess,
-    Limited {
-        /// With `None`, file calls read the working folder, and commands, which need their toolchains, read anything.
-        readable: Option<Vec<String>>,
-        /// These are readable too.
-        writable: Vec<String>,
-        network: bool,
-    },
+    Limited(SandboxRoots),
+}
+
+/// Relative roots start at each environment's folder.
+#[derive(Clone, Debug, Default, Deserialize, TS)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct SandboxRoots {
+    /// Default: file calls read the environment's folder, and commands read anything.
+    readable_roots: Option<Vec<String>>,
+    /// These are readable too. Default: none.
+    writable_roots: Option<Vec<String>>,
+    /// Whether commands may use the network. Default: false.
+    network: Option<bool>,
+}
+
+impl TryFrom<Value> for Sandbox {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value.as_str() {
+            Some("read-only") => Ok(Self::Limited(SandboxRoots::default())),
+            Some("workspace-write") => Ok(Self::workspace_write()),
+            Some("full-access") => Ok(Self::FullAccess),
+            Some(other) => Err(format!(
+                "sandbox must be read-only, workspace-write, full-access or an object of roots, not {other:?}"
+            )),
+            None => serde_path_to_error::deserialize(value).map(Self::Limited).map_err(|error| error.to_string()),
+        }
+    }
 }
 
 impl Sandbox {
-    pub fn read_only() -> Self {
-        Self::Limited { readable: None, writable: Vec::new(), network: false }
-    }
-
     pub fn workspace_write() -> Self {
-        Self::Limited { readable: None, writable: vec![".".into()], network: false }
+        Self::Limited(SandboxRoots { writable_roots: Some(vec![".".into()]), ..SandboxRoots::default() })
     }
 
     /// Blocks.
     pub(super) fn resolve(&self, fs: &dyn FileSystem) -> io::Result<Rights> {
-        let Self::Limited { readable, writable, network } = self else {
+        let Self::Limited(SandboxRoots { readable_roots: readable, writable_roots, network }) = self else {
             return Ok(Rights {
                 readable: Vec::new(),
                 writable: vec!["/".into()],
@@ -57,8 +81,8 @@ impl Sandbox {
         let resolve_all = |roots: &[String]| roots.iter().map(|root| resolve(fs, root.as_ref(), true)).collect();
         Ok(Rights {
             readable: readable.as_deref().map_or_else(|| Ok(vec![fs.cwd().into()]), resolve_all)?,
-            writable: resolve_all(writable)?,
-            network: *network,
+            writable: resolve_all(writable_roots.as_deref().unwrap_or_default())?,
+            network: *network == Some(true),
             commands_read_anything: readable.is_none(),
         })
     }
@@ -102,10 +126,23 @@ impl Rights {
 pub struct Grants {
     /// From `request_permissions`. These widen file calls and commands alike.
     pub permissions: Rights,
-    /// Paths approved for a file call or a patch. Each covers that exact path. The flag is true for writing.
-    pub files: Vec<(PathBuf, bool)>,
-    /// Command lines that may run outside the sandbox, each with the working folder for which it was approved.
-    pub commands: Vec<(String, PathBuf)>,
+    /// Paths approved for a file call or a patch.
+    pub files: Vec<ApprovedFile>,
+    /// Commands that may run outside the sandbox.
+    pub commands: Vec<ApprovedCommand>,
+}
+
+/// Covers this exact path, and nothing below it.
+#[derive(Clone, Debug)]
+pub struct ApprovedFile {
+    pub path: PathBuf,
+    pub for_writing: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ApprovedCommand {
+    pub line: String,
+    pub cwd: PathBuf,
 }
 
 impl Grants {

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::approval::{Request, Spelling};
 use super::environment::{Environment, FileSystem};
 use super::resolve::resolve;
-use super::sandbox::{Grants, Rights};
+use super::sandbox::{ApprovedFile, Grants, Rights};
 use super::spelling::any_folds_names;
 use super::{Access, Operation, Workspace};
 use crate::blocking::{spawn_blocking, while_awaited};
@@ -73,8 +73,8 @@ pub struct Approved {
     pub(super) written: String,
     /// The conversation's turn to write, if it does.
     editing: Option<Arc<tokio::sync::Mutex<()>>>,
-    /// What the host said, if it was asked.
-    pub(super) answer: serde_json::Value,
+    /// The patterns of files that the host keeps out of a search.
+    pub(super) hidden: Vec<String>,
     /// As the host was told, if it was asked.
     pub(super) folds_names: bool,
 }
@@ -138,8 +138,7 @@ impl Workspace {
         })
         .await?;
 
-        let is_approved =
-            |path: &Path, write| files.iter().any(|(approved, for_writing)| approved == path && *for_writing >= write);
+        let is_approved = |path: &Path, write| files.iter().any(|file| file.path == path && file.for_writing >= write);
         let outside: Vec<_> = needs
             .iter()
             .zip(paths.iter())
@@ -149,7 +148,7 @@ impl Workspace {
         if let Some(refusal) = refusal.as_ref().filter(|_| access.sandbox.is_some()) {
             return Err(Code::PermissionDenied.error(refusal));
         }
-        let mut answer = serde_json::Value::Null;
+        let mut hidden = Vec::new();
         let mut folds_names = false;
         if refusal.is_some() || self.asks_always() {
             let asked = paths.clone();
@@ -157,7 +156,10 @@ impl Workspace {
                 Ok(any_folds_names(fs, asked.iter().map(PathBuf::as_path)))
             })
             .await?;
-            let files = outside.iter().map(|(need, path)| (path.to_path_buf(), need.write)).collect();
+            let files = outside
+                .iter()
+                .map(|(need, path)| ApprovedFile { path: path.to_path_buf(), for_writing: need.write })
+                .collect();
             let read_paths = needs.iter().zip(paths.iter()).filter(|(need, _)| writes && need.reads);
             let sources: Vec<_> = read_paths.map(|(_, path)| path.display().to_string()).collect();
             let request = Request {
@@ -186,7 +188,7 @@ impl Workspace {
                 ..Request::default()
             };
             let refusal = refusal.unwrap_or_else(|| format!("The {} was refused", purpose.kind));
-            answer = self.require(index, request, &refusal, Grants { files, ..Grants::default() }).await?;
+            hidden = self.require(index, request, &refusal, Grants { files, ..Grants::default() }).await?.hide;
         }
         Ok(Approved {
             environment: environment.clone(),
@@ -196,7 +198,7 @@ impl Workspace {
             written: needs.into_iter().next().map(|need| need.path).unwrap_or_default(),
             writable: rights.writable.into(),
             editing: writes.then(|| self.editing.clone()),
-            answer,
+            hidden,
             folds_names,
         })
     }

@@ -7,6 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher};
 use grep_searcher::BinaryDetection;
 use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::environment::FileSystem;
 use super::hidden::Hidden;
@@ -20,33 +23,45 @@ use crate::search::{Found, RESULT_BYTES, Search, SearchLimit};
 const MAX_GLOB_BYTES: usize = 4096;
 const MAX_BRACES: usize = 32;
 
+// The inputs of the tools `glob` and `grep`, and the options of the methods.
+#[derive(Deserialize, JsonSchema)]
+pub struct Glob {
+    pub pattern: String,
+    pub path: Option<String>,
+    pub limit: Option<usize>,
+    pub environment_id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema, TS)]
+#[ts(rename = "GrepRequest", rename_all = "camelCase", optional_fields)]
 pub struct Grep {
     pub pattern: String,
+    /// For `glob` and `grep`: the folder or file to search. Default: the environment's folder.
+    #[schemars(description = "")]
     pub path: Option<String>,
     /// Only files that match this glob.
     pub include: Option<String>,
-    pub ignore_case: bool,
-    pub limit: SearchLimit,
+    pub ignore_case: Option<bool>,
+    /// For `glob` and `grep`: stop after this many. Default: 10,000.
+    #[schemars(description = "")]
+    pub limit: Option<usize>,
+    pub environment_id: Option<String>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, TS)]
+#[ts(rename = "GlobResult")]
 pub struct Globbed {
+    /// Sorted, and relative to the environment's folder if they are inside it.
     pub paths: Vec<String>,
-    /// There are more.
+    /// There are more than the limit.
     pub truncated: bool,
 }
 
 impl Workspace {
-    pub async fn glob(
-        &self,
-        pattern: &str,
-        path: Option<&str>,
-        limit: SearchLimit,
-        access: &Access,
-    ) -> Result<Globbed> {
-        let purpose = Purpose { pattern: Some(pattern), ..Purpose::from(Operation::Glob) };
-        let approved = self.approve_paths(access, purpose, vec![Need::read(path.unwrap_or("."))]).await?;
-        let pattern = pattern.to_owned();
+    pub async fn glob(&self, glob: Glob, limit: SearchLimit, access: &Access) -> Result<Globbed> {
+        let Glob { pattern, path, .. } = glob;
+        let purpose = Purpose { pattern: Some(&pattern), ..Purpose::from(Operation::Glob) };
+        let approved = self.approve_paths(access, purpose, vec![Need::read(path.as_deref().unwrap_or("."))]).await?;
         let host_env = access.host_env.clone();
         let work = move |fs: &dyn FileSystem, roots: &[PathBuf], cancel: &_| {
             let root = &roots[0];
@@ -74,17 +89,17 @@ impl Workspace {
         approved.run(work).await
     }
 
-    pub async fn grep(&self, grep: Grep, access: &Access) -> Result<Found> {
-        let Grep { pattern, path, include, ignore_case, limit } = grep;
+    pub async fn grep(&self, grep: Grep, limit: SearchLimit, access: &Access) -> Result<Found> {
+        let Grep { pattern, path, include, ignore_case, .. } = grep;
         let purpose = Purpose { pattern: Some(&pattern), ..Purpose::from(Operation::Grep) };
         let approved = self.approve_paths(access, purpose, vec![Need::read(path.as_deref().unwrap_or("."))]).await?;
         let written = approved.fs.cwd().join(path.unwrap_or_default());
-        let hidden = Hidden::of(&approved.answer, &approved.paths[0], &written, approved.folds_names)?;
+        let hidden = Hidden::new(&approved.hidden, &approved.paths[0], &written, approved.folds_names);
         let budget = self.budget.clone();
         let host_env = access.host_env.clone();
         let work = move |fs: &dyn FileSystem, roots: &[PathBuf], cancel: &tokio_util::sync::CancellationToken| {
             let root = &roots[0];
-            let search = Search::new(pattern, ignore_case, budget, cancel.clone())?;
+            let search = Search::new(pattern, ignore_case == Some(true), budget, cancel.clone())?;
             let filter = include.as_deref().map(Filter::new).transpose()?;
             let all = Mutex::new(Found::default());
             let failure = Mutex::new(None::<Error>);

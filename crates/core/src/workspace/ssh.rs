@@ -19,6 +19,7 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::options::SshTarget;
 use crate::error::{Code, Result};
 use crate::exec::{PrivateFolder, Start, Streams, Tree};
 
@@ -28,13 +29,6 @@ const FIXED_OPTIONS: [&str; 5] =
     ["BatchMode=yes", "ControlPersist=no", "RemoteCommand=none", "ClearAllForwardings=yes", "PermitLocalCommand=no"];
 /// These come after the caller's arguments. A silent host is given up after 15 s.
 const DEFAULT_OPTIONS: [&str; 3] = ["ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=2"];
-
-#[derive(Clone)]
-pub struct SshTarget {
-    /// Whatever `ssh` takes as a destination.
-    pub host: String,
-    pub arguments: Vec<String>,
-}
 
 /// How to run `ssh` on one shared connection.
 struct Client {
@@ -158,7 +152,7 @@ impl Client {
         let socket = self.folder.path().join("s").display().to_string().replace('%', "%%");
         let options = |options: &'static [&str]| options.iter().flat_map(|option| ["-o", option]);
         let ours = ["ssh", "-S", &socket].into_iter().chain(flags.iter().copied()).chain(options(&FIXED_OPTIONS));
-        let theirs = self.target.arguments.iter().map(String::as_str);
+        let theirs = self.target.args.iter().flatten().map(String::as_str);
         ours.chain(theirs)
             .chain(options(&DEFAULT_OPTIONS))
             .chain(["--", &self.target.host, remote])

@@ -106,7 +106,7 @@ impl Walk<'_> {
         entries.retain(|entry| matches!(entry.kind, Kind::File | Kind::Directory));
         // The queue is a stack, and this has it go in order.
         entries.sort_unstable_by(|left, right| right.name.as_os_str().cmp(left.name.as_os_str()));
-        let task = |entry: super::Entry| {
+        let task = |entry: sys::Entry| {
             let path = folder.join(entry.name);
             let is_folder = entry.kind == Kind::Directory;
             let mut verdicts = std::iter::successors(rules.as_deref(), |rules| rules.outer.as_deref())

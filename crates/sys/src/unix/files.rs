@@ -12,7 +12,7 @@ use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 pub use super::attributes::copy_attributes;
-use crate::{Entry, Kind, Metadata};
+use crate::{Entry, Kind, Metadata, Owner};
 
 /// These flags are enough to name things inside a folder, also one that cannot be listed.
 #[cfg(target_os = "linux")]
@@ -113,7 +113,7 @@ pub fn exchange(from: &Path, to: &Path) -> io::Result<bool> {
 
 /// Returns whether the file now has the owner of `like`. Only root may give a file away.
 pub fn give_owner(file: &File, like: &Metadata) -> bool {
-    let (user, group) = like.owner;
+    let Owner { user, group } = like.owner;
     metadata_of(file).is_ok_and(|now| now.owner == like.owner) || fchown(file, Some(user), Some(group)).is_ok()
 }
 
@@ -154,7 +154,7 @@ fn from_stat(stat: fs::Stat) -> Metadata {
         kind: Kind::of_mode(stat.st_mode as u32),
         size: stat.st_size as u64,
         mode: stat.st_mode as u32 & 0o7777,
-        owner: (stat.st_uid, stat.st_gid),
+        owner: Owner { user: stat.st_uid, group: stat.st_gid },
         modified_ms: stat.st_mtime as f64 * 1e3 + stat.st_mtime_nsec as f64 / 1e6,
         inode: stat.st_ino as u64,
         links: stat.st_nlink as u64,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
+use sys::Owner;
 use sys::errors::OsError;
 
 use super::{Connection, command, hold};
@@ -96,7 +97,7 @@ impl FileSystem for Connection {
             kind: Kind::of_mode(mode),
             size: attributes.len(),
             mode: mode & 0o7777,
-            owner: (attributes.uid.unwrap_or(0), attributes.gid.unwrap_or(0)),
+            owner: Owner { user: attributes.uid.unwrap_or(0), group: attributes.gid.unwrap_or(0) },
             modified_ms: f64::from(attributes.mtime.unwrap_or(0)) * 1e3,
             inode: 0,
             links: 0,
@@ -138,7 +139,7 @@ impl FileSystem for Connection {
             self.wait(self.sftp.open(text(path), flags, with_mode(if like.is_some() { 0o600 } else { 0o666 })))?.handle,
         );
         file.write_all(content)?;
-        if let Some(Metadata { mode, owner: (user, group), .. }) = like {
+        if let Some(Metadata { mode, owner: Owner { user, group }, .. }) = like {
             // Only root may give a file away.
             let _ = self.wait(self.sftp.fsetstat(
                 &file.handle,

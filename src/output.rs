@@ -1,14 +1,50 @@
-//! Hands JavaScript a result that the core has already shaped for a model, with its keys in camelCase.
+//! How each of the core's results becomes a JavaScript value.
 
 use std::io::{self, Write};
 
-use napi::bindgen_prelude::ToNapiValue;
+use napi::bindgen_prelude::{Buffer, ToNapiValue};
 use napi::sys::{napi_env, napi_value};
 use napi::{Env, JsValue, Unknown};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
+use tack_core::{agents, cell, exec, jobs, policy, search, toolbox, workspace};
 
 use crate::bridge::Bridge;
+use crate::exec::CapturedProcess;
+use crate::jobs::AgentJobs;
+
+/// What a promise can resolve with.
+pub trait Output: 'static {
+    type Js: ToNapiValue + Send + 'static;
+
+    /// Runs before the value reaches the JavaScript thread, so that writing its JSON does not hold that thread up.
+    fn prepare(self) -> Self::Js;
+}
+
+macro_rules! outputs {
+    ($convert:path => $js:ty: $($result:ty),+) => {$(
+        impl Output for $result {
+            type Js = $js;
+
+            fn prepare(self) -> $js {
+                $convert(self)
+            }
+        }
+    )+};
+}
+
+outputs!(std::convert::identity => Self: (), String, Buffer, CapturedProcess, AgentJobs);
+
+// The core writes these in snake_case, because a model reads them too.
+outputs!(camel => Json:
+    exec::ExecResult, exec::BashResult, exec::Snapshot, Vec<exec::Snapshot>, exec::Page, jobs::Job, Vec<jobs::Job>
+);
+
+outputs!(json => Json:
+    serde_json::Value, cell::Response, toolbox::Reply, search::Found, policy::Review,
+    workspace::Globbed, Vec<workspace::DirectoryEntry>, workspace::FileMetadata, workspace::Granted,
+    agents::Info, agents::Waited, jobs::Verdict, Vec<jobs::Item>
+);
 
 /// JSON text that arrives as its value. One `JSON.parse` is faster than building an object field by field.
 pub struct Json(pub String);
