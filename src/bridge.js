@@ -19,17 +19,20 @@
   const PART_CHARACTERS = 100_000;
   const MAX_PART_ITEMS = 10_000;
 
-  // Captured, because test runners replace it.
+  // Keep the real `setImmediate`, because test runners replace it.
   const { setImmediate } = globalThis;
 
   /** @type {Map<number, { resolve: (value: unknown) => void, reject: (error: Error) => void, done: (() => void)[], items?: object[] }>} */
   const promises = new Map();
   /** @type {Map<number, (input: unknown, context: object) => unknown>} */
   const callbacks = new Map();
-  /** A controller is made only if the callback reads its signal. @type {Map<number, { controller?: AbortController }>} */
+  /**
+   * The open calls of callbacks. A call's controller is made only when its signal is read or aborted.
+   * @type {Map<number, { controller?: AbortController }>}
+   */
   let calls = new Map();
 
-  // One getter for all calls: V8 would give each object with a getter of its own a shape that outlives it.
+  // All calls share one getter for `signal`. V8 would give each object with its own getter a shape that outlives it.
   const CALL = Symbol("call");
   /** @type {PropertyDescriptor & ThisType<{ [CALL]: { controller?: AbortController } }>} */
   const SIGNAL = {
@@ -69,7 +72,10 @@
   /** @type {(number | string)[]} */
   const finished = [];
 
-  /** Calls that finish together cross to Rust together. @type {(call: number, kind: number, body: string) => Promise<void>} */
+  /**
+   * Reports a call's outcome to Rust. Calls that finish together are reported in one batch.
+   * @type {(call: number, kind: number, body: string) => Promise<void>}
+   */
   async function finishCall(call, kind, body) {
     if (finished.push(call, kind, body) > 3) return;
     await undefined;
@@ -81,7 +87,7 @@
   let loopHasTurned = true;
   const noteTurn = () => (loopHasTurned = true);
 
-  /** Takes a job that is about to come, without the system calls and the wake-up that it would cost. */
+  /** Spins briefly for a job that Rust is about to queue, which spares the system calls of a wake-up. */
   function hurry() {
     const isFirst = loopHasTurned;
     if (isFirst) setImmediate(noteTurn);
@@ -91,7 +97,7 @@
 
   let isLingering = false;
 
-  /** After the caller's own code, so that many calls in a row spin only once. */
+  /** Calls `hurry` once the caller's own code has run, so that many calls in a row spin only once. */
   async function linger() {
     isLingering = true;
     await undefined;
@@ -106,13 +112,14 @@
 
   /**
    * Sends a long list, alone or as a field, in parts, which the script parses while the rest is being written. It does
-   * not pause between them, or the list could change. Returns what is left to send, or nothing if there is no such list.
+   * not pause between them, or the list could change. Returns what is left to send, or nothing if there is no such
+   * list.
    * @type {(call: number, value: unknown) => string | undefined}
    */
   function sendParts(call, value) {
     if (isLongList(value)) return (sendList(call, value), "[]");
     if (!value || Object.getPrototypeOf(value) !== Object.prototype || "toJSON" in Object(value)) return undefined;
-    // A getter is read only once, by JSON.stringify.
+    // Look at descriptors, so that a getter runs only once, in JSON.stringify.
     const fieldOf = (/** @type {string} */ key) => Object.getOwnPropertyDescriptor(value, key)?.value;
     const key = Object.keys(value).find((key, index) => index < 16 && isLongList(fieldOf(key)));
     if (key === undefined) return undefined;
@@ -129,10 +136,17 @@
     }
   }
 
-  /** Whether each object that has been `process.env` is the process's real environment. @type {WeakMap<object, boolean>} */
+  /**
+   * Whether each object that has been `process.env` is the process's real environment.
+   * @type {WeakMap<object, boolean>}
+   */
   const isRealEnvironment = new WeakMap();
 
-  /** On Node's main thread it is. Under Bun and in Workers it is a copy. @type {(env: NodeJS.ProcessEnv) => boolean} */
+  /**
+   * Whether `env` is the process's real environment. On Node's main thread it is. Under Bun and in Workers it is a
+   * copy.
+   * @type {(env: NodeJS.ProcessEnv) => boolean}
+   */
   function probe(env) {
     if (process.versions.bun) return false;
     env.AGENT_TACK_PROBE = "1";
@@ -157,7 +171,10 @@
     /** @type {(name: string, value?: unknown) => unknown} */
     module: (name, value) => (value === undefined ? modules : modules.set(name, value)).get(name),
 
-    /** Returns nothing if Rust can read the environment itself, which is many times faster. */
+    /**
+     * `process.env` as `NAME=value` entries that end in NUL, or nothing if Rust can read the environment itself, which
+     * is many times faster.
+     */
     environment() {
       const { env } = process;
       if (!isRealEnvironment.has(env)) isRealEnvironment.set(env, probe(env));
@@ -170,7 +187,11 @@
     /** @type {(id: number) => Promise<unknown>} */
     defer: (id) => new Promise((resolve, reject) => promises.set(id, { resolve, reject, done: [] })),
 
-    /** A long response's items come ahead of it. A long `text` comes apart from its item's JSON. @type {(id: number, json: string, key?: string, text?: string) => void} */
+    /**
+     * Collects the items of a long response, which arrive before it resolves. A long `text` arrives outside its item's
+     * JSON, and goes under `key`.
+     * @type {(id: number, json: string, key?: string, text?: string) => void}
+     */
     addItems(id, json, key, text) {
       const promise = promises.get(id);
       if (!promise) return;
@@ -186,7 +207,10 @@
     /** @type {(id: number, code: string, message: string) => void} */
     reject: (id, code, message) => takePromise(id)?.reject(Object.assign(new Error(message), { code })),
 
-    /** Listens until promise `id` settles. @type {(id: number, signal: AbortSignal, onAbort: () => void) => void} */
+    /**
+     * Calls `onAbort` if `signal` aborts before promise `id` settles.
+     * @type {(id: number, signal: AbortSignal, onAbort: () => void) => void}
+     */
     listen(id, signal, onAbort) {
       if (signal.aborted) return onAbort();
       signal.addEventListener("abort", onAbort);
@@ -219,7 +243,8 @@
         finishCall(call, outcomes.error, messageOf(thrown));
       }
       calls.delete(call);
-      // An old Map's discarded tables keep its new ones alive, which makes V8 grow its young generation to the limit.
+      // Replace the empty Map. An old Map's discarded tables keep its new ones alive, which makes V8 grow its young
+      // generation to the limit.
       if (calls.size === 0) calls = new Map();
     },
 

@@ -1,6 +1,8 @@
-//! The way from any Rust thread to one JavaScript thread: a single queue of jobs, run in order and in batches.
+//! The way from any Rust thread to one JavaScript thread: a single queue of tasks, called jobs here, run in order and
+//! in batches.
 //!
-//! There is one bridge for the main thread and one for each Worker. It keeps its thread alive only while a promise is open.
+//! There is one bridge for the main thread and one for each Worker. It keeps its thread alive only while a promise is
+//! open or background work runs.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
@@ -30,10 +32,10 @@ const SPIN: Duration = Duration::from_micros(50);
 type Job = Box<dyn FnOnce(&Env, &Bridge) -> napi::Result<()> + Send>;
 type Waker = ThreadsafeFunction<(), (), (), Status, false, true>;
 
-/// The part that other threads hold.
+/// The side of a bridge that other threads hold, to post jobs to the JavaScript thread.
 pub struct Mailbox {
     queue: Mutex<Queue>,
-    /// Taken when the JavaScript thread ends, because waking a dead one crashes the runtime.
+    /// Wakes the JavaScript thread. It is removed when that thread ends, because waking a dead one crashes the runtime.
     waker: Mutex<Option<Waker>>,
     /// Cancelled when the JavaScript thread ends.
     pub closed: CancellationToken,
@@ -98,7 +100,7 @@ impl Mailbox {
     }
 }
 
-/// The part that stays on the JavaScript thread.
+/// The side of a bridge that stays on the JavaScript thread.
 pub struct Bridge {
     pub mailbox: Arc<Mailbox>,
     pub runtime: &'static Runtime,
@@ -107,10 +109,10 @@ pub struct Bridge {
     /// While a constructor runs: the callbacks that it has registered.
     pub recording: RefCell<Option<Vec<i64>>>,
     script: ObjectRef<false>,
-    /// The functions of `script` that have been called. Looking one up by its name costs as much as calling it.
+    /// A cache of the functions of `script`, because looking one up by its name costs as much as calling it.
     functions: RefCell<Vec<(&'static str, ObjectRef<false>)>>,
     last_id: Cell<i64>,
-    /// Open promises, and background work that keeps the thread alive.
+    /// How many open promises and pieces of background work keep the thread alive.
     holds: Cell<usize>,
     /// The time that jobs have taken since the event loop last had a turn for certain.
     busy: Cell<Duration>,
@@ -152,7 +154,7 @@ impl Bridge {
             waker: Mutex::new(Some(waker)),
             closed: CancellationToken::new(),
         });
-        // Added after the waker's own hook, so it runs before that one.
+        // Cleanup hooks run in reverse order, so this one runs before the waker's own, which was added earlier.
         env.add_env_cleanup_hook(mailbox.clone(), |mailbox| mailbox.close())?;
         Ok(Self {
             mailbox,
@@ -200,7 +202,7 @@ impl Bridge {
         self.last_id.get()
     }
 
-    /// Counts a promise as opened or settled.
+    /// Adds or removes one reason to keep the event loop alive, such as an open promise.
     #[expect(deprecated, reason = "napi offers no other way to hold the event loop open only at times")]
     pub fn hold_event_loop(&self, env: &Env, hold: bool) -> napi::Result<()> {
         self.holds.update(|open| if hold { open + 1 } else { open - 1 });
@@ -211,7 +213,8 @@ impl Bridge {
         }
     }
 
-    /// Jobs that follow a spin run in a microtask, where the event loop waits for them, so spinning has a time slice too.
+    /// Spins for a job, for at most one time slice in each turn of the event loop. The jobs that follow a spin run in a
+    /// microtask, which holds up the loop.
     fn spin(&self, is_first_this_turn: bool) -> bool {
         if is_first_this_turn {
             self.first_spin.set(Instant::now());
@@ -219,7 +222,7 @@ impl Bridge {
         self.first_spin.get().elapsed() < TIME_SLICE && self.mailbox.spin()
     }
 
-    /// Returns true if it stopped for the event loop's sake, and must be called again.
+    /// Runs the queued jobs. Returns true if it stopped to give the event loop a turn, and must be called again.
     fn run_jobs(&self, env: &Env) -> bool {
         let started = Instant::now();
         // Node may run one wake-up after another without returning to its loop, so the slice spans them.
@@ -246,7 +249,7 @@ pub fn export<T: ToNapiValue>(
     object.set_named_property(name, env.create_function_from_closure::<(), _, _>(name, body)?)
 }
 
-/// Shared by all Workers. Its one thread only moves messages; whatever blocks runs on others.
+/// The tokio runtime, which all Workers share. Its one thread only moves messages; whatever blocks runs on others.
 fn runtime() -> std::io::Result<&'static Runtime> {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     if let Some(runtime) = RUNTIME.get() {

@@ -17,14 +17,14 @@ use crate::values::cast_checked;
 
 static LAST_CALL: AtomicI64 = AtomicI64::new(0);
 
-/// A function that `bridge.js` holds for as long as this lives.
+/// A function that `bridge.js` holds until this is dropped.
 pub struct Registered {
     pub id: i64,
     pub mailbox: Arc<Mailbox>,
 }
 
-/// The functions that an object was given. They often refer back to it, and then neither can be collected until it
-/// lets go of them.
+/// The callbacks that an object such as a `Toolbox` was given. They often refer back to the object, and then neither
+/// can be collected until they are released.
 #[derive(Clone)]
 pub struct Held {
     ids: Vec<i64>,

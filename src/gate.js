@@ -1,6 +1,6 @@
 /**
- * Drives the gate's state machine (crates/core/src/gate) on the JavaScript thread: its timers, its clock and the host's callbacks.
- * It only classifies what the host answers. The prompts' inputs and the host's answers stay here, untouched.
+ * Drives the gate's state machine (crates/core/src/gate) on the JavaScript thread: its timers, its clock and the host's
+ * callbacks. It only classifies what the host answers. The prompts' inputs and the host's answers stay here, untouched.
  */
 (() => {
   "use strict";
@@ -29,7 +29,10 @@
   /** @type {(code: string, message: string) => Error} */
   const failure = (code, message) => Object.assign(new Error(message), { code });
 
-  /** Checks options and leaves out those that are undefined. @type {<T extends object>(options: T, known: string[]) => T} */
+  /**
+   * Checks options and leaves out those that are undefined.
+   * @type {<T extends object>(options: T, known: string[]) => T}
+   */
   function checked(options, known) {
     const given = Object.entries(options ?? {}).filter(([, value]) => value !== undefined);
     for (const [name, value] of given) {
@@ -45,7 +48,11 @@
     return /** @type {never} */ (Object.fromEntries(given));
   }
 
-  /** Equal for equal inputs, whatever the order of their keys. Undefined for one that is too large or cannot be read. @type {(input: unknown) => string | undefined} */
+  /**
+   * A key that is equal for equal inputs, whatever the order of their fields. Undefined for an input that is too large
+   * or cannot be read.
+   * @type {(input: unknown) => string | undefined}
+   */
   function fingerprint(input) {
     let budget = MAX_KEY_VALUES;
     /** @type {(value: unknown, above: unknown[]) => string} */
@@ -71,7 +78,8 @@
   }
 
   /**
-   * Calls `work` now, and rejects if it takes longer than `ms`. The timer holds the process open, or a hung client would end it.
+   * Calls `work` now, and rejects if it takes longer than `ms`. The timer keeps the process alive, which could
+   * otherwise exit while a hung client is awaited.
    * @type {<T>(ms: number | null, work: (context: { signal: AbortSignal }) => T | Promise<T>) => Promise<T>}
    */
   function within(ms, work) {
@@ -185,7 +193,10 @@
       this.reset();
     }
 
-    /** A prompt that several calls share is cancelled by the last of them. @param {Caller} caller */
+    /**
+     * Cancels one call of `dispatch`. A prompt that several calls share is cancelled only when all of them are.
+     * @param {Caller} caller
+     */
     cancel(caller) {
       const { prompt, options } = caller;
       if (prompt.isSent) return;
@@ -197,7 +208,7 @@
     /** @param {Caller} caller @param {DispatchResult} result */
     finish({ options, reply, onAbort, prompt }, result) {
       options.signal?.removeEventListener("abort", onAbort);
-      // In a job of its own, so that it can call the gate, and so that its failure is its own.
+      // Call `onSettled` in a microtask, so that it can call the gate, and so that its failure affects nothing else.
       if (options.onSettled)
         Promise.resolve(result)
           .then(() => options.onSettled?.(result, { mayHaveArrived: prompt.mayHaveArrived === true }))
@@ -291,7 +302,7 @@
         return answer;
       }).then(
         (response) => {
-          // opencode's client reports an HTTP error this way.
+          // opencode's client reports an HTTP error by resolving with an `error` field.
           const { error } = Object(response);
           Object.assign(prompt, { response, error });
           done(error === undefined || error === null ? "accepted" : "refused");
@@ -318,7 +329,10 @@
   /** @type {WeakMap<object, Driver>} */
   const drivers = new WeakMap();
 
-  /** Calls a method of the driver of `gate`, or makes that driver. @type {(gate: object, method: string, values: unknown[]) => unknown} */
+  /**
+   * Calls a method of the driver of `gate`, or makes that driver.
+   * @type {(gate: object, method: string, values: unknown[]) => unknown}
+   */
   return (gate, method, values) => {
     const driver = drivers.get(gate);
     if (driver) return Reflect.apply(Reflect.get(driver, method), driver, values);

@@ -14,11 +14,14 @@
     /^(format(Range)?(ToParts)?|select(Range)?|of|resolvedOptions|segment|toString|m(ax|in)imize|baseName|calendar|caseFirst|collation|hourCycle|language|numberingSystem|numeric|region|script)$/;
   const STATIC_MEMBERS = /^(supportedLocalesOf|getCanonicalLocales|supportedValuesOf)$/;
   const LOCALE_METHODS = /^toLocale((Date|Time)?String|(Upper|Lower)Case)$/;
-  /** Some runtimes take quadratic time to segment text, and to parse a number or a list of locales. */
+  /**
+   * The length limit for slow inputs. Some runtimes take quadratic time to segment text, and to parse a number or a
+   * list of locales.
+   */
   const MAX_SLOW_LENGTH = 4096;
   const MAX_CACHED_FORMATTERS = 64;
 
-  /** Making a formatter costs far more than using it. @type {Map<string, object>} */
+  /** A cache of formatters, because making one costs far more than using it. @type {Map<string, object>} */
   const formatters = new Map();
 
   /** @type {(value: unknown) => string} */

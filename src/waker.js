@@ -1,5 +1,6 @@
 /**
- * The JavaScript half of waker.rs. Returns the function that dispatches a wake-up or, given only a session, withdraws its own.
+ * The JavaScript half of waker.rs. Returns the function that dispatches a wake-up or, given only a session, withdraws
+ * that session's wake-ups.
  *
  * @param {import("../index.js").PromptGate} gate
  */

@@ -1,6 +1,7 @@
 //! The socket to the host. Once it closes, the worker has no reason to exist and leaves.
 //!
-//! Messages go out in batches: before the worker waits or ends, on each tick of the watchdog, and when the outbox fills.
+//! Messages go out in batches: before the worker waits or ends, on each tick of the watchdog, and when the outbox
+//! fills.
 
 use std::cell::RefCell;
 use std::io::BufReader;
@@ -15,7 +16,7 @@ use wire::frame;
 
 use crate::limits;
 
-/// Small enough that the host starts on a burst of calls while the script is still making them.
+/// The outbox is small, so that the host starts on a burst of calls while the script is still making them.
 const OUTBOX_BYTES: usize = 2048;
 
 const SPIN: Duration = Duration::from_micros(60);
@@ -59,7 +60,7 @@ impl Frame {
 }
 
 pub fn send(message: &impl Serialize) {
-    // Encoded outside the lock, so that running out of memory here can still flush what came before.
+    // Encode before taking the lock: if memory runs out here, the exit can still flush the earlier messages.
     let mut bytes = Vec::with_capacity(128);
     frame::append(&mut bytes, message, 0);
     let mut outbox = OUTBOX.lock();
@@ -80,7 +81,8 @@ pub fn send_now(message: &impl Serialize) {
     flush();
 }
 
-/// Safe in a signal handler: it allocates nothing, and gives way if it has interrupted a send.
+/// Sends what is in the outbox. This is safe in a signal handler: it allocates nothing, and does nothing if the signal
+/// has interrupted a send.
 pub fn flush() {
     if let Some(mut outbox) = OUTBOX.try_lock() {
         outbox.flush();
@@ -88,7 +90,7 @@ pub fn flush() {
 }
 
 pub fn receive() -> Frame {
-    // A blocked read would also be woken each time the host takes what we wrote; `poll` is not.
+    // Wait in `poll`, because a blocked read would also be woken each time the host reads what we wrote.
     while !wait(None) {}
     receive_ready()
 }
@@ -98,7 +100,7 @@ pub fn receive_ready() -> Frame {
     Frame(INBOX.with_borrow_mut(|inbox| frame::read(inbox)).unwrap_or_else(|_| limits::exit(0)))
 }
 
-/// Waits for a frame, until `deadline` or a signal.
+/// Waits for a frame, until `deadline` or a signal. Returns whether there is one to read.
 pub fn wait(deadline: Option<Instant>) -> bool {
     INBOX.with_borrow(|inbox| !inbox.buffer().is_empty()) || {
         flush();

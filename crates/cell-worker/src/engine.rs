@@ -1,4 +1,4 @@
-//! The seam between the worker and a JavaScript engine, and the loop that drives either engine through it.
+//! The interface between the worker and a JavaScript engine, and the loop that drives either engine through it.
 
 use std::time::{Duration, Instant};
 
@@ -31,12 +31,12 @@ pub const PRELUDE_NAME: &str = "agent-tack:prelude";
 
 /// A worker whose heap has grown past this leaves after its cell, which gives the memory back at once.
 const REUSABLE_HEAP_BYTES: usize = 128 << 20;
-/// What `deliver` is given for a timer, after the numbers of [`ReplyKind`].
+/// The kind that `deliver` is given for a timer: the first number that [`ReplyKind`] does not use.
 const TIMER: u32 = ReplyKind::VARIANTS.len() as u32;
 
 pub trait Engine {
-    /// Starts the engine and loads whatever it reads from files, which are out of reach afterwards.
-    /// Passing `heap_bytes` must end the process with [`Breach::Heap`].
+    /// Starts the engine and loads whatever it needs from files, because the worker cannot open any afterwards. A heap
+    /// that outgrows `heap_bytes` must end the process with [`Breach::Heap`].
     fn start(heap_bytes: usize) -> Self;
 
     /// Makes a realm with the prelude installed, lends it to `cell`, and discards it.
@@ -50,7 +50,8 @@ pub trait Realm {
     /// Asks the prelude whether `code` is one function and nothing else.
     fn is_lone_function(&mut self, code: &str) -> bool;
 
-    /// Has the prelude call the module's default export, if that is a function. [`Self::drain`] then waits for that call.
+    /// Has the prelude call the module's default export, if that is a function. [`Self::drain`] then waits for that
+    /// call.
     fn call_default_export(&mut self);
 
     /// Calls the prelude's `deliver`. `body` is UTF-8.
@@ -91,7 +92,7 @@ pub fn serve<E: Engine>(heap_bytes: usize, host_pid: i32) -> ! {
 fn run_cell(realm: &mut dyn Realm) {
     let may_export = start_next_script(realm);
     run_until_settled(realm);
-    // A script that only defines a function means it to run. One that has had any effect may have called it already.
+    // Call the function of a script that only defines one. A script that has had any effect may have called it already.
     if may_export && script::did_nothing() {
         realm.call_default_export();
         run_until_settled(realm);
@@ -123,7 +124,7 @@ fn run_until_settled(realm: &mut dyn Realm) {
 /// Returns whether the script may have a default export.
 fn start_next_script(realm: &mut dyn Realm) -> bool {
     loop {
-        // Anything else was meant for the previous cell.
+        // Any message but `Run` was meant for the previous cell, and is ignored.
         if let ToWorker::Run(run) = channel::receive().message() {
             script::begin(&run);
             let code = after_comments(run.source);

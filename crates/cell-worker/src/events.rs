@@ -17,7 +17,7 @@ pub enum Event {
 enum Pace {
     #[default]
     Free,
-    /// Working off `ready`. Later events wait for the next step, which keeps steps repeatable.
+    /// The script is handling the events in `ready`. Later ones wait for the next step, which keeps steps repeatable.
     Step(u32),
     Frozen,
 }
@@ -26,7 +26,7 @@ enum Pace {
 pub struct Events {
     pace: Pace,
     ready: VecDeque<Event>,
-    /// Replies that have been read but not yet let through.
+    /// Replies that have been read from the socket, but not yet moved to `ready`.
     held: Vec<Frame>,
     timers: BTreeSet<(Instant, u32)>,
     deadlines: HashMap<u32, Instant>,
@@ -68,7 +68,7 @@ impl Events {
         }
     }
 
-    /// Blocks for the host's answer, setting aside whatever arrives first.
+    /// Asks the host and blocks for its answer. Replies that arrive first are kept for later.
     pub fn ask(&mut self, question: Question) -> Option<String> {
         channel::send_now(&FromWorker::Ask(question));
         loop {

@@ -10,7 +10,7 @@ use wire::cell::Breach;
 
 use crate::channel;
 
-/// Starts the watchdog, and gives up every right that a script does not need. The limits are set first.
+/// Starts the watchdog, and gives up every right that a script does not need.
 pub fn impose(host_pid: i32, heap_bytes: usize) -> io::Result<()> {
     Watchdog { host: Pid(host_pid), heap_bytes, flush: channel::flush }.start()?;
     sys::confine::worker::apply(heap_bytes)

@@ -1,7 +1,7 @@
 /**
- * Installs a cell's helpers on either engine. It runs before the script, and whatever it sends to the host is made
- * with built-ins captured here, so a script that replaces them changes nothing. `native` must never leak.
- * The constants in capitals are listed in numbers.d.ts.
+ * Installs a cell's helpers on either engine. It runs before the script, and whatever it sends to the host is made with
+ * built-ins captured here, so a script that replaces them changes nothing. `native` must never leak. The constants in
+ * capitals are listed in numbers.d.ts.
  *
  * @param {(operation: number, ...values: (string | number)[]) => string | undefined} native
  * @param {() => { toPlain: (key: string, value: unknown) => unknown, mayHaveLostData: (json: string) => boolean }} loadPlainJson
@@ -29,13 +29,16 @@
   const hasPrefix = (text, prefix) => apply(toLowerCase, apply(slice, text, [0, prefix.length]), []) === prefix;
   /** @type {(error: Error) => string} */
   const summary = (error) => (error.message ? `${error.name}: ${error.message}` : `${error.name}`);
-  /** Helpers throw plain strings, also for what a getter or the engine threw. @type {(thrown: unknown) => unknown} */
+  /**
+   * Turns an error into its message. Helpers throw plain strings, even when a getter or the engine threw.
+   * @type {(thrown: unknown) => unknown}
+   */
   const plain = (thrown) => (isError(thrown) ? thrown.message : thrown);
 
   // JSON
 
   /**
-   * Undoes a `toJSON` planted on every object or every array.
+   * A replacer that ignores a `toJSON` which the script has put on `Object.prototype` or `Array.prototype`.
    * @type {(this: Record<string, unknown>, key: string, value: unknown) => unknown}
    */
   function ignorePlantedToJson(key, value) {
@@ -47,14 +50,17 @@
   /** @type {ReturnType<typeof loadPlainJson> | undefined} */
   let plainJson;
 
-  /** For a tool's input and a stored value. @type {(value: unknown) => string | undefined} */
+  /** Serializes a tool's input or a value to store. @type {(value: unknown) => string | undefined} */
   function toJson(value) {
     const json = write(value);
     const { mayHaveLostData, toPlain } = (plainJson ??= loadPlainJson());
     return json !== undefined && mayHaveLostData(json) ? write(value, toPlain) : json;
   }
 
-  /** A replacer for what is printed, where JSON's `null` would hide a mistake. @type {(key: string, value: unknown) => unknown} */
+  /**
+   * A replacer for printed values. It shows a BigInt, NaN or a promise, where JSON would throw or hide a mistake.
+   * @type {(key: string, value: unknown) => unknown}
+   */
   function toPrintable(key, value) {
     if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value))) return String(value);
     if (value instanceof Promise) return "[a Promise that was not awaited]";
@@ -92,7 +98,7 @@
     return (isObject(value) ? write(value, toPrintable) : undefined) ?? wellFormed(String(value));
   }
 
-  /** Several values share a line, as in `console.log`. @type {(values: unknown[]) => string} */
+  /** Joins several values into one line, as `console.log` does. @type {(values: unknown[]) => string} */
   function toLine(values) {
     let line = toText(values[0]);
     if (values.length === 3 && isItemOf(values[2], values[1], values[0])) return line;
@@ -100,7 +106,10 @@
     return line;
   }
 
-  /** Whether these are the arguments that `list.forEach(text)` passes. @type {(collection: unknown, key: unknown, item: unknown) => boolean} */
+  /**
+   * Whether these are the arguments that `list.forEach(text)` passes.
+   * @type {(collection: unknown, key: unknown, item: unknown) => boolean}
+   */
   function isItemOf(collection, key, item) {
     if (Array.isArray(collection))
       return typeof key === "number" && key in collection && Object.is(collection[key], item);
@@ -185,7 +194,10 @@
 
   // Stored values
 
-  /** What this cell has read or written, which spares a trip to the host. @type {Record<string, string | undefined>} */
+  /**
+   * The JSON of the values that this cell has loaded or stored, which spares a trip to the host.
+   * @type {Record<string, string | undefined>}
+   */
   const stored = create(null);
 
   /** @type {(name: unknown, value: unknown) => void} */
@@ -214,7 +226,7 @@
   /** @type {(index: number, name: string, takesText: boolean) => (input?: unknown, more?: unknown) => Promise<unknown>} */
   const makeTool = (index, name, takesText) => (input, more) =>
     new Promise((resolve, reject) => {
-      // A number there is the index that `list.map(tools.name)` passes.
+      // A number is allowed as the second argument, because `list.map(tools.name)` passes an index.
       if (more !== undefined && typeof more !== "number")
         throw `tools.${name} takes one argument. Put all its input in the first.`;
       const json = toJson(input === undefined && !takesText ? create(null) : input);
@@ -255,13 +267,16 @@
   function listTools() {
     /** @type {{ declaration: string }[]} */
     const list = parse(native(ALL_TOOLS) ?? "[]");
-    // Hidden, so that printing the list stays short.
+    // `declaration` is not enumerable, so that printing the list stays short.
     for (let index = 0; index < list.length; index++)
       define(list[index], "declaration", list[index].declaration, false);
     return list;
   }
 
-  /** The realm is made before its cell's tools are known. @type {(name: string, make: () => unknown) => void} */
+  /**
+   * Defines a global that is made on first use, because the realm exists before its cell's tools are known.
+   * @type {(name: string, make: () => unknown) => void}
+   */
   function defineLazily(name, make) {
     /** @type {unknown} */
     let value;
@@ -353,7 +368,11 @@
     }
   }
 
-  /** It runs before the script does, on code that starts with no comment. @type {(code: string) => boolean} */
+  /**
+   * Whether `code`, which starts with no comment, is one function and nothing else. This runs before the script, so the
+   * built-ins can still be trusted.
+   * @type {(code: string) => boolean}
+   */
   function isLoneFunction(code) {
     const compiles = (/** @type {string} */ expression) => {
       try {
@@ -363,7 +382,7 @@
       }
     };
     const isArrow = (/** @type {string} */ text) => /^(async\s*)?(\([^()]*\)|[\w$]+)\s*=>/.test(text);
-    // As a method, a declaration cannot be the start of a longer expression.
+    // Compile the declaration as a method, because a method cannot be the start of a longer expression.
     const isDeclaration = (/** @type {string} */ text) =>
       /^(async\s+)?function\b/.test(text) && compiles(`{${text.replace(/function\s*[\w$]*/, "method")}\n}`);
     const statement = code.trimEnd().replace(/;$/, "");
@@ -442,7 +461,7 @@
   defineLazily("tools", makeTools);
   defineLazily("ALL_TOOLS", listTools);
 
-  // What one engine or the other brings beyond the language.
+  // Remove the globals that one engine or the other has beyond standard JavaScript.
   for (const name of [
     "Atomics",
     "DOMException",
@@ -457,7 +476,7 @@
   ]) {
     delete global[name];
   }
-  // QuickJS would hand this hook the helpers' own functions.
+  // Through `prepareStackTrace`, QuickJS would give a script the prelude's own functions.
   Reflect.deleteProperty(Error, "prepareStackTrace");
 
   return [deliver, fail, isLoneFunction, callDefaultExport];

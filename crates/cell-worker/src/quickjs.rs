@@ -22,7 +22,7 @@ const STACK_BYTES: usize = 4 << 20;
 type Kept = Persistent<Value<'static>>;
 
 thread_local! {
-    /// Each promise with its reason.
+    /// The rejected promises that have no handler, each with its reason.
     static REJECTIONS: RefCell<Rejections<(Kept, Kept)>> = const { RefCell::new(Rejections::new()) };
 }
 
@@ -35,7 +35,7 @@ pub struct QuickJs {
 impl Engine for QuickJs {
     fn start(heap_bytes: usize) -> Self {
         let compile = |ctx: Ctx| -> Result<Self> {
-            // The first use of a date looks up the time zone in the file system.
+            // Use a date while files can still be opened: the first use reads the time zone from the file system.
             ctx.eval::<(), _>("new Date().getHours()")?;
             let bytecode = |name: &str, code: &str| {
                 Module::declare(ctx.clone(), name, format!("export default {code}"))?

@@ -1,6 +1,6 @@
 //! The first few promises that were rejected with no handler, in either engine. A script may still add one.
 
-/// Only one is reported, and a script can make any number.
+/// The list is capped, because a script can make any number of rejections and only one is reported.
 const MAX_KEPT: usize = 16;
 
 pub struct Rejections<P>(Vec<P>);
@@ -20,7 +20,7 @@ impl<P> Rejections<P> {
         self.0.retain(|promise| !is_it(promise));
     }
 
-    /// Forgets the rest, which must not outlive their realm.
+    /// Takes the oldest rejection and forgets the rest, which must not outlive their realm.
     pub fn take_first(&mut self) -> Option<P> {
         self.0.drain(..).next()
     }

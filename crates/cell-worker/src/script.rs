@@ -27,7 +27,7 @@ struct Script {
     missing_tool: Option<String>,
     thrown: Option<Thrown>,
     succeeded: bool,
-    /// It has printed, stored or called something.
+    /// Whether the script has printed, stored, yielded or called a tool.
     has_acted: bool,
 }
 
@@ -75,7 +75,8 @@ impl Arguments {
     }
 }
 
-/// Never calls back into the engine. `Call` and `Store` return the reason if they refuse their value.
+/// Does an operation for the prelude, and never calls back into the engine. `Call` and `Store` return the reason if
+/// they refuse their value.
 pub fn native(operation: u32, arguments: Arguments) -> Option<String> {
     use Operation::*;
 
@@ -129,7 +130,7 @@ fn send_text(text: &str) {
     parts.for_each(|part| channel::send(&FromWorker::MoreText(part)));
 }
 
-/// Returns the last part, for the message itself.
+/// Sends all parts of `body` but the last, and returns that one for the caller's own message to carry.
 fn send_leading_parts(body: &str) -> &str {
     let send_earlier = |earlier, later| {
         channel::send(&FromWorker::Part(earlier));
@@ -168,7 +169,7 @@ pub fn answered(call: u32) {
     SCRIPT.with_borrow_mut(|script| script.open_calls.remove(&call));
 }
 
-/// The module has settled. Returns whether it succeeded, which nothing that is thrown afterwards changes.
+/// Records that the module has settled, and returns whether it succeeded. A later throw does not change that.
 pub fn settle() -> bool {
     SCRIPT.with_borrow_mut(|script| {
         script.succeeded = script.thrown.is_none();

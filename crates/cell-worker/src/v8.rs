@@ -12,13 +12,19 @@ use crate::engine::{Engine, PRELUDE_NAME, Realm, import_error, prelude};
 use crate::rejections::Rejections;
 use crate::script::{self, Arguments};
 
-/// With no helper threads, the process's CPU time is the script's own, and the system-call filter covers all of it.
-/// V8 collects on request, keeping its pages, only if it also exposes a global for that; the prelude overwrites it.
-/// Optimising holds the script up, and its result dies with the cell, so it has to wait for hotter code than usual.
+/// `--single-threaded`: with no helper threads, the process's CPU time is the script's own, and the system-call filter
+/// covers all of V8.
+///
+/// `--expose-gc-as`: V8 collects on request, keeping its pages, only if it also exposes a global function for that. The
+/// global is named `exit`, so that the prelude overwrites it.
+///
+/// `--invocation-count-for-maglev`: optimising pauses the script, and the result is lost with the cell, so only code
+/// that is hotter than usual is optimised.
 const FLAGS: &str = "--single-threaded --expose-gc-as=exit --stack-size=3900 --invocation-count-for-maglev=3000";
 
-/// V8 has Abseil time the processor's clock, by sleeping for 3 ms or more, for a profiler and for threads that we do not have.
-/// The linker sends that call here, and 1 is Abseil's own answer where it cannot tell.
+/// Replaces Abseil's measurement of the processor's frequency, which sleeps for 3 ms or more. V8 needs it only for a
+/// profiler and for threads that we do not have. The linker sends the call here, and 1 is Abseil's own answer where it
+/// cannot tell.
 #[allow(unsafe_code)]
 // SAFETY: only the linker's `--wrap` in build.rs gives this name a meaning.
 #[unsafe(export_name = "__wrap__ZN4absl13base_internal19NominalCPUFrequencyEv")]
@@ -32,7 +38,7 @@ thread_local! {
 
 pub struct V8 {
     prelude: Global<v8::UnboundScript>,
-    /// The one that the prelude was compiled in, which no script has seen.
+    /// The context that the prelude was compiled in. No script has seen it, so the first cell uses it.
     first_context: Option<Global<v8::Context>>,
     isolate: v8::OwnedIsolate,
 }
@@ -51,7 +57,7 @@ impl Engine for V8 {
             v8::scope!(let scope, &mut isolate);
             let context = v8::Context::new(scope, Default::default());
             let scope = &mut v8::ContextScope::new(scope, context);
-            // The first use of a date looks up the time zone in the file system.
+            // Use a date while files can still be opened: the first use reads the time zone from the file system.
             v8::Script::compile(scope, string(scope, "new Date().getHours()"), None).and_then(|date| date.run(scope));
             let prelude = script_compiler::compile_unbound_script(
                 scope,

@@ -1,7 +1,8 @@
-//! A tree of agents under one capacity limit, on a host that is only callbacks.
+//! A tree of agents under one capacity limit. The host is reached only through callbacks.
 //!
-//! The host runs the model's turns. This owns the tree, its slots, its mail and its hooks. Every change to the tree
-//! happens under one lock, so checking and taking a slot is one step, and a message is in exactly one place.
+//! The host runs the model's turns. This module owns the tree, its mail, its hooks and its slots, of which each running
+//! turn holds one. Every change to the tree happens under one lock, so checking and taking a slot is one step, and a
+//! message is in exactly one place.
 
 mod approvals;
 mod config;
@@ -39,7 +40,7 @@ use crate::watched::Watched;
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 const MAX_WAIT: Duration = Duration::from_secs(3600);
 
-/// Agents are named by id, by path, or by the host's id for their thread.
+/// A tree of agents. Its methods take an agent's id, its path, or the host's id for its thread.
 pub struct Agents {
     config: Config,
     callbacks: Arc<Callbacks>,
@@ -61,7 +62,7 @@ pub struct Waited {
 }
 
 impl Agents {
-    /// The tree also ends with `parent`.
+    /// Makes a tree that has only its root. Cancelling `parent` cancels every turn of a child.
     pub fn new(
         config: Config,
         callbacks: Arc<Callbacks>,
@@ -77,7 +78,7 @@ impl Agents {
         })
     }
 
-    /// Queues a message. It starts the next turn of an agent that has finished.
+    /// Queues a message for an agent. If that agent has finished, the message starts its next turn.
     pub fn send(self: &Arc<Self>, from: &str, request: SendMessage) -> Result<Info> {
         let SendMessage { target, message: text, encrypted, interrupt } = request;
         mail::check(&text, encrypted.as_deref())?;
@@ -107,8 +108,8 @@ impl Agents {
         })
     }
 
-    /// Waits until a target is final, or mail arrives. By default the targets are the caller's children that are at work.
-    /// Mail past `max_bytes` is left for the next wait.
+    /// Waits until a target's turn has ended, or mail arrives. By default the targets are the caller's running
+    /// children. Mail past `max_bytes` is left for the next wait.
     pub async fn wait(self: &Arc<Self>, from: &str, request: &WaitAgent, max_bytes: usize) -> Result<Waited> {
         let targets = request.targets.as_deref().unwrap_or_default();
         let time = request.timeout_ms.map(Duration::from_millis);
@@ -128,26 +129,26 @@ impl Agents {
         let _waiting = Waiting::new(self, &caller);
         let has_update = |tree: &mut Tree| {
             let is_resting = |path: &String| tree.agents.get(path).is_none_or(|agent| !agent.has_slot);
-            // An agent with no children may still be waiting to hear from another.
+            // With no targets, only the root returns at once. A subagent may be waiting for mail from another agent.
             let is_over = awaited.iter().any(is_resting) || (awaited.is_empty() && caller == ROOT);
             is_over || turn.is_cancelled() || tree.agents.get(&caller).is_none_or(|agent| !agent.mailbox.is_empty())
         };
         let timed_out = timeout(time.unwrap_or(DEFAULT_WAIT).min(MAX_WAIT), self.tree.until(has_update)).await.is_err();
         let mut tree = self.tree.lock();
         let agents = shown.iter().filter_map(|path| Some(tree.agents.get(path)?.info())).collect();
-        // A turn that has been stopped cannot read mail, so that is left for the next.
+        // A turn that has been stopped cannot read mail, so the mail stays for the next turn.
         let mail = if turn.is_cancelled() { Mail::default() } else { tree.take_some_mail(&caller, max_bytes) };
         let has_more_mail = tree.agents.get(&caller).is_some_and(|agent| !agent.mailbox.is_empty());
         Ok(Waited { agents, mail, timed_out, has_more_mail })
     }
 
-    /// For a host that can put an agent's mail into its next model request.
+    /// Empties an agent's mailbox, for a host that can put the mail into the agent's next model request.
     pub fn take_mail(&self, target: &str) -> Result<Mail> {
         let mut tree = self.tree.lock();
         tree.find(ROOT, target).map(|path| tree.take_mail(&path))
     }
 
-    /// Closes one of the caller's descendants and all of its own. Returns it as it was.
+    /// Closes one of the caller's descendants, and every agent below that one. Returns its state before the close.
     pub async fn close_agent(&self, from: &str, target: &str) -> Result<Info> {
         let before = self.tree.update(|tree| {
             let caller = tree.find(ROOT, from)?;
@@ -173,7 +174,8 @@ impl Agents {
         Ok(async move { agents.rested(chosen).await })
     }
 
-    /// The user is talking to the root again, so its mail may wake it. `changes` are fields of its profile.
+    /// Lets mail wake the root again after an abort, for when the user returns. `changes` are new values for fields of
+    /// the root's profile.
     pub fn resume(self: &Arc<Self>, changes: Map<String, Value>) -> Result<()> {
         let mut tree = self.tree.lock();
         let mut profile = tree.get(ROOT).profile.clone();
@@ -187,12 +189,12 @@ impl Agents {
         Ok(())
     }
 
-    /// Cancelled when the root is next aborted, or the tree is closed.
+    /// A token that is cancelled when the root is next aborted, or the tree is closed.
     pub fn root_stopped(&self) -> CancellationToken {
         self.tree.lock().get(ROOT).turn.clone()
     }
 
-    /// What an agent runs with, and hands down.
+    /// The profile that an agent runs with, and that its children inherit.
     pub fn profile(&self, target: &str) -> Result<Profile> {
         let mut tree = self.tree.lock();
         tree.find(ROOT, target).map(|path| tree.get(&path).profile.clone())
@@ -234,7 +236,8 @@ impl Agents {
         self.callbacks.host.as_ref().ok_or_else(|| "this host cannot run agents".into())
     }
 
-    /// Every turn ends in a bounded time once it has been told to.
+    /// Waits until the stopped turns of the chosen agents have ended. This needs no timeout, because a cancelled turn
+    /// ends in a bounded time.
     async fn rested(&self, chosen: impl Fn(&str) -> bool) {
         self.tree
             .until(|tree| tree.agents.iter().all(|(path, agent)| !(chosen(path) && agent.has_slot && agent.is_muted)))
@@ -242,7 +245,7 @@ impl Agents {
     }
 }
 
-/// While an agent waits, its mail is left for that call.
+/// A guard for a `wait` in progress. While the root waits, its mail does not wake it, because the `wait` returns it.
 struct Waiting<'a> {
     agents: &'a Arc<Agents>,
     path: &'a str,

@@ -1,4 +1,5 @@
-//! Threads for work that blocks. Tokio's own panic when the system refuses a thread, so one of these always stays.
+//! A pool of threads for work that blocks. Tokio's pool panics when the system refuses it a first thread, so this one
+//! always keeps a thread.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
@@ -10,7 +11,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-/// Each conversation has a limit of its own, far below this.
+/// The limit for the whole process. Each conversation has a limit of its own, far below this.
 const MAX_THREADS: usize = 256;
 const LINGER: Duration = Duration::from_millis(250);
 
@@ -71,7 +72,7 @@ fn queue(task: Box<dyn FnOnce() + Send>) -> io::Result<()> {
         match std::thread::Builder::new().name("agent-tack-io".into()).spawn(serve) {
             Ok(_) => pool.threads += 1,
             Err(error) if pool.threads == 0 => return Err(error),
-            // With fewer threads it only takes longer.
+            // The task can wait for one of the threads that exist.
             Err(_) => {}
         }
     }
@@ -90,7 +91,8 @@ fn serve() {
         pool.idle += 1;
         let is_spare = QUEUED.wait_for(&mut pool, LINGER).timed_out();
         if is_spare && pool.threads == 1 && pool.queue.is_empty() {
-            // Large values are made on these threads, so a burst is over when the last one has nothing to do.
+            // Return free memory to the system. Large values are made on these threads, so a burst is over when the
+            // last thread is idle.
             MutexGuard::unlocked(&mut pool, sys::memory::release_free);
             QUEUED.wait_while(&mut pool, |pool| pool.queue.is_empty());
         }

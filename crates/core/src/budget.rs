@@ -15,7 +15,8 @@ use crate::error::{Code, Error};
 use crate::watched::Watched;
 
 pub const DEFAULT_HELD_BYTES: usize = 192 << 20;
-/// For a `Workspace` or an `ExecSessions` on its own, whose caller is a program and has no option to raise it.
+/// The limit for a `Workspace` or an `ExecSessions` without a toolbox. It is high because the caller is a program, and
+/// has no option to raise it.
 const STANDALONE_HELD_BYTES: usize = 2 << 30;
 const MAX_THREADS: usize = 8;
 /// Converting more bytes than this on the runtime's own thread would hold up every other task.
@@ -25,11 +26,12 @@ pub struct Budget {
     max_bytes: usize,
     held_bytes: AtomicUsize,
     in_flight_bytes: Watched<usize>,
-    /// Tokio's mutex is fair, so a large reply is not starved by small ones.
+    /// Held by the reply that is first in the queue. Tokio's mutex is fair, so small replies do not starve a large one.
     reply_queue: tokio::sync::Mutex<()>,
     turns: tokio::sync::Mutex<()>,
     threads: Arc<Semaphore>,
-    /// Held while a process starts. One conversation's burst then waits here, and not in the queue that all share.
+    /// A permit is held while a process starts. One conversation's burst then waits here, and not in the queue that all
+    /// share.
     pub process_starts: Arc<Semaphore>,
     /// Held by a search while it has a very long line in memory.
     pub long_line: parking_lot::Mutex<()>,
@@ -71,7 +73,7 @@ impl Budget {
         Self::new(STANDALONE_HELD_BYTES)
     }
 
-    /// A charge of nothing, to be grown later.
+    /// A charge of zero bytes, to be resized later.
     pub fn empty_charge(self: &Arc<Self>) -> Charge {
         Charge { budget: self.clone(), bytes: 0 }
     }
@@ -90,7 +92,7 @@ impl Budget {
         if bytes <= self.free_bytes() { Ok(()) } else { Err(self.refusal()) }
     }
 
-    /// Whether `bytes` more would still leave room for replies. For buffers that can do without.
+    /// Whether holding `bytes` more would still leave room for replies. Optional buffers check this before they grow.
     pub fn can_spare(&self, bytes: usize) -> bool {
         self.free_bytes() >= bytes.saturating_add(self.max_in_flight_bytes())
     }
@@ -103,20 +105,20 @@ impl Budget {
         self.in_flight(bytes)
     }
 
-    /// For a reply that exists already, and so cannot wait.
+    /// Counts a reply as in flight without queueing, for a reply that exists already and so cannot wait.
     pub fn in_flight(self: &Arc<Self>, bytes: usize) -> InFlight {
         *self.in_flight_bytes.lock() += bytes;
         InFlight { budget: self.clone(), bytes }
     }
 
-    /// For a task that has kept the runtime's thread busy, and has more to do. Such tasks of one conversation go one in
-    /// each round of the runtime, so having many gets it no larger share.
+    /// Yields the runtime's thread, for a task that has kept it busy and has more to do. Only one such task of a
+    /// conversation goes on in each round of the runtime, so many tasks get a conversation no larger share.
     pub async fn take_turn(&self) {
         let _turn = self.turns.lock().await;
         tokio::task::yield_now().await;
     }
 
-    /// The right to block one thread, until the result is dropped.
+    /// Waits for a permit to use one blocking thread. Dropping the permit gives it back.
     pub async fn thread(&self) -> impl Send + use<> {
         self.threads.clone().acquire_owned().await
     }
@@ -131,7 +133,8 @@ impl Budget {
         .await
     }
 
-    /// For work that is usually too short to be worth a thread's wake-up.
+    /// Runs `work` on a blocking thread if `is_long`, and else in place, because short work is not worth waking a
+    /// thread.
     pub async fn blocking_if<T: Send + 'static>(
         &self,
         is_long: bool,
@@ -157,16 +160,17 @@ pub struct Charge {
 }
 
 impl Charge {
-    /// Shrinking always succeeds.
+    /// Sets the charge to `bytes`, or fails if the budget has no room. Shrinking always succeeds.
     pub fn resize(&mut self, bytes: usize) -> Result<(), OverBudget> {
         self.budget.check_has_room(bytes.saturating_sub(self.bytes))?;
         self.overdraw(bytes);
         Ok(())
     }
 
-    /// Resizes whatever the limit says. For small amounts, without which a full conversation could not recover.
+    /// Sets the charge to `bytes`, even past the limit. This is for small amounts, without which a conversation at its
+    /// limit could not recover.
     pub fn overdraw(&mut self, bytes: usize) {
-        // The difference wraps when the charge shrinks, and so does the sum.
+        // When the charge shrinks, the difference wraps around, and adding it subtracts.
         self.budget.held_bytes.fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);
         self.bytes = bytes;
     }

@@ -9,13 +9,14 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-/// What a callback gave.
+/// The value that a callback returned.
 #[derive(Debug)]
 pub enum Returned {
     Json(String),
     /// A string, without the cost of quoting it.
     Text(String),
-    /// A long list has gone ahead in parts. This is `[]` if it was the whole value, and else `[its key, the rest]`.
+    /// The end of a value whose long list was sent ahead in parts. The JSON is `[]` if the list was the whole value,
+    /// and else `[the list's key, the rest of the object]`.
     AfterParts(String),
 }
 
@@ -31,7 +32,8 @@ pub trait Callback: Send + Sync {
     /// It neither blocks nor calls `done` before it returns, so it can be used under a lock.
     fn call(&self, input: String, context: String, done: Done) -> Cancel;
 
-    /// For a caller that can read the start of a long list while the rest is being written. Each part is a JSON array.
+    /// Like [`Self::call`], but the host may send a long list ahead in parts, so that the caller can read its start
+    /// while the rest is being written. Each part is a JSON array.
     fn call_in_parts(&self, input: String, context: String, _on_part: OnPart, done: Done) -> Cancel {
         self.call(input, context, done)
     }
@@ -43,7 +45,8 @@ pub trait Callback: Send + Sync {
     }
 }
 
-/// Calls `callback` and waits for it. The call is cancelled if it takes longer than `time_limit`, or the future is dropped.
+/// Calls `callback` and waits for it. The call is cancelled if it takes longer than `time_limit`, or the future is
+/// dropped.
 pub async fn call(callback: &dyn Callback, input: String, time_limit: Duration) -> Outcome {
     struct CancelOnDrop(Option<Cancel>);
     impl Drop for CancelOnDrop {
@@ -68,7 +71,8 @@ pub async fn ask(callback: &dyn Callback, input: &impl Serialize, time_limit: Du
     }
 }
 
-/// Reads what `JSON.stringify` wrote. It escapes only the halves of characters that were cut in two, and they become U+FFFD.
+/// Parses the output of `JSON.stringify`. That may have escaped lone surrogates, which serde refuses, so they become
+/// U+FFFD.
 pub fn parse(json: &str) -> serde_json::Result<Value> {
     static HALF: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"((?:\\\\)+)|\\ud[89a-f]..").expect("the pattern is valid"));

@@ -7,11 +7,11 @@ pub use wire::checker::{Check, RegexSource, Verdict};
 use crate::budget::Budget;
 use crate::program::{self, Process, Receiver, Sender};
 
-/// The kernel stops the process at twice this.
+/// The checker's memory limit. The kernel stops the process at twice this.
 const HEAP_BYTES: usize = 96 << 20;
 const MAX_VERDICT_BYTES: usize = 1 << 20;
 
-/// Dropping it kills the process, which is how a check is cancelled.
+/// A running checker. Dropping it kills the process, which is how a check is cancelled.
 pub struct Checker {
     process: Process,
     sender: Sender,
@@ -22,7 +22,7 @@ pub struct Checker {
 pub enum Failure {
     #[error("it needs too much time, memory or nesting")]
     TooCostly,
-    /// Nothing is wrong with what was being checked.
+    /// The process could not start or was killed from outside, which says nothing about the input.
     #[error("the process that checks it was lost ({0})")]
     Lost(#[from] std::io::Error),
 }
@@ -34,9 +34,10 @@ impl Checker {
         Ok(Self { process, sender, receiver })
     }
 
-    /// Gives the checker back only if it answered, so that a dropped or failed check leaves no process behind.
+    /// Runs one check. The checker is returned only if it answered, so that a dropped or failed check leaves no process
+    /// behind.
     pub async fn ask(mut self, check: Check, text: Vec<u8>, cpu_ms: u64) -> Result<(Self, Verdict), Failure> {
-        // A process that is gone is noticed when reading.
+        // A failed send is ignored, because the read below notices a process that is gone.
         let _ = self.sender.send_with_body(&Request { check, cpu_ms }, text);
         if let Ok(Ok(verdict)) = self.receiver.next(MAX_VERDICT_BYTES).await.map(postcard::from_bytes) {
             return Ok((self, verdict));

@@ -1,4 +1,5 @@
-//! Runs a future up to its first wait at once. What it starts exists when the call returns, one thread's wake-up sooner.
+//! Polls a future once, straight away. Whatever it starts before its first wait then exists when the call returns,
+//! without waiting for the runtime's thread to wake.
 
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;

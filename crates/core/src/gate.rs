@@ -1,7 +1,7 @@
 //! The prompt gate: injected prompts reach a conversation once, in order, and never mid-turn.
 //!
-//! It is a state machine that owns no clock, timer or client. It is given an event and the time, and returns what to do.
-//! An event touches one session, so its cost does not depend on how many there are.
+//! It is a state machine that owns no clock, timer or client. It is given an event and the time, and returns what to
+//! do. An event touches one session, so its cost does not depend on how many there are.
 
 pub mod history;
 mod protocol;
@@ -14,20 +14,22 @@ use std::collections::{HashMap, VecDeque};
 pub use protocol::{Action, Event};
 use session::{Session, Turn};
 
-/// Hosts report on a session for a moment after they have deleted it.
+/// How many deleted sessions are remembered. A host may still report a session as busy just after deleting it, which
+/// must be ignored.
 const DELETED_REMEMBERED: usize = 256;
 
 #[derive(Default)]
 pub struct Gate {
     sessions: HashMap<String, Session>,
     deleted: VecDeque<String>,
-    /// The host reports its turns, so polling is only a safety net.
+    /// Whether the host sends events about its turns, so that polling is only a safety net.
     has_events: bool,
     last_token: u64,
 }
 
 impl Gate {
-    /// `now` is in milliseconds, and may stand still or jump.
+    /// Applies one event to a session, and returns what the driver must do. `now` is in milliseconds, and may stand
+    /// still or jump.
     pub fn handle(&mut self, session_id: &str, event: Event, now: f64) -> Vec<Action> {
         let is_session_event = matches!(event, Event::Busy | Event::Idle | Event::Error | Event::Deleted);
         self.has_events |= is_session_event;
@@ -50,7 +52,7 @@ impl Gate {
         turn.actions
     }
 
-    /// For a host that will report its turns, but has had none yet.
+    /// Says whether the host sends events about its turns, before the first one has arrived.
     pub fn expect_events(&mut self, expected: bool) {
         self.has_events = expected;
     }

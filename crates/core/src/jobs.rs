@@ -1,6 +1,7 @@
 //! CSV jobs: one worker for each row, with every result in SQLite before it is acknowledged.
 //!
-//! The rows are copied into the database first, so a job needs nothing else to resume, and memory does not depend on their number.
+//! The rows are copied into the database first, so a job needs nothing else to resume, and memory does not depend on
+//! their number.
 
 pub mod columns;
 mod dialect;
@@ -47,34 +48,34 @@ use crate::blocking::spawn_blocking;
 use crate::budget::Budget;
 use crate::error::{Code, Error, Result};
 
-/// In the state folder.
+/// The name of the job database in the state folder.
 pub const DEFAULT_FILE: &str = "jobs.db";
 const DEFAULT_ITEMS: u64 = 1000;
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
-/// What an import holds at most: the longest row, in its several forms.
+/// The most memory that an import holds: the longest row, in its several forms.
 const IMPORT_BYTES: usize = 32 << 20;
 
 pub type Progress = Arc<dyn Fn(&Job) + Send + Sync>;
-/// Ends with the job's run. Dropping it does not stop that.
+/// A future that ends when the job's run does. Dropping it does not stop the run.
 pub type Run = Shared<BoxFuture<'static, Result<Job>>>;
 
-/// Who does a job's work, and who hears of it.
+/// What one run of a job needs: its worker, and who is told of its progress.
 #[derive(Clone)]
 pub struct RunSetup {
     pub worker: Worker,
     pub on_progress: Option<Progress>,
-    /// Stands in for the file at the job's output path.
+    /// If set, the export goes here instead of to the local file at the job's output path.
     pub output: Option<Arc<dyn JobFile>>,
-    /// Cancels the job.
+    /// Cancelling this cancels the job.
     pub cancel: CancellationToken,
     pub budget: Arc<Budget>,
 }
 
 pub struct Jobs {
     path: PathBuf,
-    /// `None` once it is closed.
+    /// `None` once the database is closed.
     store: Arc<Mutex<Option<Store>>>,
-    /// Calls wait here for the store, and not on threads that everything else needs too.
+    /// Calls queue here for the store, so that they do not wait on blocking threads that everything else needs too.
     store_queue: Arc<tokio::sync::Mutex<()>>,
     leases: Arc<Leases>,
     reports: reports::Reports,
@@ -85,7 +86,7 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    /// Its runs also end with `parent`.
+    /// Opens the job database. Cancelling `parent` stops the runs.
     pub async fn open(path: PathBuf, parent: CancellationToken) -> Result<Arc<Self>> {
         let open = move || {
             let mut store = Store::open(&path)?;
@@ -108,7 +109,7 @@ impl Jobs {
         spawn_blocking(open).await?
     }
 
-    /// Checks and stores the whole input, and starts the job. No worker starts unless all of it is sound.
+    /// Checks and stores the whole input, and starts the job. No worker starts unless every row is valid.
     pub async fn start(self: &Arc<Self>, request: JobRequest, run_setup: RunSetup) -> Result<(Job, Run)> {
         self.check_open()?;
         run_setup.worker.check_has_room()?;
@@ -178,14 +179,14 @@ impl Jobs {
         }
     }
 
-    /// Stops its workers, in whichever process. Their items become pending again.
+    /// Cancels a job, in whichever process its workers run. Their items become pending again.
     pub async fn cancel(&self, id: &str) -> Result<Job> {
         let owned_id = id.to_owned();
         self.with_store(move |store| store.cancel(&owned_id)).await?;
         self.runs.lock().get(id).inspect(|(_, cancel)| cancel.cancel());
         let mut job = self.wait(id).await?;
         let deadline = Instant::now() + CANCEL_TIMEOUT;
-        // Another process finds out only when it next looks at the database.
+        // Wait for a runner in another process, which finds out only when it next looks at the database.
         while job.active && job.status == JobStatus::Cancelled && Instant::now() < deadline {
             sleep(Duration::from_millis(20)).await;
             job = self.get(id).await?;
@@ -199,7 +200,7 @@ impl Jobs {
         self.with_store(move |store| store.job(&id, &leases)).await
     }
 
-    /// Newest first, of one workspace or of all.
+    /// The jobs of one workspace or of all, newest first.
     pub async fn list(&self, workspace: Option<String>, limit: u32) -> Result<Vec<Job>> {
         let leases = self.leases.clone();
         self.with_store(move |store| store.ids(workspace, limit)?.iter().map(|id| store.job(id, &leases)).collect())
@@ -226,16 +227,17 @@ impl Jobs {
         self.check_open()?;
         let path = self.deliver(id, to, None).await?;
         let id = id.to_owned();
-        // The file is written, even if the database has closed meanwhile.
+        // An error is ignored: the export has succeeded, even if the database has closed meanwhile.
         let _ = self.with_store(move |store| store.set_export_error(&id, None)).await;
         Ok(path)
     }
 
-    /// `output` stands in for the file at the path, which is `to` or else the job's own.
+    /// Writes the export to `to`, or else to the job's output path. If `output` is set, it is used instead of the local
+    /// file there.
     async fn deliver(&self, id: &str, to: Option<PathBuf>, output: Option<Arc<dyn JobFile>>) -> Result<PathBuf> {
         let id = id.to_owned();
         let database = self.path.clone();
-        // On a connection of its own, so that a long export holds up no running job.
+        // Export on a separate connection, so that a long export holds up no running job.
         spawn_blocking(move || export::write(&Store::reader(&database)?, &id, to, output.as_deref(), &database)).await?
     }
 

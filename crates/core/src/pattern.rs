@@ -15,17 +15,18 @@ use crate::checker::{Check, Checker, Failure, RegexSource, Verdict};
 use crate::error::{Code, Error, Result};
 
 const MAX_SOURCE_BYTES: usize = 64 << 10;
-/// A class such as `\w` is two bytes to write, and thousands to hold.
+/// Character classes are limited, because one such as `\w` is two bytes to write and thousands to hold.
 const MAX_CLASSES: usize = 1000;
-/// Adding the other case of each letter of a wide class takes milliseconds.
+/// The limit is lower when case is ignored: adding the other case of each letter of a wide class takes milliseconds.
 const MAX_CASELESS_CLASSES: usize = 100;
 /// The bytes charged for each element of a compiled pattern, such as a literal byte or one range of a class.
 const POSITION_BYTES: usize = 128;
-/// A pattern that would take more is refused when it is compiled.
+/// The most that a pattern is charged. One that would take more is refused when it is compiled.
 const MAX_CHARGED_BYTES: usize = 32 << 20;
-/// About a millisecond's work at worst, for the runtime's own thread.
+/// The most steps that a match may take on the runtime's own thread: about a millisecond at worst.
 const INLINE_STEPS: usize = 1 << 17;
-/// About a third of a second's work at worst, for a thread that cannot be interrupted.
+/// The most steps that a match may take on a blocking thread, which cannot be interrupted: about a third of a second at
+/// worst.
 const THREAD_STEPS: usize = 1 << 25;
 const CHECKER_CPU_MS: u64 = 60_000;
 
@@ -37,7 +38,7 @@ pub struct Pattern {
     _charge: Charge,
 }
 
-/// The pattern, in ripgrep's syntax, of a JavaScript `RegExp`.
+/// Converts the source and flags of a JavaScript `RegExp` to ripgrep's syntax.
 pub fn from_javascript(source: &str, flags: &str) -> String {
     // `\<` and `\>` are plain characters in JavaScript, and word boundaries in ripgrep's syntax.
     let unescape = |piece: &str| piece.replace(r"\>", ">").replace(r"\<", "<");
@@ -46,7 +47,7 @@ pub fn from_javascript(source: &str, flags: &str) -> String {
 }
 
 impl Pattern {
-    /// Blocks.
+    /// Checks the pattern's size, and compiles it. Blocks.
     pub fn new(source: RegexSource, budget: &Arc<Budget>) -> Result<Self> {
         if source.text.len() > MAX_SOURCE_BYTES {
             return Err(invalid("it is over the limit of 64 KiB"));
@@ -81,7 +82,8 @@ impl Pattern {
         THREAD_STEPS / self.width
     }
 
-    /// Dropping the future stops the work. `checker` keeps the process, if one is needed, for the next call.
+    /// Whether `text` matches. Dropping the future stops a long match. If one needs a checker process, `checker` keeps
+    /// it for the next call.
     pub async fn is_match(
         self: &Arc<Self>,
         text: String,
@@ -120,7 +122,8 @@ fn invalid(problem: impl std::fmt::Display) -> Error {
     Code::InvalidArguments.error(format!("The pattern is not valid: {problem}"))
 }
 
-/// An upper bound, from the text alone: parsing is what would be costly. Each set operation makes a class too.
+/// An upper bound on the pattern's character classes. It is counted on the text, because parsing is the costly step.
+/// Each set operation makes a class too.
 fn count_classes(text: &str) -> usize {
     let opens_a_class = |pair: &&[u8]| match *pair {
         [b'\\', letter] => b"pPwWdDsS".contains(letter),

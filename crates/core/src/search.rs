@@ -23,12 +23,12 @@ use crate::pattern::Pattern;
 const MAX_SHOWN_BYTES: usize = 2000;
 /// A file with a longer line is searched only up to it.
 const MAX_LINE_BYTES: usize = 64 << 20;
-/// Of a conversation's searches and their threads, only one at a time reads a longer line than this.
+/// A line longer than this is read by only one of a conversation's search threads at a time, to bound memory.
 const LONG_LINE_BYTES: usize = 2 << 20;
 /// How many matches a model gets, and a search of an artifact, unless the call asks for another number.
 pub const DEFAULT_RESULTS: usize = 100;
 const DEFAULT_HOST_RESULTS: usize = 10_000;
-/// What a match or a path holds beyond its text.
+/// The memory that a match or a path takes, beyond its text.
 pub const RESULT_BYTES: usize = 100;
 
 #[derive(Debug, Serialize, TS)]
@@ -45,7 +45,7 @@ pub struct Match {
     pub text: String,
 }
 
-/// A search stops at whichever of these it reaches first.
+/// A search stops at whichever of these two limits it reaches first.
 #[derive(Clone, Copy)]
 pub struct SearchLimit {
     pub results: usize,
@@ -101,7 +101,7 @@ pub struct Search {
 }
 
 impl Search {
-    /// Blocks.
+    /// Compiles the pattern. Blocks.
     pub fn new(text: String, ignore_case: bool, budget: Arc<Budget>, cancel: CancellationToken) -> Result<Self> {
         let pattern = Pattern::new(RegexSource { text, ignore_case, by_lines: true }, &budget)?;
         Ok(Self { pattern, budget, cancel, runtime: Handle::current() })
@@ -130,7 +130,8 @@ pub struct LineSearcher<'a> {
 }
 
 impl LineSearcher<'_> {
-    /// Adds the matches in `text` to `found`. The inner error is that of reading, and the outer one ends the search.
+    /// Adds the matches in `text` to `found`. The inner error is a failure to read this text. The outer one ends the
+    /// whole search.
     pub fn search(
         &mut self,
         text: impl Read,
@@ -143,7 +144,7 @@ impl LineSearcher<'_> {
         let collector = Collector { found, path, matcher: &self.matcher, limit };
         let mut read = self.lines.search_reader(&self.matcher, &mut text, collector);
         if text.turn.is_some() {
-            // Its buffer has grown to hold the line.
+            // Replace the searcher, to free the buffer that grew to hold the long line.
             self.lines = line_reader(self.lines.binary_detection().clone());
         }
         if text.line_bytes > MAX_LINE_BYTES {
@@ -154,7 +155,8 @@ impl LineSearcher<'_> {
     }
 }
 
-/// Waits for the conversation's turn before it reads on in a long line, and fails in one that is too long.
+/// A reader that takes the conversation's `long_line` lock before it goes on in a long line, and fails in a line that
+/// is too long.
 struct LongLines<'a, R> {
     inner: R,
     search: &'a Search,
@@ -173,10 +175,10 @@ impl<R: Read> Read for LongLines<'_, R> {
     }
 }
 
-/// Gives the pattern only so much text at a time that a cancelled search stops soon.
+/// A matcher that gives the pattern a limited amount of text at a time, so that a cancelled search stops soon.
 struct BoundedMatcher<'a> {
     search: &'a Search,
-    /// A clone has a cache of its own.
+    /// This thread's clone of the pattern's matcher, which has a cache of its own.
     regex: grep_regex::RegexMatcher,
     checker: RefCell<Option<Checker>>,
     /// The searcher keeps only the text of a matcher's error, so the error itself waits here.
@@ -192,7 +194,8 @@ impl BoundedMatcher<'_> {
     fn find_in_long_line(&self, line: &[u8]) -> Result<Option<grep_matcher::Match>> {
         let Search { pattern, budget, cancel, runtime } = self.search;
         let mut checker = self.checker.borrow_mut();
-        // The searcher has taken the line's LF off. A CR alone would count as a line's end, with an empty line after it.
+        // Put back the LF that the searcher took off. Otherwise a final CR would count as a line's end, with an empty
+        // line after it.
         let line = line.strip_suffix(b"\n").unwrap_or(line);
         let with_break = [line, b"\n"].concat();
         let found =
@@ -225,7 +228,8 @@ impl Matcher for BoundedMatcher<'_> {
                 Some(part) => memchr::memrchr(b'\n', part).map(|at| at + 1),
                 None => Some(rest.len()),
             };
-            // The searcher then calls `find_at` on this line alone.
+            // This line is too long to match here. Report it as a candidate, so that the searcher calls `find_at` on it
+            // alone.
             let Some(length) = whole_lines else { return Ok(Some(LineMatchKind::Candidate(start))) };
             // An empty match after the last line break belongs to the next line.
             match self.regex.find_candidate_line(&rest[..length]) {

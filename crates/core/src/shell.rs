@@ -1,6 +1,6 @@
 //! Splits a command line into the simple commands that it would run, for guards and permission rules.
 //!
-//! It errs on the side of `opaque`: whatever it cannot see through has to be judged as a whole.
+//! When in doubt it marks the line as `opaque`, which means that the line has to be judged as a whole.
 
 mod guard;
 mod words;
@@ -22,14 +22,14 @@ use wrappers::Inner;
 use crate::budget::Budget;
 use crate::folding::fold;
 
-/// The grammar takes these for programs after `time`, `coproc` or `!`.
+/// The grammar mistakes these keywords for programs after `time`, `coproc` or `!`, so such a line is opaque.
 const KEYWORDS: [&str; 10] = ["!", "{", "[[", "case", "for", "function", "if", "select", "until", "while"];
 /// How deep `bash -c`, `eval`, `env` and their like are followed.
 const MAX_UNWRAPPING: usize = 16;
 const MAX_FOLDER_CHANGES: usize = 64;
-/// Recovering from syntax errors can take the parser quadratic time.
+/// Parsing has a time limit, because recovering from syntax errors can take the parser quadratic time.
 const MAX_PARSE_TIME: Duration = Duration::from_millis(250);
-/// Nested substitutions each repeat the text inside them.
+/// The limit on the text of all of a line's commands together. Nested substitutions each repeat the text inside them.
 const MAX_TOTAL_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Default, Serialize, TS)]
@@ -44,7 +44,8 @@ pub struct Line {
     pub opaque: bool,
 }
 
-/// Where a part of a line runs, as far as that shows: the operands of each `cd` before it in its own shell.
+/// The folder in which a part of a line runs, as far as the text shows: the operands of each `cd` before it in its own
+/// shell.
 pub type Folder = Arc<[Word]>;
 
 #[derive(Debug)]
@@ -72,7 +73,7 @@ fn at_least_one<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Word>, D::Err
 }
 
 impl SimpleCommand {
-    /// The program's name without its folder, folded: macOS runs `rm` for `RM`.
+    /// The program's name without its folder. Its case is folded, because macOS runs `rm` for `RM`.
     pub fn name(&self) -> String {
         fold(self.words[0].text.rsplit('/').next().unwrap_or_default())
     }
@@ -108,7 +109,8 @@ pub fn parse(script: &str) -> Line {
     splitter.line
 }
 
-/// Runs `work`, which parses `line`. A long line can take the parser long enough to hold up every other task.
+/// Runs `work`, which parses `line`. A long line goes to a blocking thread, because parsing it could hold up every
+/// other task.
 pub async fn off_thread<T: Send + 'static>(
     line: &str,
     budget: &Budget,
@@ -127,12 +129,12 @@ struct Splitter {
 
 impl Splitter {
     fn script(&mut self, script: &str, depth: usize) {
-        // Where each enclosing subshell ends, and the folder that holds again after it.
+        // For each enclosing subshell: where it ends, and the folder to go back to after it.
         let mut subshells: Vec<(usize, Folder)> = Vec::new();
         let Some(tree) = syntax_tree(script, self.deadline) else { return self.line.opaque = true };
         self.line.opaque |= tree.root_node().has_error() || fools_the_parser(script);
-        // A loop, because a line can nest deeper than the stack. Each node comes with the words that the parser
-        // gave to a redirection after it, and with where that redirection ends.
+        // Walk the tree in a loop, because a line can nest deeper than the stack allows. Each node comes with its words
+        // that the parser gave to a later redirection, and with where that redirection ends.
         let mut unvisited = vec![(tree.root_node(), Vec::new(), 0)];
         while let Some((node, mut trailing, end)) = unvisited.pop() {
             let end = node.end_byte().max(end);
@@ -203,7 +205,8 @@ impl Splitter {
     }
 }
 
-/// Node positions are byte offsets into `script`.
+/// Parses `script`, or gives up at `deadline`. Masking keeps the length, so node positions are byte offsets into
+/// `script`.
 fn syntax_tree(script: &str, deadline: Instant) -> Option<Tree> {
     thread_local! {
         static PARSER: RefCell<Parser> = RefCell::new(Parser::new());
@@ -212,7 +215,7 @@ fn syntax_tree(script: &str, deadline: Instant) -> Option<Tree> {
     let mut check_time =
         |_: &_| if Instant::now() < deadline { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
     PARSER.with_borrow_mut(|parser| {
-        // This also discards what a parse that ran out of time left behind.
+        // Setting the language also discards the state of an earlier parse that ran out of time.
         parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
         let options = ParseOptions::new().progress_callback(&mut check_time);
         parser.parse_with_options(&mut |at, _| masked.get(at..).unwrap_or_default(), None, Some(options))
@@ -259,7 +262,7 @@ fn command_words(command: Node) -> Vec<Node> {
     command.children(&mut command.walk()).filter(|child| !is_prefix(child)).flat_map(words).collect()
 }
 
-/// In `rm >log -r dir`, the grammar gives `-r` and `dir` to the redirection.
+/// The command's words that the grammar gave to a redirection, such as `-r` and `dir` in `rm >log -r dir`.
 fn words_after_redirect(redirect: Node) -> Vec<Node> {
     let field = |name| redirect.children_by_field_name(name, &mut redirect.walk()).collect::<Vec<_>>();
     let further =
@@ -285,7 +288,8 @@ fn hides_a_command(node: Node, script: &str) -> bool {
     }
 }
 
-/// Whether this changes what later commands run, as in `PATH=. ; ls`. An assignment within a command shows in its source.
+/// Whether `node` sets a variable that changes what later commands run, as in `PATH=. ; ls`. An assignment within a
+/// command does not count, because it shows in that command's source.
 fn steers_commands(node: Node, script: &str) -> bool {
     const NAMES: [&str; 9] = ["PATH", "HOME", "CDPATH", "ENV", "SHELL", "PAGER", "EDITOR", "VISUAL", "NODE_OPTIONS"];
     const PREFIXES: [&str; 5] = ["BASH_", "LD_", "DYLD_", "GIT_", "PYTHON"];
@@ -316,8 +320,9 @@ fn has_substitution(text: &str) -> bool {
     false
 }
 
-/// A word continued on the next line, which the grammar splits; a word after a closed descriptor, which it loses; a command in a subscript, which arithmetic runs
-/// even from quotes; and bash 5.3's `${ command; }`.
+/// Whether the script has something that the grammar misreads: a word continued on the next line, which it splits; a
+/// word after a closed descriptor, which it loses; a command in a subscript, which bash's arithmetic runs even from
+/// quotes; or bash 5.3's `${ command; }`.
 fn fools_the_parser(script: &str) -> bool {
     static PATTERN: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
         regex::bytes::Regex::new(r"(?-u)[^ \t](\\\n)+[^ \t\n]|=\\\n|[<>]&-[ \t]*[^\s;&|)<>]|\w\[\\?(\$\(|`)|\$\{[\s|]")

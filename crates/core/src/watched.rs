@@ -14,7 +14,7 @@ impl<T> Watched<T> {
         Self { state: Mutex::new(state), changed: Notify::new() }
     }
 
-    /// For reading, and for changes that nobody waits for.
+    /// Locks the state without waking the waiters: for reading, and for changes that nobody waits for.
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.state.lock()
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub const SCRIPT_NAME: &str = "cell.js";
 /// A longer body crosses in parts, so that the host never has much to read or copy at once.
 pub const PART_BYTES: usize = 256 << 10;
-/// For any other text in a message, such as a key or an exception.
+/// The size limit of a text that is not sent in parts, such as a key or an exception.
 pub const MAX_FIELD_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,7 +35,7 @@ pub struct Run<'a> {
     /// A JSON array of `[name, takesText]`. A call names its tool by position in it.
     pub tools: &'a str,
     pub limits: ScriptLimits,
-    /// Start as step 0 instead of running freely.
+    /// Whether the script starts as step 0 instead of running freely.
     pub stepping: bool,
 }
 
@@ -56,7 +56,8 @@ pub enum ReplyKind {
     Error,
     /// Some items of a long list. The call stays open.
     Part,
-    /// `[]` if that list is the whole value, and else `[its key, the rest]`.
+    /// The end of a value whose long list came in parts: `[]` if the list is the whole value, and else `[the list's
+    /// key, the rest of the object]`.
     AfterParts,
 }
 
@@ -87,7 +88,7 @@ pub enum FromWorker<'a> {
     Idle(u32),
     Finished {
         thrown: Option<Thrown>,
-        /// Then `thrown` is only a rejection that nothing handled.
+        /// Whether the script succeeded. If so, `thrown` is only a rejection that nothing handled.
         succeeded: bool,
         /// `(call, tool)` for each call whose reply the script never saw.
         unanswered: Vec<(u32, u32)>,
@@ -96,7 +97,7 @@ pub enum FromWorker<'a> {
     },
 }
 
-/// What a script needs at once, blocking until the host answers.
+/// A request on which the script blocks until the host answers.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Question<'a> {
     Load(&'a str),
@@ -107,13 +108,13 @@ pub enum Question<'a> {
 /// An uncaught exception.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Thrown {
-    /// Anything without a stack, in its string form.
+    /// A thrown value that has no stack, as a string.
     Value(String),
     Error {
         /// `Name: message`, or empty for an object that only has a `stack`.
         summary: String,
         stack: String,
-        /// The last name that the failing turn looked up on `tools` in vain.
+        /// The last name that the script looked up on `tools` and did not find, since the last reply or timer.
         missing_tool: Option<String>,
     },
 }

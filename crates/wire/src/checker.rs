@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub const MODE: &str = "checker";
 const MAX_COMPILED_BYTES: usize = 16 << 20;
 
-/// The text to work on trails the message.
+/// One check. The text to work on trails the message.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
     pub check: Check,
@@ -26,7 +26,7 @@ pub enum Check {
 pub enum Verdict {
     Valid,
     Invalid(String),
-    /// The bytes of the first match.
+    /// The byte range of the first match, if there is one.
     Found(Option<std::ops::Range<usize>>),
 }
 

@@ -14,7 +14,7 @@ impl<'a> Ends<'a> {
         Self { head: text, omitted_bytes: 0, tail: "" }
     }
 
-    /// Shortens each end until its characters cost no more than its room.
+    /// Shortens the head and the tail until the `cost` of their characters fits `head_room` and `tail_room`.
     pub fn keep(self, head_room: usize, tail_room: usize, cost: impl Fn(char) -> usize) -> Self {
         let (head, after_head) = self.head.split_at(bytes_that_fit(self.head.chars(), head_room, &cost));
         let is_whole = self.omitted_bytes == 0 && self.tail.is_empty();

@@ -14,7 +14,7 @@ pub enum Refusal {
     TooDeep,
 }
 
-/// `json` comes from `JSON.stringify`, so it has no spaces and no needless escapes.
+/// Checks `json`, which must come from `JSON.stringify`, so that it has no spaces and no needless escapes.
 pub fn check(json: &str) -> Result<(), Refusal> {
     let mut rest = json.as_bytes();
     let mut depth = 0_usize;

@@ -1,6 +1,6 @@
 /**
- * `JSON.stringify` writes a Map, a Set or an Error as `{}`, and bytes as `{"0":7}`. This turns such values into plain data
- * first. Both the host and a cell use it, so that values cross the same way in each direction.
+ * `JSON.stringify` writes a Map, a Set or an Error as `{}`, and bytes as `{"0":7}`. This turns such values into plain
+ * data first. Both the host and a cell use it, so that values cross the same way in each direction.
  */
 () => {
   "use strict";
@@ -9,7 +9,7 @@
   function toPlain(_key, value) {
     if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
     const object = /** @type {any} */ (value);
-    // The tag also tells a value that another realm has made.
+    // Unlike `instanceof`, the tag also identifies a value that another realm has made.
     const kind = Object.prototype.toString.call(value).slice(8, -1);
     switch (kind) {
       case "Object":
@@ -43,7 +43,10 @@
 
   return {
     toPlain,
-    /** A replacer is several times slower, so it is only for JSON that shows these traces. @type {(json: string) => boolean} */
+    /**
+     * Whether `json` may have lost data. A replacer is several times slower, so `toPlain` is used only then.
+     * @type {(json: string) => boolean}
+     */
     mayHaveLostData: (json) => json.includes("{}") || json.includes('{"0":'),
   };
 };

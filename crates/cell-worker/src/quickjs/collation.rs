@@ -1,4 +1,4 @@
-//! String comparison for `Intl.Collator`. A sort asks far too often for a trip to the host.
+//! String comparison for `Intl.Collator`. It runs in the worker, because a sort compares too often to ask the host.
 
 use icu_collator::options::{AlternateHandling, CaseLevel, CollatorOptions, Strength};
 use icu_collator::preferences::{CollationCaseFirst, CollationNumericOrdering};

@@ -1,4 +1,5 @@
-//! Counts QuickJS's memory. Its own limit throws an error that a script can catch; this one ends the cell.
+//! An allocator that limits QuickJS's memory by ending the cell. QuickJS's own limit throws an error that a script can
+//! catch.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +15,7 @@ use crate::limits;
 static RUNTIME: AtomicPtr<qjs::JSRuntime> = AtomicPtr::new(std::ptr::null_mut());
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
-/// The most that any cell of this worker has held.
+/// The most memory that any cell of this worker has held, in bytes.
 pub fn peak() -> usize {
     PEAK.load(Relaxed)
 }
@@ -29,7 +30,7 @@ pub fn limited_context(limit: usize) -> rquickjs::Result<Context> {
 struct Limited {
     limit: usize,
     used: usize,
-    /// The least that was used since a collection was last asked for.
+    /// The lowest value of `used` since a garbage collection was last requested.
     lowest: usize,
 }
 
@@ -41,7 +42,8 @@ impl Limited {
         if self.used > self.limit {
             limits::breach(Breach::Heap);
         }
-        // QuickJS collects cycles when its heap has grown by half, which can be past the limit.
+        // Request a collection halfway to the limit. QuickJS itself collects cycles only when its heap has grown by
+        // half, which can be past the limit.
         if self.used > self.lowest.midpoint(self.limit) && !RUNTIME.load(Relaxed).is_null() {
             self.lowest = self.used;
             // SAFETY: this allocator belongs to that runtime, so it is alive. The call only sets a number.

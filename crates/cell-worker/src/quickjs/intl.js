@@ -16,7 +16,10 @@
   /** What each `Intl` object was made from. @type {WeakMap<object, Formatter>} */
   const formatters = new WeakMap();
 
-  /** Tags what JSON would lose. @type {(value: unknown) => unknown} */
+  /**
+   * Encodes a value for the host, with tags for what JSON would lose, such as `undefined` and a BigInt.
+   * @type {(value: unknown) => unknown}
+   */
   function encode(value) {
     if (value === undefined) return { undefined: true };
     if (typeof value === "number") return { number: Object.is(value, -0) ? "-0" : `${value}` };
@@ -89,7 +92,7 @@
     for (let start = 0, window = SEGMENT_WINDOW; start < input.length;) {
       /** @type {[length: number, isWordLike: boolean | null][]} */
       const found = forwardMember(segmenter, "segment", [input.slice(start, start + window)]);
-      // The last two may come out differently once more text follows them.
+      // The last two segments of a window may change once more text follows, so they are left for the next window.
       const certain = start + window < input.length ? found.slice(0, -2) : found;
       window = certain.length > 0 ? SEGMENT_WINDOW : window * 2;
       for (const [length, isWordLike] of certain) {
@@ -134,7 +137,7 @@
       function Formatter(...values) {
         const self = new.target ? this : Object.create(Formatter.prototype);
         formatters.set(self, { kind, init: values.map(encode) });
-        // Bad locales and options throw now, as they do in a real constructor.
+        // Call the host once, so that bad locales and options throw here, as they do in a real constructor.
         forwardMember(self, isLocale ? "toString" : "resolvedOptions");
         return self;
       }
@@ -153,7 +156,7 @@
       define(intl, kind, Formatter);
     }
 
-    // These three are bound, so that they can be passed to `map` and `sort`.
+    // Both `format` functions and `compare` are bound, so that they can be passed to `map` and `sort`.
     for (const { prototype } of [intl.DateTimeFormat, intl.NumberFormat]) {
       defineGetter(prototype, "format", function () {
         return (/** @type {unknown} */ value) => forwardMember(this, "format", [value]);

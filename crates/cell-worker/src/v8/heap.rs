@@ -11,7 +11,8 @@ use crate::limits;
 
 const CLUTTER_BYTES: usize = 16 << 20;
 const CODE_RANGE_BYTES: usize = 16 << 20;
-/// V8 collects garbage after each refused buffer and asks again. By this refusal, nothing is left to collect.
+/// V8 collects garbage after each refused buffer and asks again. After this many refusals in a row, nothing is left to
+/// collect.
 const LAST_REFUSAL: usize = 3;
 
 struct Usage {
@@ -41,7 +42,8 @@ pub fn limited_isolate(heap_bytes: usize) -> v8::OwnedIsolate {
     USAGE.limit.store(heap_bytes, Relaxed);
     // SAFETY: both pointers are to statics, and the table's functions keep the allocator's contract.
     let allocator = unsafe { v8::new_rust_allocator(&raw const USAGE, &BUFFER_ALLOCATOR) };
-    // Starting at full size spares a script that parses a large reply a series of collections. Untouched pages are free.
+    // The young generation starts at full size, which spares a script that parses a large reply a series of
+    // collections. Untouched pages cost no memory.
     let young_bytes = (heap_bytes * 3 / 8).min(96 << 20);
     let mut isolate = v8::Isolate::new(
         v8::CreateParams::default()
@@ -57,11 +59,11 @@ pub fn limited_isolate(heap_bytes: usize) -> v8::OwnedIsolate {
     isolate
 }
 
-/// The memory that the isolate holds, garbage included. It also catches the one huge new object that V8 lets past
-/// its limit until the next collection.
+/// The memory that the isolate holds, garbage included. Ends the worker if a huge new object is over the limit, which
+/// V8 itself allows until the next collection.
 pub fn checked_footprint(isolate: &mut v8::Isolate) -> usize {
     let mut footprint = USAGE.buffers.load(Relaxed);
-    // The totals of `get_heap_statistics` cost a walk over every context not yet collected.
+    // Add up the spaces, because `get_heap_statistics` walks every context that has not been collected.
     for space in (0..isolate.number_of_heap_spaces()).filter_map(|index| isolate.get_heap_space_statistics(index)) {
         if space.space_used_size() > USAGE.limit.load(Relaxed) && space.space_name() == c"new_large_object_space" {
             limits::breach(Breach::Heap);
@@ -71,7 +73,7 @@ pub fn checked_footprint(isolate: &mut v8::Isolate) -> usize {
     footprint
 }
 
-/// Between cells nothing is alive, which makes a collection cheap. In the middle of the next cell it would not be.
+/// Collects garbage if much has piled up. Call it between cells, when nothing is alive and a collection is cheap.
 pub fn collect_if_cluttered(isolate: &mut v8::Isolate) {
     let spaces = (0..isolate.number_of_heap_spaces()).filter_map(|index| isolate.get_heap_space_statistics(index));
     if spaces.map(|space| space.space_used_size()).sum::<usize>() + USAGE.buffers.load(Relaxed) > CLUTTER_BYTES {

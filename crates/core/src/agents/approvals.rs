@@ -7,35 +7,40 @@ use super::Agents;
 use super::tree::ROOT;
 use crate::error::Result;
 
-/// Hosts send the same reasoning in both of these.
+/// The two event types for reasoning. Hosts send the same text as both, so the second is dropped.
 const REASONING_FORMS: [&str; 2] = ["reasoning", "agent_reasoning"];
 
-struct Open<'a>(&'a Agents, String);
+/// Removes a request for approval from the tree when dropped.
+struct Open<'a> {
+    agents: &'a Agents,
+    id: String,
+}
 
 impl Drop for Open<'_> {
     fn drop(&mut self) {
-        self.0.tree.lock().approvals.remove(&self.1);
+        self.agents.tree.lock().approvals.remove(&self.id);
     }
 }
 
 impl Agents {
-    /// Surfaces a child's request, and waits for [`Self::decide`]. If nobody listens or the child is stopped, that is a no.
+    /// Passes a child's request to the root's listener, and waits for [`Self::decide`]. The answer is "deny" if nobody
+    /// listens or the child is stopped.
     pub async fn request_approval(&self, from: &str, request: Value) -> Result<Value> {
-        let open = Open(self, uuid::Uuid::new_v4().to_string());
+        let open = Open { agents: self, id: uuid::Uuid::new_v4().to_string() };
         let (decide, decision) = oneshot::channel();
         let turn = {
             let mut tree = self.tree.lock();
             let path = tree.find(ROOT, from)?;
-            tree.approvals.insert(open.1.clone(), decide);
+            tree.approvals.insert(open.id.clone(), decide);
             tree.get(&path).turn.clone()
         };
-        if !self.surface(from, json!({ "type": "approval_request", "approvalId": open.1, "request": request }))? {
+        if !self.surface(from, json!({ "type": "approval_request", "approvalId": open.id, "request": request }))? {
             return Ok("deny".into());
         }
         Ok(turn.run_until_cancelled(decision).await.and_then(Result::ok).unwrap_or("deny".into()))
     }
 
-    /// Returns whether that request was still open.
+    /// Answers a request for approval. Returns whether the request was still open.
     pub fn decide(&self, approval_id: &str, decision: Value) -> bool {
         self.tree.lock().approvals.remove(approval_id).is_some_and(|decide| decide.send(decision).is_ok())
     }

@@ -1,4 +1,4 @@
-//! What a tree is set up with.
+//! The settings and callbacks of a tree of agents, and the profile of one agent.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,17 +55,18 @@ impl Config {
 }
 
 pub struct Callbacks {
-    /// Without one, the tree is only the root's mailbox.
+    /// Runs the children's threads. Without a host, the tree is only the root's mailbox.
     pub host: Option<Host>,
     pub hooks: Vec<Hook>,
     pub waker: Option<Arc<dyn Waker>>,
-    /// The host does not exit while what this returns is held.
+    /// Returns a guard that keeps the host's process from exiting while it is held.
     pub keep_alive: Box<dyn Fn() -> Box<dyn Send> + Send + Sync>,
     pub on_event: Option<Arc<dyn Callback>>,
     pub on_thread: Option<Box<OnThread>>,
 }
 
-/// Hears of a child's thread before its first turn, and can refuse it. The token is cancelled when the child is shut down.
+/// Called with a child's new thread before its first turn. An error refuses the thread. The token is cancelled when the
+/// child is shut down.
 pub type OnThread = dyn Fn(&Arc<Agents>, &Info, CancellationToken) -> Result<(), String> + Send + Sync;
 
 /// What an agent runs with, and hands down.

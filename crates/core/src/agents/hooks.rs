@@ -71,7 +71,7 @@ impl Hook {
     }
 }
 
-/// Runs the hooks of the input's event in turn. One that fails, hangs or returns something else says nothing.
+/// Runs the hooks of the input's event in turn. A hook that fails, times out or returns no valid reply is ignored.
 pub async fn run(hooks: &[Hook], input: HookInput, time_limit: Duration) -> Vec<HookReply> {
     let mut replies = Vec::new();
     for Hook { event, matcher, run } in hooks {

@@ -72,7 +72,7 @@ pub struct Answer {
 }
 
 impl Thread {
-    /// `create` returns an id alone, or an object.
+    /// Reads what `create` returned: a thread's id alone, or an object.
     pub fn read(returned: Value) -> Result<Self, String> {
         let thread = match returned {
             Value::String(thread_id) => Ok(Self { thread_id, transcript_path: None }),
@@ -86,7 +86,7 @@ impl Thread {
 }
 
 impl Answer {
-    /// `prompt` returns nothing, a text alone, or an object.
+    /// Reads what `prompt` returned: nothing, a text alone, or an object.
     pub fn read(returned: Value) -> Result<Self, String> {
         match returned {
             Value::Null => Ok(Self::default()),

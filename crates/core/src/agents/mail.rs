@@ -1,4 +1,4 @@
-//! Messages between agents, as values and as text, and waking the root with its own.
+//! Messages between agents, as values and as text, and waking the root when it has mail.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -142,26 +142,27 @@ impl Mail {
     }
 }
 
-/// Gets a prompt to the root's conversation, once that is idle.
+/// Sends a prompt to the root's conversation, once the conversation is idle.
 pub trait Waker: Send + Sync {
-    /// Called under the tree's lock.
+    /// Queues a wake-up for the thread. This is called under the tree's lock.
     fn wake(&self, thread_id: &str, delivery: Delivery);
 
     /// Takes back a thread's wake-ups that have not been sent.
     fn withdraw(&self, thread_id: &str);
 }
 
-/// A claim on the root's mail. It takes nothing until the prompt is about to be sent, so a wait can still have it first.
+/// One attempt to wake the root. The mail stays in the mailbox until the prompt is about to be sent, so a `wait` can
+/// still take it first.
 pub struct Delivery {
     agents: Arc<Agents>,
     taken: Mutex<Option<Vec<Message>>>,
     earlier_failures: usize,
-    /// The host reports a failure on a thread of its own.
+    /// The runtime for the retry, because the host calls [`Self::failed`] from a thread outside it.
     runtime: Handle,
 }
 
 impl Delivery {
-    /// `None` if there is nothing to say any more.
+    /// Takes the root's mail for the prompt. `None` if the root no longer needs waking.
     pub fn take(&self) -> Option<Mail> {
         let mut tree = self.agents.tree.lock();
         tree.waking = false;
@@ -170,7 +171,7 @@ impl Delivery {
         Some(mail).filter(|mail| !mail.messages.is_empty())
     }
 
-    /// The prompt did not arrive. Its mail goes back, and the wake-up is tried again.
+    /// Reports that the prompt did not arrive. Its mail goes back to the mailbox, and the wake-up is tried again.
     pub fn failed(&self) {
         let taken = self.taken.lock().replace(Vec::new());
         self.agents.tree.update(|tree| {
@@ -197,7 +198,8 @@ fn root_thread(tree: &mut Tree) -> &str {
 }
 
 impl Agents {
-    /// Leaves word for an agent, from the runtime itself.
+    /// Posts a notice to an agent, with `runtime` as its author. `subject` is the cell, command or job that it is
+    /// about.
     pub fn announce(self: &Arc<Self>, target: &str, subject: &str, text: String) {
         self.tree.update(|tree| {
             let Ok(path) = tree.find(ROOT, target) else { return };
@@ -207,7 +209,7 @@ impl Agents {
         });
     }
 
-    /// The agent has found out for itself.
+    /// Removes an agent's unread notices about `subject`, for when the agent has seen the result for itself.
     pub fn retract(&self, target: &str, subject: &str) {
         let mut tree = self.tree.lock();
         if let Ok(path) = tree.find(ROOT, target) {
@@ -220,7 +222,7 @@ impl Agents {
         self.callbacks.waker.iter().for_each(|waker| waker.withdraw(root_thread(tree)));
     }
 
-    /// Starts whatever the mail calls for: turns for resting agents, as far as there are slots, and the root's wake-up.
+    /// Starts a turn for each idle agent that has mail, as far as there are slots, and wakes the root if it has mail.
     pub(super) fn dispatch(self: &Arc<Self>, tree: &mut Tree) {
         let is_due = |agent: &&super::tree::Agent| {
             !agent.has_slot && !agent.is_muted && !agent.is_worker && !agent.mailbox.is_empty()

@@ -37,7 +37,8 @@ pub struct Role {
 }
 
 impl Config {
-    /// The role beats the request, and that beats the parent. A child never has more rights than its parent.
+    /// The profile of a new child. The role overrides the request, which overrides the parent's profile. A child never
+    /// has more rights than its parent.
     pub fn child_profile(&self, parent: &Profile, request: &SpawnRequest) -> Result<Profile> {
         let roles = self.all_roles();
         let name = request.agent_type.as_deref().unwrap_or(DEFAULT_ROLE);
@@ -73,7 +74,7 @@ impl Config {
         Ok(profile)
     }
 
-    /// For the description of `spawn_agent`. Empty if there is no choice.
+    /// Lists the models for the description of `spawn_agent`. Empty if there is no choice.
     pub fn describe_models(&self) -> String {
         let describe = |model: &Model| {
             let mark = |effort: &String| {
@@ -99,7 +100,7 @@ impl Config {
         }
     }
 
-    /// For the description of `agent_type`.
+    /// Lists the roles for the description of the `agent_type` parameter.
     pub fn describe_roles(&self) -> String {
         let describe = |(name, role): (&String, &Role)| {
             let locked = |what: &str, value: &Option<String>| {

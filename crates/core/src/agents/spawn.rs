@@ -13,7 +13,7 @@ use super::tree::{Agent, Info, ROOT, Status, Tree, is_below, parent_of};
 use crate::callback;
 use crate::error::{Code, Result};
 
-/// Closed agents make room, oldest first. Open ones never do.
+/// The most agents in a tree. At the limit, the oldest closed agent is removed to make room. An open one never is.
 pub(super) const MAX_AGENTS: usize = 1000;
 
 /// A slot held for a worker that is about to be spawned.
@@ -31,12 +31,15 @@ impl Drop for Slot {
 }
 
 /// Shuts its worker down when dropped, and takes it out of the tree.
-struct Dismissal(Arc<Agents>, String);
+struct Dismissal {
+    agents: Arc<Agents>,
+    path: String,
+}
 
 impl Drop for Dismissal {
     fn drop(&mut self) {
-        let agents = self.0.clone();
-        let path = std::mem::take(&mut self.1);
+        let agents = self.agents.clone();
+        let path = std::mem::take(&mut self.path);
         let chosen = move |other: &str| other == path || is_below(other, &path);
         agents.tree.update(|tree| tree.stop(&chosen, Status::Shutdown));
         tokio::spawn(async move {
@@ -47,7 +50,8 @@ impl Drop for Dismissal {
 }
 
 impl Agents {
-    /// The slot is taken now. The future ends once the child has a thread, and does not wait for its turn.
+    /// Spawns a child, and takes its slot before returning. The future ends once the child has a thread, and does not
+    /// wait for its turn.
     pub fn spawn(
         self: &Arc<Self>,
         from: &str,
@@ -69,7 +73,7 @@ impl Agents {
         self.tree.until(|tree| tree.free_slots() > 0).await;
     }
 
-    /// A tree that is only full will have room later.
+    /// Fails if the tree can never run a worker. A tree that is merely full passes, because it will have room later.
     pub fn check_can_run_workers(&self) -> Result<()> {
         let tree = self.tree.lock();
         self.parent_for_child(&tree, ROOT)?;
@@ -94,7 +98,7 @@ impl Agents {
             tree.get(&path).is_internal = internal;
             Ok::<_, crate::error::Error>(path)
         })?;
-        let _dismissal = Dismissal(self.clone(), path.clone());
+        let _dismissal = Dismissal { agents: self.clone(), path: path.clone() };
         self.start(path.clone(), fork, on_thread).await?;
         self.tree.until(|tree| tree.agents.get(&path).is_none_or(|agent| !agent.has_slot)).await;
         self.info(ROOT, &path)
@@ -149,7 +153,8 @@ impl Agents {
         Ok(path)
     }
 
-    /// In a task, so that the slot is freed whatever becomes of the caller.
+    /// Creates the child's thread and begins its first turn. This runs in a task, so that a failure frees the slot even
+    /// if the caller has gone.
     fn start<F: FnOnce(&str) + Send + 'static>(
         self: &Arc<Self>,
         path: String,
@@ -231,7 +236,8 @@ impl Agents {
     }
 }
 
-/// What people said and what was finally answered. Reasoning and tool traffic, the spawn call included, stay behind.
+/// Whether a forked child inherits this item of the history. It gets prompts and final answers, but no reasoning and no
+/// tool calls, not even the call that spawned it.
 fn is_inherited(item: &Value) -> bool {
     let is_message = item["type"].is_null() || item["type"] == "message";
     let is_final = item["phase"].is_null() || item["phase"] == "final_answer";

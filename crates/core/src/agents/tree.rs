@@ -17,7 +17,7 @@ use crate::error::{Code, Result};
 
 pub const ROOT: &str = "/root";
 const MAX_MAILBOX: usize = 1000;
-/// A mailbox becomes one prompt, which is put together under the tree's lock.
+/// A mailbox's size is limited because its mail becomes one prompt, which is put together under the tree's lock.
 const MAX_MAILBOX_BYTES: usize = 8 << 20;
 
 pub struct Tree {
@@ -28,7 +28,7 @@ pub struct Tree {
     /// Slots that jobs have taken for workers that are not yet agents.
     pub reserved: usize,
     pub root_waits: usize,
-    /// A wake-up for the root is on its way.
+    /// Whether a wake-up for the root is on its way.
     pub waking: bool,
     pub spawned: u64,
     pub approvals: HashMap<String, oneshot::Sender<Value>>,
@@ -42,21 +42,22 @@ pub struct Agent {
     pub profile: Profile,
     pub status: Status,
     pub mailbox: VecDeque<Message>,
-    /// From the moment that a turn is decided on until the host has ended it.
+    /// True from the moment that a turn is scheduled until the host has ended it.
     pub has_slot: bool,
     /// Cancelled to end the current turn.
     pub turn: CancellationToken,
-    /// Cancelled when it is shut down.
+    /// Cancelled when the agent is shut down.
     pub life: CancellationToken,
-    /// It has been aborted or closed, and mail does not wake it.
+    /// Whether the agent has been aborted or closed, so that mail does not wake it.
     pub is_muted: bool,
-    /// It works for a job or a review, which takes its answer in place of the parent.
+    /// Whether the agent works for a job or a review, which takes its answer in place of the parent.
     pub is_worker: bool,
     pub is_internal: bool,
     pub has_started: bool,
-    /// The mail of its current turn, until the host has been given it, and whether that is its first.
+    /// The current turn's mail until the host has been given it, and whether the turn is the agent's first. If the turn
+    /// ends before then, the mail goes back to the mailbox.
     pub unprompted: Option<(Vec<Message>, bool)>,
-    /// The last reasoning that it showed, and in which form.
+    /// The event type and the text of the agent's last reasoning, to recognise a duplicate.
     pub reasoning: Option<(String, String)>,
 }
 
@@ -139,7 +140,8 @@ impl Tree {
         }
     }
 
-    /// Only for a path that [`Self::find`] has just given, or whose agent holds a slot: those are never removed.
+    /// The agent at `path`. Panics if there is none, so pass only a path that [`Self::find`] has just returned, or
+    /// whose agent holds a slot: such an agent is never removed.
     pub fn get(&mut self, path: &str) -> &mut Agent {
         &mut self.agents[path]
     }
@@ -187,7 +189,8 @@ impl Tree {
         (self.free_slots() > 0).then_some(()).ok_or_else(full)
     }
 
-    /// An outcome or a notice is never refused: there is at most one for each turn or task that has run.
+    /// Puts a message in its recipient's mailbox. The limits on size do not apply to a turn's outcome or a notice,
+    /// because there is at most one for each turn or task that has run.
     pub fn post(&mut self, mut message: Message) -> Result<()> {
         let path = self.open(&message.recipient)?.path.clone();
         let mut charge = self.budget.empty_charge();
@@ -214,7 +217,7 @@ impl Tree {
         self.take_some_mail(path, usize::MAX)
     }
 
-    /// The oldest message, and those after it that fit.
+    /// Takes the oldest message, whatever its size, and as many more as fit in `max_bytes`.
     pub fn take_some_mail(&mut self, path: &str, max_bytes: usize) -> Mail {
         let Some(Agent { mailbox, .. }) = self.agents.get_mut(path) else { return Mail::default() };
         let mut bytes = 0;
@@ -227,7 +230,7 @@ impl Tree {
         Mail::new(mailbox.drain(..count).collect())
     }
 
-    /// Ends the turns of the chosen agents. One that had finished keeps its answer, unless it is shut down.
+    /// Ends the turns of the chosen agents. An agent that had finished keeps its answer, unless it is shut down.
     pub fn stop(&mut self, chosen: impl Fn(&str) -> bool, status: Status) {
         for agent in self.agents.values_mut().filter(|agent| chosen(&agent.path) && agent.status != Status::Shutdown) {
             agent.is_muted = true;

@@ -10,11 +10,12 @@ use super::tree::{Agent, Info, Status, Tree, parent_of};
 use super::{Agents, hooks};
 use crate::callback;
 
-/// A stop hook that always blocks would otherwise never let the child go.
+/// How often stop hooks may block one turn. Without a limit, a hook that always blocks would never let the child
+/// finish.
 const MAX_BLOCKS: usize = 16;
 const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What a turn needs to know, taken when it is decided on.
+/// What a turn needs to know about its agent, copied when the turn begins.
 struct Turn {
     info: Info,
     mail: Mail,
@@ -24,7 +25,7 @@ struct Turn {
 }
 
 impl Agents {
-    /// The agent already holds its slot.
+    /// Starts a turn with the mail in the agent's mailbox. The agent must already hold a slot.
     pub(super) fn begin_turn(self: &Arc<Self>, agent: &mut Agent) {
         agent.turn = self.closing.child_token();
         let turn = Turn {
@@ -42,7 +43,7 @@ impl Agents {
             let _alive = alive;
             let info = turn.info.clone();
             let answer = stopped.run_until_cancelled(agents.converse(turn)).await;
-            // Also after a failure, which may be a timeout.
+            // Abort the host's turn after a failure too: after a timeout, it may still be running.
             if let Some(abort) =
                 agents.host().ok().and_then(|host| host.abort.as_ref()).filter(|_| !matches!(answer, Some(Ok(_))))
             {

@@ -5,10 +5,11 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-/// Enough for the chunks that come before the samples.
+/// How much of the base64 is decoded: enough for the WAV chunks that come before the samples.
 const HEADER_CHARACTERS: usize = 1 << 20;
 
-/// `None` for anything that is not plain WAV. Only samples that are both declared and present count.
+/// The recording's length, or `None` if it is not uncompressed WAV. Only samples that are both declared and present
+/// count.
 pub fn duration(url: &str) -> Option<Duration> {
     let (media_type, payload) = url.split_once(',')?;
     media_type.rsplit(';').next().filter(|encoding| encoding.eq_ignore_ascii_case("base64"))?;
@@ -27,7 +28,7 @@ pub fn duration(url: &str) -> Option<Duration> {
         let size = number(chunk + 4, 4)?;
         let body = chunk + 8;
         match &header[chunk..chunk + 4] {
-            // Integer, float and extensible: in compressed formats a block is not one frame.
+            // Accept only the integer, float and extensible formats. In a compressed format, a block is not one frame.
             b"fmt " if matches!(number(body, 2)?, 1 | 3 | 0xFFFE) => {
                 format = number(body + 4, 4).zip(number(body + 12, 2))
             }

@@ -8,7 +8,8 @@ use crate::head_tail::without_middle;
 pub const DEFAULT_TOKENS: usize = 10_000;
 const AUDIO_TOKENS_PER_SECOND: f64 = 10.0;
 
-/// The error is what the model must see, so it may take half of the budget, and whatever the output leaves.
+/// Cuts `items` and `error` to `budget` tokens in all. The model must see the error, so the error may take half of the
+/// budget, or more if the output needs less.
 pub fn fit(items: Vec<Item>, error: Option<String>, budget: usize) -> (Vec<Item>, Option<String>) {
     let all_text = items.iter().all(|item| matches!(item, Item::Text { .. }));
     let needed = if all_text { joined_cost(&items) } else { items.iter().map(cost).sum() };
@@ -30,7 +31,7 @@ fn texts(items: &[Item]) -> impl Iterator<Item = &str> {
     items.iter().filter_map(|item| if let Item::Text { text } = item { Some(text.as_str()) } else { None })
 }
 
-/// A model reads the texts with a line break between them.
+/// The tokens of the texts as a model reads them: with a line break between them.
 fn joined_cost(items: &[Item]) -> usize {
     tokens::for_bytes(texts(items).map(|text| text.len() + 1).sum::<usize>().saturating_sub(1))
 }

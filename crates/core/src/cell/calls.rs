@@ -18,10 +18,11 @@ pub struct Calls(Arc<Watched<Open>>);
 
 struct Open {
     started: u64,
-    /// `None` once cancelled.
+    /// The function that cancels each open call. `None` once the call has been cancelled.
     calls: BTreeMap<u64, Option<Cancel>>,
     input_bytes: usize,
-    /// `None` once the cell has ended. A tool that ignores its signal is the host's to pay for.
+    /// `None` once the cell has ended. A tool that ignores its abort signal and runs on is not charged to the
+    /// conversation.
     charge: Option<Charge>,
 }
 
@@ -65,7 +66,7 @@ impl Calls {
         let bytes = input.len();
         let shared = self.0.clone();
         let done = move |outcome| {
-            // First, so that the script's next call finds the place free.
+            // Remove the call before `done` answers the script, so that this call does not count against its next.
             {
                 let mut open = shared.lock();
                 open.calls.remove(&key);

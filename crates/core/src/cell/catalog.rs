@@ -10,7 +10,7 @@ use super::options::ToolDescription;
 use crate::callback::{self, Callback};
 use crate::error::{Code, Result};
 
-/// The model calls these itself; a cell that could would start cells without end.
+/// Tools that only the model may call. A script that could call them could start cells without end.
 const NEVER_NESTED: [&str; 2] = ["exec", "wait"];
 
 #[derive(Clone)]
@@ -18,9 +18,9 @@ pub struct Tool {
     pub name: String,
     pub namespace: Option<String>,
     pub description: String,
-    /// Takes a string instead of an object.
+    /// Whether the tool takes a string instead of an object.
     pub freeform: bool,
-    /// As JSON, which is parsed only if someone reads the tool's declaration.
+    /// The schema as JSON text, which is parsed only if someone reads the tool's declaration.
     pub input_schema: Option<String>,
     pub output_schema: Option<String>,
     pub run: Arc<dyn Callback>,
@@ -34,7 +34,7 @@ pub struct Entry {
 
 pub struct Catalog {
     entries: Vec<Entry>,
-    /// What the worker needs to build `tools`.
+    /// The JSON from which the worker builds `tools`: each tool's name, and whether it takes a string.
     table: String,
     listing: OnceLock<String>,
 }
@@ -102,7 +102,7 @@ impl Catalog {
     }
 
     pub(super) fn closest(&self, name: &str) -> Vec<&str> {
-        // A script can make up a name of any length.
+        // Compare only the start of the name, because a script can make up a name of any length.
         let name = name[..name.floor_char_boundary(100)].to_lowercase();
         let mut scored: Vec<_> = self
             .entries

@@ -25,17 +25,17 @@ use crate::budget::OverBudget;
 use crate::callback::{self, Callback, Returned};
 use crate::head_tail::without_middle;
 
-/// How long cancelled callbacks get to finish, and a terminated worker to send its last output and to go.
-/// Together they let `terminate` answer within 250 ms.
+/// How long cancelled callbacks get to finish. `DRAIN_GRACE` is how long a terminated worker gets to send its last
+/// output, and again to exit. Together they let `terminate` answer within 250 ms.
 const CANCEL_GRACE: Duration = Duration::from_millis(120);
 const DRAIN_GRACE: Duration = Duration::from_millis(50);
 /// How long a finished script waits for its notifications to be delivered.
 const NOTIFY_GRACE: Duration = Duration::from_secs(1);
 /// Past this many open notifications the script waits for the host.
 const MAX_OPEN_NOTIFICATIONS: usize = 64;
-/// An unhandled rejection is reported outside the response's budget.
+/// An unhandled rejection has a limit of its own, because it is reported outside the response's token budget.
 const REJECTION_TOKENS: usize = 500;
-/// After so many calls in a row, other conversations get a turn.
+/// After this many tool calls in a row, other conversations get a turn.
 const BURST_CALLS: usize = 512;
 
 pub struct Driver {
@@ -48,12 +48,13 @@ pub struct Driver {
     pub calls: Calls,
     pub notifications: Calls,
     pub inbox: Inbox,
-    /// Set, with the cell's error, when the worker has fallen too far behind in reading replies.
+    /// Set to the cell's error when a reply cannot be delivered: it is too large, or the worker has fallen too far
+    /// behind in reading.
     pub flooded: Arc<SetOnce<String>>,
     pub burst: Burst,
 }
 
-/// What has been handled since other conversations last had a turn.
+/// How many bytes and calls the driver has handled since other conversations last had a turn.
 #[derive(Default)]
 pub struct Burst {
     bytes: usize,
@@ -69,7 +70,7 @@ enum End {
         loose_ends: LooseEnds,
         reusable: bool,
     },
-    /// A limit or a bad message. The worker is killed, and this is the cell's error.
+    /// The script passed a limit, or the worker sent a bad message. The worker is killed, and this is the cell's error.
     Failed(String),
     WorkerGone,
     Terminated,
@@ -203,10 +204,9 @@ impl Driver {
             ..self.context()
         };
         let replies = self.replies();
-        let send =
-            Arc::new(move |(kind, body): (ReplyKind, String)| replies.send(&ToWorker::Settle { call, kind }, body));
+        let send = Arc::new(move |Reply { kind, body }| replies.send(&ToWorker::Settle { call, kind }, body));
         let send_part = send.clone();
-        let on_part = Arc::new(move |part| send_part((ReplyKind::Part, part)));
+        let on_part = Arc::new(move |part| send_part(Reply { kind: ReplyKind::Part, body: part }));
         self.calls.start(&*tool.run, input, &context, Some(on_part), move |outcome| send(reply(outcome)))?;
 
         self.burst.calls = if open == 0 { 1 } else { self.burst.calls + 1 };
@@ -281,7 +281,8 @@ impl Replies {
         if body.len() > limits.heap_bytes {
             return Err(limits.passed(Limit::Heap));
         }
-        // A short reply is paid for by its call's charge, which has just been given back.
+        // A short reply needs no room of its own: its call's charge, which is at least as large, has just been given
+        // back.
         if body.len() > CALL_BYTES {
             self.session.budget.check_has_room(body.len()).map_err(|over| over.to_string())?;
         }
@@ -324,16 +325,23 @@ struct Context<'a> {
     namespace: Option<&'a str>,
 }
 
-fn reply(outcome: callback::Outcome) -> (ReplyKind, String) {
-    match outcome {
+/// A tool's outcome, or a part of it, as the worker gets it.
+struct Reply {
+    kind: ReplyKind,
+    body: String,
+}
+
+fn reply(outcome: callback::Outcome) -> Reply {
+    let (kind, body) = match outcome {
         Ok(Returned::Json(json)) => (ReplyKind::Json, json),
         Ok(Returned::Text(text)) => (ReplyKind::Text, text),
         Ok(Returned::AfterParts(json)) => (ReplyKind::AfterParts, json),
         Err(message) => (ReplyKind::Error, message),
-    }
+    };
+    Reply { kind, body }
 }
 
-/// Has the worker send what it has not yet sent, and leave.
+/// Tells the worker to exit, and collects the output that it had not yet sent.
 async fn drain_output(worker: &mut Worker, inbox: &mut Inbox, cell: &Cell, limits: &Limits) {
     let drain = async {
         while let Ok(Ok(message)) = worker.receiver.next(max_frame_bytes(limits)).await.map(postcard::from_bytes) {
@@ -345,7 +353,8 @@ async fn drain_output(worker: &mut Worker, inbox: &mut Inbox, cell: &Cell, limit
     }
 }
 
-/// The longest message is the last: an exception's three texts, and the calls that are still open.
+/// The size limit of a worker's message. The longest is `Finished`, with an exception's three texts and the calls that
+/// are still open.
 fn max_frame_bytes(limits: &Limits) -> usize {
     limits.open_calls.saturating_mul(2 * size_of::<u64>()).saturating_add(4 * MAX_FIELD_BYTES)
 }

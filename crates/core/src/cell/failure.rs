@@ -1,4 +1,4 @@
-//! The words for a cell that failed: its own exception with a hint, or the reason why its worker is gone.
+//! The error text of a cell that failed: its script's exception with a hint, or the reason why its worker is gone.
 
 use std::io;
 use std::process::ExitStatus;

@@ -9,14 +9,14 @@ use super::state::Cell;
 use crate::budget::{Budget, Charge, OverBudget};
 
 pub struct Inbox {
-    /// The [`FromWorker::Part`]s since the last message with a body.
+    /// The text of the [`FromWorker::Part`]s that have arrived ahead of the message that they belong to.
     parts: String,
     charge: Charge,
 }
 
 pub enum Refusal {
     OverBudget(OverBudget),
-    /// The prelude would never have sent this.
+    /// A message that an intact worker never sends.
     BadMessage,
 }
 
@@ -25,7 +25,8 @@ impl Inbox {
         Self { parts: String::new(), charge: budget.empty_charge() }
     }
 
-    /// The whole body of the message whose own part is `last`. The caller charges for it from now on.
+    /// Joins the parts received so far with `last`, the part in the message itself. The caller must charge for the
+    /// result.
     pub fn body<'a>(&mut self, last: &'a str) -> Cow<'a, str> {
         if self.parts.is_empty() {
             return last.into();

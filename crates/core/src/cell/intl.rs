@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::callback::{self, Callback, Returned};
 
-/// The host formats on its event loop, so a request has to be quick.
+/// Requests are kept small, because the host formats on its event loop.
 const MAX_REQUEST_BYTES: usize = 256 << 10;
 
 /// Returns JSON: `{value}`, or `{error, message}` for the script to throw.

@@ -1,4 +1,4 @@
-//! What a session allows, and the words for passing each limit.
+//! The limits of a session, and the error text for passing each one.
 
 use std::time::Duration;
 
@@ -16,12 +16,12 @@ pub struct Limits {
     pub source_bytes: usize,
     pub stored_bytes: usize,
     pub open_calls: usize,
-    /// The inputs of a cell's open tool calls together. The host has to parse and hold them.
+    /// The total size of the inputs of a cell's open tool calls. The host has to parse and hold them.
     pub tool_input_bytes: usize,
     pub timers: usize,
-    /// Counted over the whole process.
+    /// How many cells may run at once, counted over the whole process.
     pub live_cells: usize,
-    /// How many of those one conversation may have. `None` for a session that is not one of many.
+    /// How many live cells one conversation may have. `None` for a session that is not one of many.
     pub conversation_cells: Option<usize>,
     pub yield_ms: u64,
 }
@@ -53,25 +53,26 @@ pub enum Limit {
     ToolInput,
     Timers,
     LiveCells,
-    /// The conversation has this many, and may have no more now.
+    /// The conversation has used up its share of the live cells. Holds how many it has.
     ConversationCells(usize),
     Uncollected,
 }
 
 impl Limits {
-    /// An engine cannot start with less, and V8 cannot manage more.
+    /// The allowed heap sizes. An engine cannot start with less, and V8 cannot manage more.
     pub const HEAP_RANGE: std::ops::RangeInclusive<usize> = 8 * MIB..=16_384 * MIB;
 
     pub(super) fn for_script(&self) -> ScriptLimits {
         ScriptLimits { cpu_ms: self.cpu_ms, open_calls: self.open_calls, timers: self.timers }
     }
 
-    /// The same limits for each of many conversations, none of which may take all the live cells.
+    /// These limits, for one of many conversations: it gets only a share of the live cells, so that it cannot take all.
     pub fn shared_by_conversations(self) -> Self {
         Self { conversation_cells: Some(self.live_cells.div_ceil(4).max(8)), ..self }
     }
 
-    /// The conversation's budget grows with the other limits, so that raising one of them is enough.
+    /// The default size of a conversation's budget. It grows with the other limits, so that raising one of them is
+    /// enough.
     pub fn default_held_bytes(&self) -> usize {
         DEFAULT_HELD_BYTES
             .max(self.heap_bytes / 4 * 3)

@@ -1,4 +1,5 @@
-//! Waiting on a cell. A cell has at most one observer, and output leaves the cell only when that one returns it.
+//! Waiting on a cell. The call that waits is the cell's observer. A cell has at most one, and output leaves the cell
+//! only when the observer returns it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,24 +12,24 @@ use crate::error::{Code, Result};
 
 #[derive(Clone, Copy)]
 pub enum Until {
-    /// The cell ends or yields, or this many milliseconds pass.
+    /// Until the cell ends or yields, or this many milliseconds pass.
     Yield(Option<u64>),
-    /// The cell ends or has nothing left to do, and is then frozen.
+    /// Until the cell ends, or has nothing left to do and is frozen.
     Idle,
-    /// The cell ends. It cannot yield.
+    /// Until the cell ends. It does not yield.
     End,
 }
 
 pub struct Observation {
     pub until: Until,
     pub max_output_tokens: Option<u64>,
-    /// Terminates the cell.
+    /// Cancelling this terminates the cell.
     pub abort: CancellationToken,
-    /// Makes the call yield now.
+    /// Cancelling this makes the call return at once. The cell runs on.
     pub interrupt: CancellationToken,
 }
 
-/// The place of a cell's observer, which is freed when this is dropped.
+/// The exclusive right to wait on a cell. Dropping it lets another call wait.
 pub(super) struct Observer(Arc<Cell>);
 
 impl Observer {

@@ -16,11 +16,12 @@ use crate::size::MIB;
 
 const MAX_IMAGE_BYTES: usize = 8 * MIB;
 const MAX_AUDIO_BYTES: usize = 62 * MIB;
-/// Models refuse anything shorter.
+/// Models refuse audio that is shorter than this.
 const MIN_AUDIO: Duration = Duration::from_millis(25);
 /// What an item is charged beyond its text.
 const ITEM_BYTES: usize = 32;
-/// A cell may always hold this much, so that a full conversation can still run a script that frees something.
+/// A cell may hold this much output even over budget, so that a conversation at its limit can still run a script that
+/// frees memory.
 const FREE_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, TS)]
@@ -80,14 +81,15 @@ struct Content {
     reader: Reader,
     /// All texts, end to end.
     text: Buffer,
-    /// Where each text ends in `text`. Past the limit on items, those between these two lists are dropped.
+    /// Where each of the first and of the last texts ends in `text`. Past the limit on items, the texts between these
+    /// two lists are dropped.
     first_ends: Vec<u64>,
     last_ends: VecDeque<u64>,
-    /// Each with the number of texts that came before it.
+    /// Images and audio, each with the number of texts that came before it.
     media: Vec<(u64, Item)>,
     image_bytes: usize,
     audio_bytes: usize,
-    /// What the cell's ending holds.
+    /// The bytes charged through [`Output::hold`], for the cell's error and its list of open calls.
     other_bytes: usize,
     dropped: Dropped,
 }
@@ -124,7 +126,7 @@ impl Output {
         std::mem::replace(self, Self::new(self.content.reader, self.charge.budget()))
     }
 
-    /// The copy is about to be delivered, so it is not charged.
+    /// A copy of the output. It is about to be delivered, so it is not charged.
     pub fn copy(&self) -> Self {
         Self { content: self.content.clone(), charge: self.charge.budget().empty_charge() }
     }
@@ -154,7 +156,7 @@ impl Output {
     pub fn continue_text(&mut self, text: &str) -> Result<(), OverBudget> {
         self.reserve_text(text)?;
         let content = &mut self.content;
-        // A response may have taken its start.
+        // If a response has already taken the start of the text, the rest becomes a text of its own.
         let Some(end) = content.last_ends.back_mut().or(content.first_ends.last_mut()) else {
             return self.push_text(text);
         };
@@ -279,7 +281,7 @@ impl Texts {
             None
         };
         if end >= self.head_end {
-            // No later text needs the head, and it can be half of all the memory.
+            // Free the head early: no later text needs it, and it can be half of all the memory.
             self.head = Vec::new();
         }
         let in_tail = |position: u64| position.saturating_sub(self.tail_start) as usize;

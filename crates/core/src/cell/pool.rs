@@ -16,14 +16,14 @@ use super::limits::Limits;
 use crate::budget::Budget;
 use crate::program::{self, Process, Receiver, Sender};
 
-/// All that a worker gets of the environment.
+/// The only environment variables that a worker gets.
 pub const LOCALE_VARIABLES: [&str; 4] = ["TZ", "LC_ALL", "LC_MESSAGES", "LANG"];
 
-/// In the whole process, and in one session.
+/// The limit on idle workers in the whole process.
 const MAX_IDLE_WORKERS: usize = 16;
 const MAX_IDLE_PER_SESSION: usize = 8;
 const MAX_IDLE_TIME: Duration = Duration::from_secs(60);
-/// So that the next spare does not compete with the cell that took the last.
+/// How long the next spare waits to start, so that it does not compete with the cell that took the last one.
 const SPARE_DELAY: Duration = Duration::from_millis(10);
 
 static SPARE: Mutex<Option<Worker>> = Mutex::new(None);
@@ -39,7 +39,7 @@ pub enum Engine {
 }
 
 impl Engine {
-    /// Best first.
+    /// The engines in this build, best first.
     pub const BUILT_IN: &[Self] = if cfg!(feature = "v8") { &[Self::V8, Self::QuickJs] } else { &[Self::QuickJs] };
 }
 
@@ -73,16 +73,16 @@ impl Worker {
     }
 }
 
-/// Starts the spare, if `spec` is the kind that has one.
+/// Starts the spare worker if none fits `spec`. Only the default engine and heap size get a spare.
 pub fn warm_spare(spec: &WorkerSpec) {
     let mut spare = SPARE.lock();
     if spec.is_default() && spare.as_ref().is_none_or(|worker| worker.spec != *spec) {
-        // The cell that needs a worker will report why none can start.
+        // An error is ignored here. The cell that needs a worker will report why none can start.
         *spare = Worker::start(spec.clone(), None).ok();
     }
 }
 
-/// One session's part of the idle workers. Dropping it ends them.
+/// One session's share of the idle workers. Dropping it ends them.
 pub struct Pool {
     id: u64,
 }
@@ -120,7 +120,7 @@ impl Pool {
         Self { id: LAST_POOL.fetch_add(1, Relaxed) }
     }
 
-    /// Sends `run` to the warmest worker that is still alive.
+    /// Sends `run` to a live worker: the session's most recently used one, or else the spare, or else a new one.
     pub fn dispatch(&self, spec: &WorkerSpec, run: &ToWorker, budget: &Arc<Budget>) -> io::Result<Worker> {
         let accepts = |worker: &Worker| worker.spec == *spec && worker.sender.send(run).is_ok();
         while let Some(worker) = self.take_newest() {
@@ -131,7 +131,7 @@ impl Pool {
         let spare = SPARE.lock().take_if(|worker| worker.spec == *spec);
         let worker = match spare.filter(accepts) {
             Some(worker) => worker,
-            // If it has died already, its driver finds out why.
+            // A failed send is ignored: if the new worker has died already, the cell's driver finds out why.
             None => Worker::start(spec.clone(), Some(budget)).inspect(|worker| drop(worker.sender.send(run)))?,
         };
         worker.sender.charge_to(budget);

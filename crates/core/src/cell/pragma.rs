@@ -27,7 +27,8 @@ pub enum SourceError {
     NoCode,
 }
 
-/// The code keeps the pragma's line break, so that errors name the lines that the model wrote.
+/// Splits a script into its pragma and its code. The code keeps the pragma's line break, so that line numbers in errors
+/// match what the model wrote.
 pub fn split(source: &str) -> Result<(Pragma, &str), SourceError> {
     if source.trim_start().starts_with("```") {
         return Err(SourceError::Fenced);

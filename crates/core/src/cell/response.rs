@@ -69,7 +69,7 @@ pub struct Response {
     pub wall_time: Duration,
 }
 
-/// A response before its budget is applied.
+/// A response whose output has not yet been cut to the token budget.
 pub(super) struct Report {
     pub status: Status,
     pub output: Output,

@@ -43,7 +43,7 @@ pub struct SessionConfig {
 pub struct CellRequest {
     pub source: String,
     pub reader: Reader,
-    /// Told to its tools.
+    /// The conversation that runs the cell. Its tools get this in their context.
     pub owner: Option<Arc<str>>,
     pub tool_call_id: Option<String>,
     pub tools: Arc<Catalog>,
@@ -91,7 +91,7 @@ pub(super) struct Shared {
 }
 
 impl Session {
-    /// The session also ends with `parent`.
+    /// Makes a session. Cancelling `parent` stops its cells and closes it to new ones.
     pub fn new(
         config: SessionConfig,
         budget: Arc<Budget>,
@@ -104,7 +104,8 @@ impl Session {
         Arc::new(Self { shared, cells: Mutex::default(), last_id: AtomicU64::new(0), closing: parent.child_token() })
     }
 
-    /// The cell has its id, its snapshot and its worker by the time this returns.
+    /// Starts a cell, and returns the future of its first response. The cell has its id, its snapshot of the stored
+    /// values and its worker by the time this returns.
     pub fn execute(
         self: &Arc<Self>,
         mut request: CellRequest,
@@ -184,7 +185,7 @@ impl Session {
         }
     }
 
-    /// Ends when the cell does, with whether it ran to its end.
+    /// Waits until the cell ends. Returns false if it was stopped or does not exist.
     pub fn finishes(&self, cell_id: &str) -> impl Future<Output = bool> + use<> {
         let cell = self.find(cell_id);
         async move {
@@ -250,7 +251,8 @@ impl Session {
             state.worker = Some(worker.sender.clone());
             state.stepping = stepping.then(Step::default);
             if self.timeout(observation).is_zero() {
-                // The script must not win a race with an observer that does not wait.
+                // With a timeout of zero, yield at once, so that the response does not depend on how fast the script
+                // is.
                 state.yield_control();
             }
         });
@@ -271,7 +273,8 @@ impl Session {
         Ok(())
     }
 
-    /// A model that has lost track of its cells could not terminate one.
+    /// Adds the ids of the conversation's live cells to a refusal, so that a model that has lost track of them can
+    /// terminate one.
     fn name_live_cells(&self, refusal: String, limit: Limit, refused: &Cell) -> String {
         let others = self
             .list()

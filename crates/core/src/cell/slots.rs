@@ -9,7 +9,7 @@ use crate::budget::Budget;
 
 static LIVE_CELLS: AtomicUsize = AtomicUsize::new(0);
 
-/// One live cell.
+/// A guard that counts as one live cell, in the process and in its conversation, until it is dropped.
 pub struct LiveSlot(Arc<Budget>);
 
 impl LiveSlot {
@@ -20,7 +20,8 @@ impl LiveSlot {
         let free = limits.live_cells.saturating_sub(others);
         match limits.conversation_cells {
             _ if free == 0 => Err(Limit::LiveCells),
-            // As the slots run out, those who have many get no more, so some are left for those who have none.
+            // A conversation that has more cells than there are free slots gets no more, so that some are left for
+            // conversations that have none.
             Some(share) if own >= share || own > free => Err(Limit::ConversationCells(own)),
             _ => Ok(slot),
         }

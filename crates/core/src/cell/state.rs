@@ -29,13 +29,13 @@ pub struct Cell {
 }
 
 pub struct State {
-    /// Gone once the script has ended, because the worker may then belong to another cell.
+    /// The channel to the worker. `None` once the script has ended, because the worker may then belong to another cell.
     pub worker: Option<Sender>,
     pub output: Output,
-    /// Output that the script has handed to its observer, closed to anything later.
+    /// The report for the observer, fixed when the script yielded or finished a step. Later output does not join it.
     pub sealed: Option<Report>,
     pub observed: bool,
-    /// The `terminate` calls that are waiting for the final report.
+    /// How many `terminate` calls are waiting for the final report.
     pub terminations: usize,
     pub stepping: Option<Step>,
     steps: u32,
@@ -50,7 +50,7 @@ pub struct Step {
 
 pub struct Ending {
     pub outcome: Outcome,
-    /// `None` if an observer was waiting.
+    /// When the result began to wait for an observer. `None` if one was already waiting.
     pub unobserved_since: Option<Instant>,
 }
 
@@ -106,7 +106,8 @@ impl Cell {
 }
 
 impl State {
-    /// Returns the bytes already waiting for the worker. A worker that is gone is its driver's business.
+    /// Sends to the worker, and returns how many bytes were already waiting for it. A failure is ignored, because the
+    /// driver notices a worker that is gone.
     pub fn send(&self, message: &ToWorker) -> usize {
         self.send_with_body(message, String::new())
     }
@@ -117,7 +118,7 @@ impl State {
 
     pub fn begin_step(&mut self) {
         self.steps += 1;
-        // The calls of a step that was interrupted are still to be reported.
+        // Keep the previous step's calls: if that step was interrupted, they have not been reported yet.
         self.stepping.get_or_insert_default().number = self.steps;
         self.send(&ToWorker::Step(self.steps));
     }
@@ -141,7 +142,8 @@ impl State {
         }
     }
 
-    /// The worker has finished step `number`, which nobody may want any more.
+    /// Records that the worker has finished step `number`. It is ignored if a later step has begun, or nobody is
+    /// waiting.
     pub fn went_idle(&mut self, number: u32) {
         if let Some(step) = self.stepping.as_mut().filter(|step| step.number == number && self.observed) {
             let call_ids = step.calls.drain(..).map(call_id).collect();
@@ -169,7 +171,8 @@ impl State {
         })
     }
 
-    /// A `terminate` call and a waiting observer both get it, so all but the last get a copy.
+    /// The report of a cell that has ended. `terminate` calls and a waiting observer all get it, so each reader but the
+    /// last gets a copy of the output.
     pub fn final_report(&mut self, is_last_reader: bool) -> Option<Report> {
         let Ending { outcome, unobserved_since } = self.ending.as_ref()?;
         let (status, error) = match outcome.clone() {

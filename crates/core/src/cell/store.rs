@@ -12,7 +12,7 @@ const ENTRY_BYTES: usize = 64;
 
 type Entries = HashMap<Arc<str>, Arc<Stored>>;
 
-/// A value is charged for as long as any snapshot has it, also once it has been replaced.
+/// A stored value. It is charged for as long as any snapshot has it, even after it has been replaced.
 pub struct Stored {
     pub json: String,
     _charge: Charge,
@@ -26,7 +26,7 @@ struct Values {
 
 #[derive(Debug)]
 pub enum Refusal {
-    /// The session's limit on stored values.
+    /// The write would pass the session's limit on stored values.
     Full,
     OverBudget(OverBudget),
 }
@@ -57,7 +57,7 @@ impl Store {
 
     /// Merges all of the draft's writes or, if other cells have filled the store meanwhile, none.
     pub fn commit(&self, Draft { snapshot, writes, .. }: Draft) -> Result<(), Refusal> {
-        // With the last snapshot gone, the values change in place.
+        // Drop the snapshot first: if no other cell has one, `Arc::make_mut` below need not copy the values.
         drop(snapshot);
         if writes.is_empty() {
             return Ok(());
@@ -88,7 +88,8 @@ impl Draft {
         }
         let bytes = ENTRY_BYTES + key.len() + json.len();
         let mut charge = budget.empty_charge();
-        // Storing `null` over a value is how a full conversation makes room.
+        // Storing `null` over a value is allowed over budget, because that is how a conversation at its limit makes
+        // room.
         if json == "null" && self.get(key).is_some() {
             charge.overdraw(bytes);
         } else {

@@ -23,7 +23,7 @@ use crate::head_tail::{Files, unfinished_character};
 use crate::search::{Found, Search, SearchLimit};
 
 const PREFIX: &str = ".agent-tack/artifacts";
-/// What a file counts for at least, which bounds their number.
+/// Each file counts as at least this large, so that the limit on bytes also bounds the number of files.
 const MIN_FILE_BYTES: u64 = 64 << 10;
 pub const DEFAULT_PAGE_BYTES: u64 = 1 << 20;
 pub const MAX_PAGE_BYTES: u64 = 16 << 20;
@@ -32,9 +32,9 @@ pub const MAX_PAGE_BYTES: u64 = 16 << 20;
 pub struct ArtifactConfig {
     pub state_dir: PathBuf,
     pub max_bytes: u64,
-    /// For all owners that share `state_dir`.
+    /// The limit for all owners that share `state_dir` together.
     pub max_total_bytes: u64,
-    /// How much those with this config may write before the total has to be looked at again.
+    /// How many bytes the owners that share this config may still write before the total on disk is checked again.
     pub credit: Arc<AtomicU64>,
 }
 
@@ -112,7 +112,7 @@ impl Artifacts {
         }
     }
 
-    /// A negative `offset` counts from the end. The page is cut between characters.
+    /// Reads one page, cut between characters. A negative `offset` counts from the end.
     pub async fn read(&self, request: ReadArtifact, max_lines: usize) -> Result<Page> {
         let offset = request.offset.unwrap_or(0);
         let length = request.length.unwrap_or(DEFAULT_PAGE_BYTES);
@@ -172,7 +172,7 @@ impl Artifacts {
         let _ = spawn_blocking(|| fs::remove_dir_all(folder)).await;
     }
 
-    /// If `path` has the form of one of this owner's artifacts.
+    /// The file name in `path`, if `path` has the form of one of this owner's artifacts.
     pub fn file_name<'a>(&self, path: &'a str) -> Option<&'a str> {
         let name = path.strip_prefix(&format!("{PREFIX}/{}/", self.folder_name))?;
         (!name.contains('/') && name.ends_with(".txt")).then_some(name)
@@ -188,7 +188,7 @@ impl Artifacts {
         if let Some(transcript) = &live {
             transcript::persist(transcript).await.map_err(|note| Code::NotFound.error(note))?;
         }
-        // Held so that the tail files do not take turns between the opens.
+        // Hold the transcript's lock, so that no write rotates the tail files between the opens.
         let _writer = match &live {
             Some(transcript) => Some(transcript.lock().await),
             None => None,
@@ -226,7 +226,7 @@ fn prune(root: &Path, max_bytes: u64, current: &Path) {
             break;
         }
         Files::remove(head);
-        // Succeeds only if that was the owner's last.
+        // Remove the owner's folder too. That succeeds only if it is empty.
         let _ = head.parent().map(fs::remove_dir);
         total -= bytes;
     }

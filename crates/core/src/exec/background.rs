@@ -26,7 +26,7 @@ const MAX_FINISHED: usize = 256;
 pub(super) struct BackgroundRequest {
     pub command: String,
     pub shell: Option<String>,
-    /// Counted from `started`.
+    /// How long the command may run, counted from `started`.
     pub deadline: Option<Duration>,
     pub started: Instant,
     pub scope: Option<Scope>,
@@ -74,7 +74,7 @@ pub struct Preview {
 }
 
 impl Preview {
-    /// Also returns the end, if the command has one, as it was when the output was read.
+    /// Reads a preview of the command's output. Also returns how the command had ended at that moment, if it had.
     pub(super) async fn of(command: &Command) -> (Self, Option<End>) {
         let (excerpt, total_bytes, end) = {
             let state = command.state.lock();
@@ -90,7 +90,7 @@ impl Preview {
 }
 
 impl Snapshot {
-    /// With the outcome of `command`, if that has ended. Its output stays unread.
+    /// This snapshot with the outcome of `command`, or `None` if that has not ended. The output is not marked as read.
     pub async fn ended(self, command: &Command, overdue: bool) -> Option<Self> {
         let (output, Some(end)) = Preview::of(command).await else { return None };
         let (status, exit_code) = match (end.exit_code(), end.exit) {
@@ -104,14 +104,14 @@ impl Snapshot {
     }
 }
 
-/// Called under a lock, so it must only pass the snapshot on.
+/// Gets a background command's final snapshot. It is called under a lock, so it must only pass the snapshot on.
 pub type Listener = Box<dyn FnOnce(Snapshot) + Send>;
 
-/// In the order in which they started.
+/// The background commands, in the order in which they started.
 #[derive(Default)]
 pub struct Tasks {
     all: IndexMap<String, Arc<Task>>,
-    /// Each command that is starting holds a clone.
+    /// Each command that is starting holds a clone, so that it already counts towards the limit.
     starting: Arc<()>,
 }
 
@@ -192,7 +192,8 @@ impl Sessions {
         id
     }
 
-    /// Waits only for a command that is ending anyway, so that the answer is never out of date.
+    /// The command's current state. If it has exited or passed its deadline, this waits for the final snapshot, so that
+    /// the answer is never out of date.
     pub async fn snapshot(&self, id: &str) -> Snapshot {
         let Some(task) = self.task(id) else {
             return Snapshot { status: BackgroundStatus::Missing, session_id: id.into(), ..Snapshot::default() };
@@ -215,7 +216,7 @@ impl Sessions {
         futures_util::future::join_all(ids.iter().map(|id| self.snapshot(id))).await
     }
 
-    /// Also ends what a finished command left running.
+    /// Stops a background command. If it has finished, this ends the processes that it left running.
     pub async fn stop_background(&self, id: &str) -> Snapshot {
         if let Some(task) = self.task(id) {
             task.command.stop(Stop::Terminate);
@@ -225,7 +226,8 @@ impl Sessions {
         self.snapshot(id).await
     }
 
-    /// Does nothing for an unknown id.
+    /// Has `listener` called when the command ends, and returns a function that unsubscribes. Does nothing for an
+    /// unknown id.
     pub fn subscribe(&self, id: &str, listener: Listener) -> impl Fn() + use<> {
         let task = self.task(id);
         let cancelled = CancellationToken::new();

@@ -27,7 +27,7 @@ pub fn fit(excerpt: Excerpt, tokens: usize) -> (String, u64) {
     (ends.around(&note(ends.omitted_bytes)), ends.omitted_bytes)
 }
 
-/// At most 12,000 characters, and whether any were left out.
+/// Cuts the output to at most 12,000 characters. Also returns whether any were left out.
 pub fn preview(excerpt: Excerpt) -> (String, bool) {
     if excerpt.gap == 0 && excerpt.head.chars().nth(PREVIEW_CHARACTERS).is_none() {
         return (excerpt.head, false);

@@ -1,5 +1,5 @@
-//! The time between a call's result and its arrival at the caller. An abort can still come then, and nobody would ever
-//! learn of the command that the call started, so the command is killed.
+//! Covers the time between a call's result and its arrival at the caller. If an abort comes then, the caller never
+//! learns of the command that the call started, so the command is killed.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::command::{Command, Stop};
 use crate::error::{Error, Result};
 
-/// The call and whoever delivers its result each hold a clone.
+/// The command that a call has started. The call and the code that delivers its result each hold a clone.
 #[derive(Clone, Default)]
 pub struct Handover(Arc<OnceLock<Started>>);
 
@@ -22,7 +22,8 @@ impl Handover {
         self.0.get_or_init(|| Started { command: command.clone(), cancel: cancel.clone() });
     }
 
-    /// Call it on the caller's own thread, as the last step before the caller gets `result`.
+    /// Returns `result`, or kills the command if the call has been aborted. Call this on the caller's own thread, as
+    /// the last step before the caller gets the result.
     pub fn complete<T>(self, result: T) -> Result<T> {
         match self.0.get() {
             Some(Started { command, cancel }) if cancel.is_cancelled() => {

@@ -9,7 +9,8 @@ use tokio::time::timeout;
 
 /// Writes all of `bytes`, unless the command takes nothing for `time_limit`.
 pub async fn write(mut file: &File, mut bytes: &[u8], time_limit: Duration) -> io::Result<()> {
-    // Registered only when full, since a registered pipe wakes the runtime at each read of the command's.
+    // Register the pipe with the runtime only once it is full, because a registered pipe wakes the runtime each time
+    // the command reads.
     let mut watched = None;
     while !bytes.is_empty() {
         match file.write(bytes) {

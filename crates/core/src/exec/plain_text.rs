@@ -5,8 +5,9 @@ use crate::head_tail::Excerpt;
 
 /// A line that is unfinished at a read is remembered up to this length, in case it is redrawn.
 const MAX_COLUMN: usize = 1000;
-/// A sequence of a few bytes can fill or shift a whole line. Such work is paid for in columns: so many are free, and
-/// each byte of output earns more. So the text and the time stay within a few times the output's size.
+/// An escape sequence of a few bytes can fill or shift a whole line, so such work is rationed by the column. This many
+/// columns are free, and each byte of output earns more. That keeps the text and the time within a few times the
+/// output's size.
 const FREE_COLUMNS: usize = 1 << 18;
 const COLUMNS_PER_BYTE: usize = 2;
 
@@ -33,7 +34,7 @@ impl PlainText {
         if bytes.is_empty() {
             return String::new();
         }
-        // The parser would swallow the byte after one that is not UTF-8.
+        // Replace invalid UTF-8 first, because the parser would swallow the byte that follows it.
         for byte in String::from_utf8_lossy(bytes).bytes() {
             self.bytes_since_escape = if byte == ESCAPE { 0 } else { self.bytes_since_escape + 1 };
             if self.bytes_since_escape > MAX_SEQUENCE_BYTES && byte.is_ascii() {
@@ -64,7 +65,7 @@ struct Lines {
 }
 
 impl Lines {
-    /// Returns whether there is credit for work on this many columns.
+    /// Spends credit for work on this many columns (see `FREE_COLUMNS`). Returns false if there is not enough.
     fn spend(&mut self, columns: usize) -> bool {
         let can_pay = self.spent_columns + columns <= FREE_COLUMNS;
         self.spent_columns += if can_pay { columns } else { 0 };

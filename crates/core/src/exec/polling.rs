@@ -1,4 +1,5 @@
-//! Tells a model that keeps polling a silent command to do something else. It is told the time, and ends nothing.
+//! Advises a model that keeps polling a silent command to do something else. The caller passes in the time, and no
+//! command is ever stopped from here.
 
 use std::time::Duration;
 

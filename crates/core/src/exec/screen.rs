@@ -1,7 +1,7 @@
-//! What a terminal shows, and its answers to the questions that full-screen programs ask it.
+//! What a terminal shows, and its answers to the queries that full-screen programs send it.
 //!
-//! A sequence of a few bytes can take milliseconds to render, so all but small and plain output is rendered on one of
-//! the conversation's threads, a slice of time at once.
+//! An escape sequence of a few bytes can take milliseconds to render, so all but small and plain output is rendered on
+//! one of the conversation's threads, in short slices of time.
 
 use std::fs::File;
 use std::io::Write;
@@ -13,16 +13,17 @@ use tokio::sync::Mutex;
 
 use crate::budget::Budget;
 
-/// Plain text is rendered only when someone looks, or when this much has piled up.
+/// Plain text is rendered only when the screen is read, or when this much has piled up.
 const MAX_DEFERRED_BYTES: usize = 1 << 20;
 pub const ESCAPE: u8 = 0x1b;
-/// A parser collects a sequence such as a window's title until it ends, so one that goes on for longer is cancelled.
+/// An escape sequence that is longer than this is cancelled, because a parser buffers some, such as a window's title,
+/// until they end.
 pub const MAX_SEQUENCE_BYTES: usize = 1 << 20;
 pub const CANCEL: u8 = 0x18;
 /// The clock is read after each step of this many bytes.
 const STEP_BYTES: usize = 128;
 const TIME_SLICE: Duration = Duration::from_millis(5);
-/// Someone who looks waits at most this long for the screen to catch up.
+/// Reading or resizing the screen waits at most this long for rendering to catch up.
 const MAX_CATCH_UP: Duration = Duration::from_secs(1);
 
 pub struct Screen {
@@ -33,11 +34,11 @@ pub struct Screen {
 struct Emulator {
     parser: vt100::Parser<Answers>,
     unrendered: Vec<u8>,
-    /// What is unrendered may have a question in it, or is too much to keep.
+    /// Whether `unrendered` must be rendered soon, because it may hold a query to the terminal or is too large to keep.
     is_due: bool,
     /// The last bytes fed may have ended inside an escape sequence.
     mid_sequence: bool,
-    /// `None` if no sequence can be open.
+    /// How many bytes have been fed since the last escape character. `None` if no sequence can be open.
     bytes_since_escape: Option<usize>,
 }
 
@@ -71,7 +72,7 @@ impl Screen {
         Self { emulator: Arc::new(Mutex::new(emulator)), budget }
     }
 
-    /// Returns whether [`Self::render`] has to be called before more is fed.
+    /// Queues output for rendering. Returns whether [`Self::render`] has to be called before more is fed.
     pub async fn feed(&self, bytes: &[u8]) -> bool {
         self.emulator.lock().await.feed(bytes)
     }
@@ -82,7 +83,7 @@ impl Screen {
             emulator.render(TIME_SLICE);
             let answers = std::mem::take(&mut emulator.parser.callbacks_mut().0);
             if let Some(mut input) = input.as_deref().filter(|_| !answers.is_empty()) {
-                // A program that asks without reading gets no answer.
+                // If the input is full, the answer is dropped: the program is asking without reading.
                 let _ = input.write(&answers);
             }
             emulator.is_due
@@ -108,13 +109,15 @@ impl Screen {
         self.with_emulator(work).await
     }
 
-    /// `None` if the system has no thread to give.
+    /// Runs `work` on the emulator, on a blocking thread if it may take long. `None` if the system has no thread to
+    /// give.
     async fn with_emulator<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Emulator) -> T + Send + 'static,
     ) -> Option<T> {
         let mut emulator = self.emulator.clone().lock_owned().await;
-        // `b` ends the one sequence whose cost the screen's size does not bound: it repeats a character.
+        // A `b` may end the sequence that repeats a character, the only one whose cost the screen's size does not
+        // bound.
         let is_long = emulator.unrendered.len() > STEP_BYTES || emulator.unrendered.contains(&b'b');
         self.budget.blocking_if(is_long, move || work(&mut emulator)).await.ok()
     }
@@ -137,7 +140,8 @@ impl Emulator {
         self.is_due
     }
 
-    /// Of plain text, the lines that would scroll off the screen anyway are skipped.
+    /// Marks the queued output as due. If it is all plain text, the lines that would scroll off the screen anyway are
+    /// dropped.
     fn make_due(&mut self) {
         if !std::mem::replace(&mut self.is_due, true) {
             let rows = usize::from(self.parser.screen().size().0.get());

@@ -1,4 +1,5 @@
-//! Everything that one command has printed. It stays in memory until it is large, or until a result has to name it.
+//! Everything that one command has printed. It stays in memory until it is large, or until a result has to give the
+//! path of its artifact.
 
 use std::io;
 use std::sync::Arc;
@@ -8,12 +9,12 @@ use crate::blocking::spawn_blocking;
 use crate::budget::Charge;
 use crate::head_tail::Files;
 
-/// Writes go to disk in pieces of this size, or of the next when the conversation is short of memory.
+/// Output goes to disk in pieces of this size, or of `MIN_SPILL_BYTES` when the conversation is short of memory.
 const SPILL_BYTES: usize = 1 << 20;
 const MIN_SPILL_BYTES: usize = 32 << 10;
 
 pub struct Transcript {
-    /// Not yet on disk. The driver reads straight into this.
+    /// Output that is not yet on disk. The command's driver reads straight into this buffer.
     pub pending: Vec<u8>,
     charge: Charge,
     store: Arc<Artifacts>,
@@ -23,7 +24,7 @@ pub struct Transcript {
 }
 
 struct Saved {
-    /// As results name it.
+    /// The artifact's public path, which results show.
     path: String,
     files: Files,
 }
@@ -76,6 +77,6 @@ pub async fn persist(shared: &Shared) -> Result<Artifact, String> {
         }
         written
     };
-    // Not on the conversation's own threads: a command could not be stopped while it waited for one.
+    // Do not queue for the conversation's own threads: a command could not be stopped while it waited for one.
     spawn_blocking(write).await.map_err(|error| error.to_string())?
 }

@@ -1,4 +1,5 @@
-//! Whether a conversation's newest messages show a turn that has not finished. A shape that we do not know blocks nothing.
+//! Tells whether a conversation's newest messages show a turn that has not finished. A message of an unknown shape
+//! blocks no prompt.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::LazyLock;
@@ -7,7 +8,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// All the keys that are read here, so that a driver can leave the bulk of a message behind.
+/// Every key of a message that this module reads, so that the driver need not pass on the rest.
 pub const KEYS: [&str; 16] = [
     "info",
     "parts",
@@ -40,11 +41,11 @@ fn marker(name: &str) -> Regex {
 #[serde(rename_all = "camelCase")]
 pub enum Verdict {
     Clear,
-    /// With a fingerprint of the message that blocks, small enough for a JavaScript number.
+    /// A turn is unfinished. Holds a fingerprint of the message that shows it, small enough for a JavaScript number.
     Blocked(u64),
 }
 
-/// What one message says, when all newer ones have said nothing.
+/// The verdict from one message. Pass the messages newest first: `None` means that the next older one decides.
 pub fn read(message: &Value) -> Option<Verdict> {
     let field = |name: &str| Some(&message["info"][name]).filter(|value| !value.is_null()).unwrap_or(&message[name]);
     let parts = message["parts"].as_array().map_or(&[][..], Vec::as_slice);
@@ -62,7 +63,7 @@ pub fn read(message: &Value) -> Option<Verdict> {
     })
 }
 
-/// `None` for a message that a plugin injected and that is not waiting for an answer.
+/// Whether a user message blocks prompts. `None` for one that a plugin injected and that is not waiting for an answer.
 fn user_blocks(parts: &[Value]) -> Option<bool> {
     let texts = || parts.iter().filter(|part| part["type"] == "text");
     let has = |marker: &Regex, part: &Value| part["text"].as_str().is_some_and(|text| marker.is_match(text));

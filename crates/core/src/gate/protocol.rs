@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::history::Verdict;
 
-/// The driver's name for one call of `dispatch`.
+/// The id that the driver gives to one call of `dispatch`.
 pub type PromptId = u64;
 /// Names one timer or one check, so that a late answer to an old one is ignored.
 pub type Token = u64;
@@ -23,7 +23,7 @@ pub enum Event {
     Timer {
         token: Token,
     },
-    /// `None` if the check failed or hung.
+    /// The answer to `CheckStatus`. `busy` is `None` if the check failed or timed out.
     Status {
         token: Token,
         busy: Option<bool>,
@@ -49,11 +49,12 @@ pub enum Event {
 pub struct Prompt {
     pub id: PromptId,
     pub source: String,
-    /// Prompts with one key are one prompt.
+    /// Prompts with the same key are duplicates.
     #[serde(deserialize_with = "digest")]
     pub key: u128,
     pub behavior: Behavior,
-    /// Whether a busy session blocks it at all, and whether there is someone to ask.
+    /// Whether a busy session blocks this prompt. `asks_status` is whether the host can be asked if the session is
+    /// busy.
     pub respects_busy: bool,
     pub asks_status: bool,
     pub reads_history: bool,
@@ -69,9 +70,9 @@ fn digest<'de, D: serde::Deserializer<'de>>(key: D) -> Result<u128, D::Error> {
 #[serde(rename_all = "camelCase")]
 pub enum Behavior {
     Enqueue,
-    /// Neither waits in the queue nor jumps it.
+    /// Gives up if the session is reserved, or other prompts are queued.
     Defer,
-    /// One attempt, whatever is queued.
+    /// Makes one attempt, even if other prompts are queued.
     Once,
 }
 
@@ -127,9 +128,9 @@ impl Times {
 #[serde(rename_all = "camelCase")]
 pub enum SendOutcome {
     Accepted,
-    /// It certainly did not arrive.
+    /// The prompt certainly did not arrive.
     Refused,
-    /// It failed or timed out, and may have arrived all the same.
+    /// The send failed or timed out, but the prompt may have arrived all the same.
     Unknown,
     /// At the last moment, there was nothing to send.
     Withdrawn,
@@ -162,17 +163,17 @@ pub enum Action {
         id: PromptId,
         timeout_ms: Option<f64>,
     },
-    /// What the caller is told now, if it has not been told yet.
+    /// Answers the caller of `dispatch`, unless it has had an answer already. The prompt has not ended yet.
     Reply {
         id: PromptId,
         result: Outcome,
     },
-    /// The prompt's end, exactly once. It is also the reply, if there has been none.
+    /// Reports the prompt's final outcome, exactly once. This is also the caller's answer, if it has had none.
     Settle {
         id: PromptId,
         result: Outcome,
     },
-    /// `id` is the same prompt as `into`, and ends with it.
+    /// The prompt `id` is a duplicate of `into`, and ends when that does.
     Merge {
         id: PromptId,
         into: PromptId,
@@ -192,7 +193,7 @@ pub enum Outcome {
         reserved_by: String,
     },
     Active,
-    /// With no `reason`, the driver has the error.
+    /// `reason` is `None` when the driver has the error itself.
     Failed {
         reason: Option<&'static str>,
         dispatch_attempted: bool,

@@ -1,4 +1,5 @@
-//! One session's reservation, queue and memory of what it has sent.
+//! The gate's state for one session: its queue, the prompts that it has sent, and its reservation, which the prompt
+//! that is being sent holds.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -6,14 +7,14 @@ use super::history::Verdict;
 use super::protocol::{Action, Behavior, Event, Outcome, Prompt, PromptId, SendOutcome, Token};
 
 const MAX_QUEUED: usize = 1000;
-/// With events, a busy session is asked this rarely, in case its idle event was lost.
+/// If the host sends events, a busy session is polled only this often, in case its idle event was lost.
 const SAFETY_POLL_MS: f64 = 5000.0;
-/// Without them, retries slow down after a few, to at most this many times their interval.
+/// Other retries slow down after the first few, to at most this many times their interval.
 const MAX_BACKOFF: f64 = 8.0;
 /// How long a blocking history is remembered when nothing is waiting on it.
 const HISTORY_MEMORY_MS: f64 = 600_000.0;
 
-/// One event's time and what comes of it.
+/// The context for handling one event: the time, and the actions that result. This is not a model's turn.
 pub struct Turn<'a> {
     pub now: f64,
     pub has_events: bool,
@@ -39,15 +40,15 @@ impl Turn<'_> {
 #[derive(Default)]
 pub struct Session {
     reservation: Option<Reservation>,
-    /// Does not include the prompt that has the reservation.
+    /// The waiting prompts, without the one that has the reservation.
     queue: VecDeque<Prompt>,
-    /// The source of each key that was sent, and when it may be sent again.
+    /// For each key that was sent: the prompt's source, and when the key may be sent again.
     sent: HashMap<u128, (String, f64)>,
-    /// When we last learned that a turn is running, in a gate that will hear of its end.
+    /// When an event last said that a turn is running. `None` once the session is known to be idle.
     busy_since: Option<f64>,
-    /// The history that blocks, and when it was first seen.
+    /// The fingerprint of the message that blocks prompts, and when it was first seen.
     blocking_history: Option<(u64, f64)>,
-    /// How often the queue's head has been blocked in a row, and how long it waits now.
+    /// How many times in a row the queue's head has been blocked. `retry_ms` is the wait before its next attempt.
     retries: i32,
     retry_ms: f64,
     timer: Option<(Token, Wait)>,
@@ -69,7 +70,7 @@ enum Phase {
     Settling,
     Checking(Token),
     Sending,
-    /// Accepted, but no turn has started yet.
+    /// The host has accepted the prompt, but no turn has started yet.
     Starting,
     Held {
         until: f64,
@@ -77,7 +78,7 @@ enum Phase {
     },
 }
 
-/// What the timer is for. It is left alone for as long as that stays the same.
+/// What the timer is waiting for. The timer is not reset while this stays the same.
 #[derive(Clone, Copy, PartialEq)]
 enum Wait {
     Settle(PromptId),
@@ -158,7 +159,8 @@ impl Session {
             .reservation
             .as_ref()
             .filter(|reservation| !matches!(reservation.phase, Phase::Held { arrived: false, .. }));
-        // An attempt that will not wait its turn cannot stand in for one that will, until it has been sent.
+        // Merge into a `Defer` or `Once` prompt only after it has been sent. Until then it may give up, where this
+        // prompt would wait.
         let holder = holder.filter(|holder| holder.prompt.behavior == Behavior::Enqueue || !holder.is_unsent());
         let queued = (1 + self.being_sent()..).zip(&self.queue);
         let Some((position, same)) = holder
@@ -179,7 +181,8 @@ impl Session {
         true
     }
 
-    /// 1 if the reservation belongs to the queue's head.
+    /// 1 if the reservation is held by an `Enqueue` prompt that is not yet through, which counts as the queue's head.
+    /// Else 0.
     fn being_sent(&self) -> usize {
         let is_head = |holder: &Reservation| {
             holder.prompt.behavior == Behavior::Enqueue && (holder.is_unsent() || holder.phase == Phase::Sending)
@@ -225,7 +228,8 @@ impl Session {
 
     fn on_status(&mut self, busy: Option<bool>, turn: &mut Turn) {
         let Some(Reservation { prompt, phase, saw_busy, .. }) = &mut self.reservation else { return };
-        // An event that came during the check is newer than its answer.
+        // Believe an idle answer only if no busy event came during the check, because the event is the newer of the
+        // two.
         self.busy_since.take_if(|_| busy == Some(false) && !*saw_busy);
         if busy == Some(true) || (prompt.respects_busy && self.busy_since.is_some()) {
             self.blocking_history = None;
@@ -244,7 +248,8 @@ impl Session {
         if prompt.respects_busy && self.busy_since.is_some() {
             return self.blocked(true, turn);
         }
-        // A turn that crashed or was aborted never finishes in the history.
+        // An unchanged history blocks only for `stale_history_ms`, because a turn that crashed or was aborted never
+        // finishes in it.
         if let Verdict::Blocked(fingerprint) = verdict {
             self.blocking_history.take_if(|(seen, _)| *seen != fingerprint);
             if turn.now - self.blocking_history.get_or_insert((fingerprint, turn.now)).1 < prompt.times.stale_history_ms
@@ -294,14 +299,14 @@ impl Session {
             SendOutcome::Accepted => Outcome::Dispatched,
             _ => Outcome::Failed { reason: None, dispatch_attempted: outcome != SendOutcome::Withdrawn },
         };
-        // An attempt that was released is only reported.
+        // If the reservation was released during the send, only report the result.
         let Some(mut reservation) = self.reservation.take_if(|holder| holder.prompt.id == id) else {
             return turn.settle(id, result);
         };
         let Prompt { key, source, times, .. } = &reservation.prompt;
         let arrived = matches!(outcome, SendOutcome::Accepted | SendOutcome::Unknown);
         if arrived && times.dedupe_hold() > 0.0 {
-            // Pruned whenever the table would grow, so that a session that is never idle stays small.
+            // Drop expired keys whenever the table would grow, so that it stays small in a session that is never idle.
             if self.sent.len() == self.sent.capacity() {
                 self.sent.retain(|_, (_, until)| *until > turn.now);
                 self.sent.reserve(self.sent.len());
@@ -320,7 +325,8 @@ impl Session {
             .filter(|held| held.prompt.times.post_dispatch_hold_ms > 0.0 && outcome != SendOutcome::Withdrawn);
     }
 
-    /// Records what the host reported, and ends the wait for a turn if that decides it.
+    /// Records an event on the reservation. If the prompt was waiting for its turn to start, a busy event or an error
+    /// settles it.
     fn note(&mut self, turn: &mut Turn, record: impl FnOnce(&mut Reservation)) {
         self.reservation.as_mut().map(record);
         if let Some(ended) =
@@ -334,7 +340,7 @@ impl Session {
         }
     }
 
-    // Ways out
+    // Cancelling, releasing and clearing
 
     fn cancel(&mut self, id: PromptId, turn: &mut Turn) {
         let queued = self.queue.iter().position(|prompt| prompt.id == id).and_then(|at| self.queue.remove(at));
@@ -395,7 +401,8 @@ impl Session {
 
     fn drain(&mut self, turn: &mut Turn) {
         let Some(head) = self.queue.pop_front() else { return };
-        // The timer has run its course, whatever the clock says.
+        // The safety poll's timer has fired, so age `busy_since` enough for a status check, even if the clock stood
+        // still.
         if self.retry_ms >= SAFETY_POLL_MS {
             self.busy_since = self.busy_since.map(|since| since.min(turn.now - SAFETY_POLL_MS));
         }
@@ -406,7 +413,8 @@ impl Session {
         }
     }
 
-    /// Every drain starts from a timer, so that the caller of the last send resumes before the next one.
+    /// Sets the timer for what the session waits for next. Even a queued prompt that could go at once waits for a
+    /// timer, so that the caller of the previous send resumes first.
     fn set_timer(&mut self, turn: &mut Turn) {
         let has_queue = !self.queue.is_empty();
         let wait = match &self.reservation {
@@ -445,7 +453,7 @@ impl Reservation {
         matches!(self.phase, Phase::Settling | Phase::Checking(_))
     }
 
-    /// Ends its prompt, unless that has ended already or its send will.
+    /// Settles the reservation's prompt, unless it is settled already, or will be when its send returns.
     fn abandon(self, reason: &'static str, turn: &mut Turn) {
         match self.phase {
             Phase::Settling | Phase::Checking(_) => turn.fail_unsent(self.prompt.id, Some(reason)),

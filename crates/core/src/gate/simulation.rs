@@ -24,7 +24,7 @@ struct Conversation {
     /// Checks and sends that the host has not answered yet.
     open: Vec<Action>,
     is_busy: bool,
-    /// The gate has been told so by an event, and nothing since has said otherwise.
+    /// An event has told the gate that the session is busy, and nothing since has said otherwise.
     known_busy: bool,
     is_deleted: bool,
     /// The send that holds the reservation.

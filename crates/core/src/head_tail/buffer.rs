@@ -36,7 +36,7 @@ impl Buffer {
         self.held_bytes() as u64 + self.gap
     }
 
-    /// What it would hold after `bytes` more.
+    /// How many bytes the buffer would hold after `bytes` more were pushed.
     pub fn held_bytes_after(&self, bytes: usize) -> usize {
         self.capacity.min(self.held_bytes() + bytes)
     }
@@ -55,7 +55,7 @@ impl Buffer {
         self.tail.extend(kept);
     }
 
-    /// All later bytes go to the tail.
+    /// Makes all later bytes go to the tail.
     pub fn close_head(&mut self) {
         self.is_head_closed = true;
     }
@@ -67,7 +67,7 @@ impl Buffer {
         self.gap += count;
     }
 
-    /// Lowers the capacity to what it holds now and `room` more.
+    /// Lowers the capacity to the bytes held, plus `room`.
     pub fn stop_growing(&mut self, room: usize) {
         self.capacity = self.held_bytes_after(room);
     }
@@ -79,7 +79,8 @@ impl Buffer {
         head.iter().chain(self.tail.range(self.tail.len().saturating_sub(count)..)).copied().collect()
     }
 
-    /// A copy with at most `capacity` bytes. Unless the stream has `ended`, a character that is still arriving is left out.
+    /// A copy with at most `capacity` bytes. Unless the stream has `ended`, a character that is still arriving is left
+    /// out.
     pub fn peek(&self, capacity: usize, ended: bool) -> Self {
         let mut copy = if self.held_bytes() <= capacity {
             self.clone()
@@ -146,7 +147,7 @@ impl Excerpt {
     }
 }
 
-/// How many bytes at the end are the start of a character.
+/// How many bytes at the end belong to an incomplete UTF-8 character.
 pub fn unfinished_character(bytes: &[u8]) -> usize {
     let is_unfinished = |count: &usize| {
         str::from_utf8(&bytes[bytes.len() - count..])

@@ -1,5 +1,5 @@
-//! A stream in bounded disk space: a head file and, past half of the cap, two tail files that take turns.
-//! Read in order, they are the text.
+//! A stream in bounded disk space: a head file and, past half of the cap, two tail files that rotate. Read in order,
+//! they are the text.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
@@ -9,12 +9,12 @@ pub struct Files {
     pub head: PathBuf,
     /// How much has been appended.
     total_bytes: u64,
-    /// How much a reader gets.
+    /// How many bytes a reader gets: those that were kept, and the line about the gap.
     pub size_bytes: u64,
 }
 
 impl Files {
-    /// `head` is an empty file.
+    /// Starts a stream in `head`, which must be an empty file.
     pub fn new(head: PathBuf) -> Self {
         Self { head, total_bytes: 0, size_bytes: 0 }
     }
@@ -24,7 +24,8 @@ impl Files {
         [head.into(), head.with_added_extension("1"), head.with_added_extension("2")]
     }
 
-    /// Opens its file each time, so that a finished stream holds no descriptor.
+    /// Appends `bytes`, keeping about `cap` bytes in all. The file is opened for each call, so that a finished stream
+    /// holds no descriptor.
     pub fn append(&mut self, mut bytes: &[u8], cap: u64) -> io::Result<()> {
         let [head, older, newer] = Self::parts(&self.head);
         let head_bytes = cap / 2;

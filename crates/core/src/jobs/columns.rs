@@ -9,7 +9,7 @@ const MAX_NAMES_SHOWN: usize = 100;
 pub struct Columns<'a> {
     names: &'a [String],
     exact: HashMap<&'a str, usize>,
-    /// By the name without letter case and spaces.
+    /// The columns by name, ignoring letter case and spaces.
     loose: HashMap<String, Vec<usize>>,
 }
 
@@ -53,12 +53,13 @@ pub struct Header {
     pub names: Vec<String>,
     /// How many cells there are up to the last that is not blank.
     pub named_count: usize,
-    /// For the first of the columns that share a name: the second.
+    /// For each name that the header repeats, maps its first column to its second.
     repeats: HashMap<usize, usize>,
 }
 
 impl Header {
-    /// A blank third cell becomes `column_3`, and a second `x` becomes `x_2`. No name that was typed gives way.
+    /// Names the columns. A blank third cell becomes `column_3`, and a second `x` becomes `x_2`. A generated name never
+    /// displaces one that is in the file.
     pub fn new(cells: &[String]) -> Self {
         let typed: Vec<_> = cells.iter().map(|cell| cell.trim()).collect();
         let mut taken: HashSet<String> = typed.iter().map(|name| name.to_string()).collect();

@@ -7,30 +7,30 @@ use super::padding::Unpadded;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const MAX_TITLE_ROWS: usize = 20;
-/// Around a table that was copied from a chat or a README.
+/// The Markdown code fence around a table that was copied from a chat or a README.
 pub const FENCE: &str = "```";
 const SAMPLE_ROWS: usize = 200;
-/// A row that is wider than this is refused later, and need not be kept whole here.
+/// How many fields of a sampled row are kept. A wider row is refused later anyway.
 const MAX_NAMED_FIELDS: usize = 1 << 15;
 
 #[derive(Debug, PartialEq)]
 pub struct Dialect {
     pub separator: u8,
-    /// Where the header starts.
+    /// The byte offset at which the header starts.
     pub offset: usize,
-    /// The row below the header is only a rule of dashes, and spaces around values mean nothing.
+    /// Whether this is a Markdown table: the row below the header is only dashes, and spaces around values are padding.
     pub is_markdown: bool,
 }
 
 /// A row that is not empty.
 struct Row {
     offset: usize,
-    /// Trimmed, and without the empty ones at the end.
+    /// The row's values, trimmed, and without the empty ones at the end.
     cells: Vec<String>,
     fields: usize,
-    /// An empty row comes before it.
+    /// Whether an empty row comes before this one.
     is_set_off: bool,
-    /// Its first separator is followed by a space, as a comma in a sentence is.
+    /// Whether the first separator is followed by a space, as a comma in a sentence is.
     is_spaced: bool,
 }
 
@@ -44,14 +44,14 @@ impl Row {
 
 struct Reading {
     dialect: Dialect,
-    /// Nothing says whether the first line is a title or the header.
+    /// Whether it is unclear if the first line is a title or the header.
     may_be_a_title: bool,
-    /// Compared in this order: it has the columns that the job names, it has several columns, its rows are as wide
-    /// as its header, and it skips little.
+    /// How good this reading is. Compared in this order: it has the columns that the job names, it has several columns,
+    /// its rows are as wide as its header, and it skips few rows.
     merit: (bool, bool, usize, std::cmp::Reverse<usize>),
 }
 
-/// `names` are the columns that the job refers to, which tell a header from a title.
+/// Finds the dialect of `sample`. `names` are the columns that the job refers to, which tell a header from a title.
 pub fn detect(sample: &[u8], names: &[String]) -> Result<Dialect, String> {
     let first_line = sample.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
     let declared = match first_line.strip_prefix(b"\"").unwrap_or(first_line).split_at_checked(4) {
@@ -66,7 +66,7 @@ pub fn detect(sample: &[u8], names: &[String]) -> Result<Dialect, String> {
     let separators = declared.map_or(SEPARATORS.to_vec(), |separator| vec![separator]);
     let mut readings: Vec<_> =
         separators.into_iter().filter_map(|separator| read(&sample[start..], separator, names)).collect();
-    // Bars are common in plain text, so they count only where the header is clear.
+    // `|` is common in plain text, so it counts as the separator only where the header is clear.
     readings.retain(|reading| {
         declared.is_some() || reading.dialect.separator != b'|' || (reading.merit.1 && !reading.may_be_a_title)
     });
@@ -102,7 +102,7 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
         else {
             return false;
         };
-        // A spreadsheet pads its title to the table's width; a person leaves a line empty.
+        // Two signs of a title: a spreadsheet pads it to the table's width, and a person leaves an empty line below it.
         let is_marked = rows[at].fields > rows[at].cells.len() || rows[at + 1].is_set_off;
         let is_table = below.iter().filter(|row| row.fields > 1).count() * 2 > below.len();
         let is_header = is_names(next) || is_marked;
@@ -112,11 +112,12 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
         }
     };
     let candidates = 0..rows.len().min(MAX_TITLE_ROWS);
-    // Rows as full as the header, with no gap below them, are a table's and must not be dropped for a title.
+    // The rows above a header count as a title only if they have fewer values, or an empty row follows them. Otherwise
+    // they are part of the table, and must not be dropped.
     let is_below_a_title =
         |at: usize| rows[at].is_set_off || rows[..at].iter().all(|row| filled(row) < filled(&rows[at]).max(2));
     let named = candidates.clone().find(|at| !names.is_empty() && has_names(&rows[*at]) && is_below_a_title(*at));
-    // A title can have the name of a column, but then the header has it too.
+    // A title may happen to match the column names, so prefer the first matching row that is no title.
     let named = named.map(|first| {
         candidates
             .clone()
@@ -135,18 +136,20 @@ fn read(sample: &[u8], separator: u8, names: &[String]) -> Option<Reading> {
     let is_phrase = matches!(&header.cells[..], [only] if only.contains(' '));
     let has_one_gap = below.len() > 1 && below.iter().enumerate().all(|(index, row)| row.is_set_off == (index == 0));
     let has_numbers = is_names(header) && below.iter().any(|row| !is_names(row));
-    // Directly below a line of one value, a header is in doubt if that line looks like a name, or the header like prose.
+    // A header directly below a line of one value is in doubt if that line looks like a column's name, or the header
+    // looks like prose.
     let is_word =
         |row: &Row| row.cells.len() == 1 && !row.cells[0].contains([' ', '`']) && (row.fields == 1 || !has_numbers);
     let is_prose =
         (header.is_spaced || separator == b'|') && rows[0].fields == 1 && !has_numbers && !is_comment(&rows[0]);
     let is_below_a_word = at == 1 && !header.is_set_off && (is_word(&rows[0]) || is_prose);
-    // Merged cells over groups of columns are saved as a name and blanks.
+    // The row may be titles over groups of columns: a spreadsheet saves a merged cell as a name and blanks.
     let is_mostly_blank = filled(header) * 2 < header.fields;
     let may_name_groups =
         is_mostly_blank && below.first().is_some_and(|next| is_names(next) && filled(next) == header.fields);
     let may_be_a_title = names.is_empty() && ((is_phrase && has_one_gap) || is_below_a_word || may_name_groups);
-    // Without bars at the ends of the lines, a single dash is more likely a missing value.
+    // In a table without `|` at the ends of its lines, a rule needs two dashes. A single one is more likely a missing
+    // value.
     let dashes = if header.cells[0].is_empty() { "-" } else { "--" };
     let is_rule = |row: &Row| {
         row.cells
@@ -175,7 +178,8 @@ fn rows(typed: &[u8], separator: u8) -> Vec<Row> {
     // Reading from memory cannot fail.
     let _ = Unpadded::new(typed, separator).read_to_end(&mut unpadded);
     let mut rows = unpadded_rows(&unpadded, separator);
-    // Both texts have the same line breaks, and a row starts right after one.
+    // Map the offsets back to the original text. Both texts have the same line breaks, and a row starts right after
+    // one.
     let after_breaks = |text| memchr::memchr2_iter(b'\n', b'\r', text).map(|at| at + 1);
     let mut starts = after_breaks(&unpadded).zip(after_breaks(typed));
     for row in rows.iter_mut().filter(|row| row.offset > 0) {
@@ -195,7 +199,7 @@ fn unpadded_rows(sample: &[u8], separator: u8) -> Vec<Row> {
         let mut cells: Vec<String> =
             record.iter().take(MAX_NAMED_FIELDS).map(|cell| String::from_utf8_lossy(cell).trim().into()).collect();
         while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-        // The reader passes over empty lines by itself.
+        // Count the line breaks before the row, because the CSV reader skips empty lines silently.
         let breaks = sample[offset..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
         let is_set_off = after_empty || breaks > usize::from(offset > 0 && sample[offset - 1..].starts_with(b"\r\n"));
         after_empty = cells.is_empty();

@@ -28,7 +28,7 @@ const COLUMNS: [&str; 10] = [
     "completed_at",
 ];
 
-/// `file` is the one at `target`. Blocks.
+/// Refuses a target that an export must not overwrite. `file` is the file at `target`. Blocks.
 pub fn check_target(target: &Path, file: &dyn JobFile, input: &Path, database: &Path) -> Result<()> {
     let is_database = |suffix: &str| {
         let mut part = database.as_os_str().to_owned();
@@ -50,13 +50,14 @@ pub fn check_target(target: &Path, file: &dyn JobFile, input: &Path, database: &
     match file.open().and_then(is_an_export) {
         Ok(true) => Ok(()),
         Ok(false) => refuse("a file that is no export of a job. Name a new file, or delete that one first"),
-        // Nothing is there to lose. If nothing can be made there either, the export says so.
+        // There is no file to overwrite. If none can be made there either, the export reports that.
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(()),
         Err(error) => Err(not_written(target, &format!("what is there cannot be read ({error})"))),
     }
 }
 
-/// Whether its header ends with our columns. An empty file has nothing to lose, so it counts too.
+/// Whether the file's header ends with the `COLUMNS` that an export adds. An empty file has nothing to lose, so it
+/// counts too.
 fn is_an_export(file: Box<dyn Read + '_>) -> io::Result<bool> {
     let mut start = Vec::new();
     DecodeReaderBytes::new(file).take(MAX_ROW_BYTES as u64).read_to_end(&mut start)?;
@@ -69,12 +70,13 @@ fn is_an_export(file: Box<dyn Read + '_>) -> io::Result<bool> {
         };
         header.len() > COLUMNS.len() && header.iter().rev().zip(COLUMNS.into_iter().rev()).all(is_ours)
     };
-    // The separator is what comes before one of our names.
+    // The file's separator is unknown, so try the byte that comes before the name of one of our columns.
     let separators = memchr::memmem::find_iter(&start, "attempt_count").take(8).filter_map(|at| at.checked_sub(1));
     Ok(start.is_empty() || separators.into_iter().any(has_our_header))
 }
 
-/// Returns the path, which is `to` or else the job's own. `output` stands in for the file there. Blocks.
+/// Writes the export to `to`, or else to the job's output path, and returns the path. If `output` is set, it is used
+/// instead of the local file there. Blocks.
 pub fn write(
     store: &Store,
     id: &str,
@@ -88,7 +90,7 @@ pub fn write(
     let failed = |error: io::Error| not_written(&target.0, &error);
     let mut draft = tempfile::tempfile_in(database.parent().unwrap_or(database)).map_err(failed)?;
     write_rows(store, &job, &draft, &target.0)?;
-    // The user may have saved a file there while the job ran.
+    // Check again, because the user may have saved a file there while the job ran.
     check_target(&target.0, output, &job.csv_path, database)?;
     draft.rewind().and_then(|()| output.replace(&mut draft)).map_err(failed)?;
     Ok(target.0)
@@ -155,7 +157,7 @@ fn write_rows(store: &Store, job: &Definition, file: &File, target: &Path) -> Re
     writer.flush().map_err(|error| not_written(target, &error))
 }
 
-/// The input's columns keep their names. One of ours gives way, with a number.
+/// The export's header: the input's columns, then ours. If a name is in both, ours gets a number.
 fn headers(input: &[String]) -> Vec<String> {
     let taken: HashSet<_> = input.iter().map(|header| header.to_lowercase()).collect();
     let free = |name: &str| {
@@ -167,7 +169,7 @@ fn headers(input: &[String]) -> Vec<String> {
     input.iter().cloned().chain(COLUMNS.into_iter().filter_map(free)).collect()
 }
 
-/// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+/// Puts an apostrophe before a cell that starts like a formula, so that a spreadsheet does not run it.
 fn as_text(cell: &str) -> Cow<'_, str> {
     let is_number = || {
         cell.starts_with(['+', '-'])

@@ -59,7 +59,7 @@ pub fn import(
         }
     };
     let copied = copy_rows();
-    // Only now is it known which of the header's blank cells at the end have values below them.
+    // Drop the header's trailing blank cells that have no values below them, which is known only after the last row.
     definition.headers.truncate(width);
     let ended = jobs.store.lock().as_mut().ok_or_else(super::closed)?.end_import(&definition, copied.is_ok());
     copied.and(ended).map(|()| definition.id)

@@ -1,6 +1,7 @@
-//! Who is still working. A lease is a locked file beside the database.
+//! Tells which runners are alive. Each holds a lease, which is a locked file beside the database.
 //!
-//! The kernel frees the lock when its process dies, so a crashed runner's items can be taken at once, and a slow runner's never are.
+//! The kernel frees the lock when its process dies, so a crashed runner's items can be taken at once, and a slow
+//! runner's never are.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -23,7 +24,7 @@ impl Leases {
         let id = format!("{job_id}.{}", uuid::Uuid::new_v4().simple());
         let path = self.0.join(&id);
         fs::create_dir_all(&self.0)?;
-        // It gets its name only once it is locked, or another process could take it for a dead one.
+        // Lock the file before it gets its name, or another process could take it for a dead runner's lease.
         let file = tempfile::NamedTempFile::new_in(&self.0)?;
         file.as_file().lock()?;
         Ok(Lease { _lock: file.persist(&path)?, id, path })
@@ -35,7 +36,8 @@ impl Leases {
         ids.any(|id| id.starts_with(job_id) && self.is_held(&id))
     }
 
-    /// When in doubt it is held, so that no item runs twice. A dead lease's file is removed.
+    /// Whether the lease's owner is alive. When in doubt the answer is yes, so that no item runs twice. A dead lease's
+    /// file is removed.
     pub fn is_held(&self, id: &str) -> bool {
         let path = self.0.join(id);
         match File::open(&path).map(|file| file.try_lock_shared()) {

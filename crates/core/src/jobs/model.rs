@@ -16,9 +16,9 @@ pub struct JobRequest {
     /// From [`new_id`].
     pub id: String,
     pub owner: Option<Owner>,
-    /// Stands in for the file at `csv_path`.
+    /// If set, the input is read from here instead of from the local file at `csv_path`.
     pub input: Option<Arc<dyn JobFile>>,
-    /// Its paths are absolute.
+    /// The job's options, with absolute paths.
     pub job: CsvJob,
 }
 
@@ -31,7 +31,7 @@ pub fn default_output(csv_path: &Path, id: &str) -> PathBuf {
     csv_path.with_file_name(format!("{stem}.agent-job-{}.csv", &id[..8]))
 }
 
-/// A job's input or export, wherever it is. Calls block.
+/// A job's input or export file, on this machine or another. Its methods block.
 pub trait JobFile: Send + Sync {
     fn open(&self) -> io::Result<Box<dyn Read + '_>>;
     fn replace(&self, content: &mut dyn Read) -> io::Result<()>;
@@ -53,8 +53,8 @@ impl JobFile for LocalFile {
     }
 }
 
-/// Excel reads a file that has no byte-order mark in the system's own encoding, so an input that may be Excel's gets an
-/// export with one.
+/// The encoding of an export. Excel reads a file without a byte-order mark in the system's own encoding, so an input
+/// that may come from Excel gets an export with one.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ExportEncoding {
@@ -148,7 +148,7 @@ pub struct Item {
 pub struct Claim {
     pub row_index: u64,
     pub item_id: String,
-    /// Empty ones at the end are left out.
+    /// The row's values, without the empty ones at the end.
     pub values: Vec<String>,
 }
 
@@ -163,6 +163,6 @@ pub enum Attempt {
         error: String,
         stop: bool,
     },
-    /// It was stopped from outside, which is not the item's failure.
+    /// The attempt was stopped from outside, which does not count as a failure of the item.
     Abandoned,
 }

@@ -12,15 +12,15 @@ use crate::error::{Code, Result};
 use crate::size::MIB;
 
 const MAX_SCHEMA_BYTES: usize = MIB;
-/// For each check, and as much again for each MiB of its JSON.
+/// The CPU time for one check. It gets as much again for each MiB of its JSON.
 const CPU_MS: u64 = 1000;
-/// A checker that something else has killed is started again.
+/// How many times one check is tried, when its checker is killed from outside.
 const MAX_STARTS: usize = 4;
 
 pub struct OutputSchema {
     json: String,
     budget: Arc<Budget>,
-    /// `None` after a check that failed or was dropped.
+    /// The running checker. `None` after a check that failed or was dropped, so that the next starts a new one.
     checker: Mutex<Option<Checker>>,
 }
 
@@ -47,7 +47,7 @@ impl OutputSchema {
         }
     }
 
-    /// `Err` says what is wrong, for the worker to correct.
+    /// Checks a result against the schema. `Err` says what is wrong, for the worker to correct.
     pub async fn check(&self, result: &str) -> Result<(), String> {
         match self.ask(result).await {
             Ok(Verdict::Invalid(misfits)) => Err(format!("The result does not fit the output schema: {misfits}.")),

@@ -11,7 +11,7 @@ pub struct Unpadded<R> {
     /// `bytes[at..]` has been read and not yet passed on.
     bytes: Vec<u8>,
     at: usize,
-    /// So many of those are known to be passed on as they are, and then so many to be dropped.
+    /// How many of the unread bytes are passed on as they are. The `to_drop` bytes after them are padding.
     to_keep: usize,
     to_drop: usize,
     is_at_field_start: bool,
@@ -22,8 +22,8 @@ impl<R: BufRead> Unpadded<R> {
         Self { inner, separator, bytes: Vec::new(), at: 0, to_keep: 0, to_drop: 0, is_at_field_start: true }
     }
 
-    /// The first byte from `offset` on that is not `skipped`, and its offset. The byte is `None` at the end of the file,
-    /// and past the size of the longest row.
+    /// The first byte from `offset` on that is not `skipped`, and its offset. The byte is `None` at the end of the
+    /// file, and past the size of the longest row.
     fn find(&mut self, mut offset: usize, skipped: impl Fn(u8) -> bool) -> io::Result<(usize, Option<u8>)> {
         loop {
             let unread = &self.bytes[self.at..];
@@ -42,7 +42,7 @@ impl<R: BufRead> Unpadded<R> {
         }
     }
 
-    /// Where the quoted value ends whose opening quote is at `opening`.
+    /// The offset just past the closing quote of the value that opens at `opening`. `None` if it is not closed.
     fn end_of_quotes(&mut self, opening: usize) -> io::Result<Option<usize>> {
         let mut offset = opening + 1;
         loop {
@@ -54,7 +54,7 @@ impl<R: BufRead> Unpadded<R> {
         }
     }
 
-    /// Decides about the next field, or the rest of this one.
+    /// Sets `to_keep` and `to_drop` for the next field, or for the rest of this one.
     fn look_ahead(&mut self) -> io::Result<()> {
         let separator = self.separator;
         let is_padding = |byte| matches!(byte, b' ' | b'\t') && byte != separator;
@@ -71,7 +71,7 @@ impl<R: BufRead> Unpadded<R> {
                     self.to_drop = next - end;
                     return Ok(());
                 }
-                // Broken quoting, which the next reader refuses.
+                // Broken quoting is passed on unchanged, for `quotes::Checked` to refuse.
                 None if opening == 0 => {
                     self.to_keep = end.unwrap_or(self.bytes.len() - self.at);
                     return Ok(());

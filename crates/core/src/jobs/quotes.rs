@@ -1,11 +1,12 @@
-//! Refuses broken quoting as the bytes go by. The CSV reader is lenient: it would run rows together without a word.
-//! It also counts lines, however they end, so that an error names the row that a person sees.
+//! A reader that refuses broken quoting. The CSV reader is lenient: it would silently run rows together. This one also
+//! counts lines, however they end, so that an error names the row that a person sees.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
 pub const MAX_ROW_BYTES: usize = 16 << 20;
-/// Far above the limit on columns, because empty ones do not count there. Each takes memory even so.
+/// This is far above the limit on columns, because empty fields at the end of a row do not count as columns. They still
+/// take memory.
 const MAX_ROW_FIELDS: usize = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,7 +27,7 @@ pub struct Checked<R> {
     row_bytes: usize,
     row_fields: usize,
     after_return: bool,
-    /// The line of each row that has gone by and has not been asked for.
+    /// The first line of each row that has been read, until [`Self::next_row_line`] takes it.
     row_lines: VecDeque<u64>,
 }
 
@@ -45,7 +46,7 @@ impl<R> Checked<R> {
         }
     }
 
-    /// To be called once for each row that the reader returns.
+    /// The line on which the next row starts. Call it once for each row that the CSV reader returns.
     pub fn next_row_line(&mut self) -> u64 {
         self.row_lines.pop_front().unwrap_or(self.line)
     }

@@ -20,7 +20,7 @@ pub struct Verdict {
     pub reason: Option<String>,
 }
 
-/// By the id of the worker's thread.
+/// The open assignments, by the id of the worker's thread.
 pub type Reports = Arc<Mutex<HashMap<String, Assignment>>>;
 
 pub struct Assignment {
@@ -30,7 +30,7 @@ pub struct Assignment {
 }
 
 impl Jobs {
-    /// A report is accepted only once it is in the database. A refusal changes nothing.
+    /// Takes a worker's result. It is accepted only once it is in the database, and a refusal changes nothing.
     pub async fn report(&self, thread_id: &str, report: Report) -> Verdict {
         let Report { job_id, item_id, result, stop } = report;
         let accept = async {

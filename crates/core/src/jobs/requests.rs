@@ -45,7 +45,7 @@ pub struct CsvJob {
 }
 
 impl CsvJob {
-    /// For files on this machine, whose relative paths start at the host's working folder.
+    /// Makes the paths absolute, for files on this machine. A relative path starts at the host's working folder.
     pub fn with_local_paths(self) -> Result<Self> {
         let csv_path = local_path("csvPath", &self.csv_path)?;
         let output_csv_path = self.output_csv_path.map(|path| local_path("outputCsvPath", &path)).transpose()?;

@@ -92,7 +92,8 @@ impl<'a> Runner<'a> {
                 is_cancelled = true;
             }
             while self.workers.try_join_next().is_some() {}
-            // Counted before their outcomes are collected, so that none is left behind.
+            // Count the workers before collecting outcomes, so that the outcome of each one that has ended is in this
+            // round.
             let working = self.workers.len();
             while let Ok(ended) = self.outcomes.1.try_recv() {
                 self.ended.push(ended);
@@ -124,7 +125,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Also returns whether more could have started, but for the agent limit.
+    /// Stores the outcomes and starts more workers. Also returns whether the agent limit kept any from starting.
     async fn round(&mut self, working: usize, reclaim: bool) -> Result<(Phase, bool)> {
         let room = if self.context.stopping.is_cancelled() {
             0

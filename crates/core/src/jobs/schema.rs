@@ -7,7 +7,7 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use crate::error::{Code, Error, Result};
 
-/// "tack".
+/// Marks a database as ours. It is "tack" in ASCII.
 const APPLICATION_ID: i32 = 0x7461_636b;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -73,7 +73,8 @@ pub fn open_to_read(path: &Path) -> Result<Connection> {
 
 fn open_with(path: &Path, migrations: &[&str]) -> Result<Connection> {
     sys::private::create_dir_all(path.parent().unwrap_or(path))?;
-    // Never for a file that exists: closing any descriptor of a database drops the locks that SQLite holds on it.
+    // `create_new` never opens a file that exists, which matters: closing any descriptor of a database drops the locks
+    // that SQLite holds on it.
     if sys::private::file_options().write(true).create_new(true).open(path).is_err() {
         inspect(&open_to_read(path)?, migrations.len())?;
     } else {
@@ -84,7 +85,8 @@ fn open_with(path: &Path, migrations: &[&str]) -> Result<Connection> {
     }
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
-    // Two processes that make the file at once can both be refused this, without the usual wait.
+    // Retry the switch to WAL: if two processes make the file at once, SQLite can refuse both without waiting for the
+    // busy timeout.
     for tries_left in (0..100).rev() {
         match connection.pragma_update(None, "journal_mode", "WAL") {
             Err(error) if tries_left > 0 && error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy) => {
@@ -115,7 +117,7 @@ fn format_of(connection: &Connection) -> Result<usize> {
     Ok(connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
 }
 
-/// Only reads.
+/// Refuses a database that is another program's, of a newer format, or damaged. It writes nothing.
 fn inspect(connection: &Connection, newest_format: usize) -> Result<()> {
     let snapshot = connection.unchecked_transaction()?;
     let application: i32 = snapshot.pragma_query_value(None, "application_id", |row| row.get(0))?;

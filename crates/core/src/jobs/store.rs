@@ -1,4 +1,4 @@
-//! The only code that speaks SQL. Each method is one transaction, and blocks.
+//! The queries on the job database. Every method blocks.
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ const FIRST_BACKOFF_MS: i64 = 250;
 
 pub struct Store(Connection);
 
-/// A row on its way in.
+/// A row that is being imported.
 pub struct NewItem {
     pub source_id: Option<String>,
     pub values: Vec<String>,
@@ -79,7 +79,7 @@ impl Store {
             let mut insert = db.prepare_cached(
                 "INSERT OR IGNORE INTO items (job, row, id, source_id, cells) VALUES (?, ?, ?, ?, ?)",
             )?;
-            // Remembered, so that a million equal ids do not each count up from 2.
+            // The last suffix of each id is stored, so that a million equal ids do not each count up from 2.
             let mut next_suffix = db.prepare_cached(
                 "INSERT INTO suffixes VALUES (?, ?, 2) ON CONFLICT DO UPDATE SET last = last + 1 RETURNING last",
             )?;
@@ -135,14 +135,14 @@ impl Store {
         Ok(())
     }
 
-    /// Ends a job for what went wrong with it as a whole.
+    /// Marks a job as failed, for an error that is not one item's.
     pub fn fail(&mut self, job: i64, error: &str) -> Result<()> {
         let update = "UPDATE jobs SET error = concat_ws(' ', error, ?), status = 'failed' WHERE key = ?";
         self.0.execute(update, params![error, job])?;
         Ok(())
     }
 
-    /// The job keeps its status.
+    /// Records or clears the error of the job's export. The job keeps its status.
     pub fn set_export_error(&mut self, id: &str, error: Option<&str>) -> Result<()> {
         let error = error.map(|error| format!("The export failed. {error}"));
         self.0.execute(
@@ -182,7 +182,7 @@ impl Store {
         })
     }
 
-    /// Leaves those that someone has resumed, and is running.
+    /// Deletes a conversation's jobs, except those that a live process is running.
     pub fn delete_owned(&mut self, conversation: &str, leases: &Leases) -> Result<()> {
         self.write(|db| {
             let select = "SELECT key, id FROM jobs WHERE definition ->> '$.owner.conversation' = ?";
@@ -212,7 +212,7 @@ impl Store {
         let Definition { key, csv_path, output_csv_path, owner, .. } = self.definition(id)?;
         let select = "SELECT lease, count(*) FROM items INDEXED BY running_items WHERE job = ? AND status = 'running' GROUP BY lease";
         let running = all(&self.0, select, [key], |row| Ok((row.get::<_, String>(0)?, count(row, 1)?)))?;
-        // What a dead runner had is pending in all but name.
+        // The items of a dead runner count as pending, although the database still says that they are running.
         let running_items = running.iter().filter(|(lease, _)| leases.is_held(lease)).map(|(_, count)| count).sum();
         let select = "SELECT id, source_id, error FROM items INDEXED BY failed_items WHERE job = ? AND status = 'failed' ORDER BY row LIMIT 5";
         let failed = all(&self.0, select, [key], |row| {
@@ -246,7 +246,7 @@ impl Store {
         )?)
     }
 
-    /// In the input's order, one at a time.
+    /// Visits the job's items in the input's order, one at a time.
     pub fn each_item(
         &self,
         job: &Definition,
@@ -292,7 +292,7 @@ impl Store {
     }
 }
 
-/// Changes nothing unless the item is still this lease's.
+/// Stores how an attempt ended. Changes nothing unless `lease` still holds the item.
 fn record(db: &Transaction, job: &Definition, lease: &str, row: i64, attempt: &Attempt, now: i64) -> Result<()> {
     const MINE: &str = "lease = NULL WHERE job = ?1 AND row = ?2 AND lease = ?3 RETURNING status";
     let update = |set: &str, values: &[&dyn rusqlite::ToSql]| {

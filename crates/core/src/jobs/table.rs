@@ -20,18 +20,19 @@ pub struct Table<'a> {
     pub header: Header,
     pub separator: u8,
     pub export_encoding: ExportEncoding,
-    /// An encoding that has no U+FFFD of its own, so that one in a row stands for a byte that it does not know.
+    /// The input's encoding, if it has no U+FFFD of its own. That character in a row then stands for an invalid byte.
     legacy_encoding: Option<&'static Encoding>,
     /// How many lines come before the header.
     skipped: u64,
     is_fenced: bool,
     is_markdown: bool,
-    /// Each line of a Markdown table starts with a bar, which makes an empty cell.
+    /// Whether each line of the Markdown table starts with `|`, which makes an empty first cell.
     has_leading_bars: bool,
 }
 
 impl<'a> Table<'a> {
-    /// `names` are the columns that the job refers to. A byte-order mark overrides `named_encoding`.
+    /// Opens a table and reads its header. `names` are the columns that the job refers to. A byte-order mark overrides
+    /// `named_encoding`.
     pub fn open(
         file: io::Result<Box<dyn Read + 'a>>,
         named_encoding: Option<&'static Encoding>,
@@ -88,7 +89,7 @@ impl<'a> Table<'a> {
         Ok(table)
     }
 
-    /// No more values than the header has cells. Empty ones at the end are left out.
+    /// The next row's values, without the empty ones at the end. A row that is wider than the header is an error.
     pub fn next_row(&mut self) -> Result<Option<Vec<String>>, String> {
         let Some((line, mut values)) = self.next_cells()? else { return Ok(None) };
         let count = values.iter().rposition(|value| !value.trim().is_empty()).map_or(0, |last| last + 1);

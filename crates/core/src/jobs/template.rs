@@ -21,7 +21,7 @@ impl Template {
         split(instruction, column).map(Self)
     }
 
-    /// The placeholders that must be columns.
+    /// The placeholders in `instruction` that look like names, and so must match a column.
     pub fn names(instruction: &str) -> Vec<String> {
         let mut names = Vec::new();
         let _ = split(instruction, |name| Ok(looks_like_a_name(name).then(|| names.push(name.to_owned())).map(|()| 0)));
@@ -34,7 +34,8 @@ impl Template {
         self.0.iter().filter_map(|part| if let Part::Column(at) = part { Some(*at) } else { None })
     }
 
-    /// A value is put in once, and never looked at again. `None` if the text would be longer than `max_bytes`.
+    /// Fills in a row's values. Braces inside a value are not expanded. `None` if the text would be longer than
+    /// `max_bytes`.
     pub fn fill(&self, values: &[String], max_bytes: usize) -> Option<String> {
         let texts = self.0.iter().map(|part| match part {
             Part::Text(text) => text.as_str(),
@@ -51,7 +52,7 @@ fn looks_like_a_name(text: &str) -> bool {
 fn split(mut rest: &str, mut column: impl FnMut(&str) -> Result<Option<usize>, String>) -> Result<Vec<Part>, String> {
     let mut parts = Vec::new();
     let mut text = String::new();
-    // Braces that are open and are ours to leave alone, so that the end of `{"a":{"b":1}}` is not taken for an escape.
+    // Count the open literal braces, so that the `}}` at the end of `{"a":{"b":1}}` is not taken for an escape.
     let mut open = 0_usize;
     while let Some(at) = rest.find(['{', '}']) {
         text.push_str(&rest[..at]);

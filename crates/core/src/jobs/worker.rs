@@ -21,22 +21,22 @@ use crate::callback::{self, Callback};
 use crate::error::Result;
 use crate::size::{self, MIB};
 
-/// How a worker's prompt starts, so that a host can tell one.
+/// The start of a worker's prompt, by which a host can recognise a worker.
 const MARKER: &str = "You are a worker on one row of a CSV job.";
 const MAX_ERROR_BYTES: usize = 4096;
-/// An instruction with its placeholders filled in, together with the row.
+/// The size limit of an agent's task: the instruction with its placeholders filled in, together with the row.
 const MAX_AGENT_TASK_BYTES: usize = MIB;
 const MAX_FUNCTION_TASK_BYTES: usize = 64 * MIB;
 
 #[derive(Clone)]
 pub enum Worker {
-    /// Returns `{ result, stop }`, or `{ error, stop }`.
+    /// A function of the host's, called for each row. It returns `{ result, stop }`, or `{ error, stop }`.
     Function(Arc<dyn Callback>),
-    /// Each row gets a child of the root, which reports its result. Whoever stops the root means its job too.
+    /// Each row gets a child of the root agent, which reports its result. Aborting the root cancels the job too.
     Agents {
         tree: Arc<Agents>,
         root_stopped: CancellationToken,
-        /// Default: the root's profile as it is when each starts.
+        /// The profile that the workers inherit. Default: the root's profile at the time that each one starts.
         inherited: Option<Arc<Profile>>,
     },
 }
@@ -75,10 +75,11 @@ pub struct Context {
     pub closing: CancellationToken,
 }
 
-/// An attempt's end on its way to the runner, and a signal for when it is stored.
+/// An attempt's outcome on its way to the runner: the row's index, the outcome, and a signal for when it is stored.
 pub type Ended = (u64, Attempt, oneshot::Sender<()>);
 
-/// Takes the first end of an attempt, whether that is a report, a timeout or a stop, and no other.
+/// Passes an attempt's first outcome to the runner, whether that is a report, a timeout or a stop. Later ones are
+/// ignored.
 #[derive(Clone)]
 pub struct Outcomes(Arc<Mutex<Option<(u64, ToRunner)>>>);
 
@@ -103,7 +104,7 @@ impl Attempt {
 }
 
 impl Context {
-    /// Returns the result's JSON.
+    /// Checks that a result is an object that fits the output schema, and returns its JSON.
     pub async fn check(&self, result: &Value) -> Result<String, String> {
         if !result.is_object() {
             return Err("The result must be a JSON object.".into());
@@ -130,7 +131,7 @@ impl Context {
         };
         let attempt = match self.stopping.run_until_cancelled(timeout(Duration::from_secs(seconds), work)).await {
             None => Attempt::Abandoned,
-            // Neither is the item's fault.
+            // An error while the job is stopping or closing is not the item's fault.
             Some(Ok(Err(_))) if self.stopping.is_cancelled() || self.closing.is_cancelled() => Attempt::Abandoned,
             Some(Err(_)) => Attempt::failed(&format!("The worker ran over its time limit of {seconds} s."), false),
             Some(Ok(Err(error))) => Attempt::failed(&error, false),
@@ -179,7 +180,7 @@ impl Context {
         })
     }
 
-    /// What it returns counts only if the agent has not reported.
+    /// Has an agent work on the item. The returned error counts only if the agent has not reported a result.
     async fn delegate(
         self: &Arc<Self>,
         tree: &Arc<Agents>,
@@ -213,7 +214,7 @@ impl Context {
     }
 }
 
-/// Closes an item to reports when its attempt is over.
+/// A guard that removes an item's assignment when its attempt is over, so that later reports are refused.
 struct Unassign<'a> {
     reports: &'a Reports,
     outcomes: &'a Outcomes,

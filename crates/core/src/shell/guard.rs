@@ -9,14 +9,15 @@ use crate::folding::fold;
 const POWER: [&str; 4] = ["shutdown", "reboot", "halt", "poweroff"];
 const HARMLESS_DEVICES: [&str; 7] = ["null", "zero", "stdout", "stderr", "tty", "fd/", "shm/"];
 
-/// Why the line must not run, if it must not.
+/// The reason to refuse a command line, or `None` if it may run.
 pub fn danger(line: &str, home: Option<&str>) -> Option<String> {
     // Most lines name none of these programs, and need no parsing.
     let letters = fold(line).replace(['\'', '"', '\\', '\n'], "");
     ["rm", "dd", "mkfs"].iter().chain(&POWER).find(|name| letters.contains(*name))?;
     let line = super::parse(line);
     let mut suspects = Vec::new();
-    // Where a wrapper hides its command, any of its arguments may start it, or be it.
+    // If a wrapper's inner command is unknown, suspect each argument: as the start of a command, or as a whole command
+    // line.
     for words in
         line.commands.iter().filter(|command| line.opaque && hides_its_command(command)).map(|command| &command.words)
     {

@@ -6,9 +6,9 @@ use tree_sitter::Node;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", from = "String")]
 pub struct Word {
-    /// Expansions and patterns stay as they were written.
+    /// The word without its quoting. Expansions and patterns stay as they were written.
     pub text: String,
-    /// The command gets exactly `text`.
+    /// Whether the command gets exactly `text`, with nothing for the shell to expand.
     pub literal: bool,
 }
 
@@ -19,7 +19,7 @@ impl From<Word> for String {
 }
 
 impl From<String> for Word {
-    /// The text alone does not say whether the word was literal.
+    /// The word counts as not literal, because the text alone does not say whether it was.
     fn from(text: String) -> Self {
         Self { text, literal: false }
     }
@@ -41,7 +41,7 @@ impl Word {
         match node.kind() {
             "command_name" | "concatenation" => {
                 node.children(&mut node.walk()).for_each(|part| self.push(part, script));
-                // The grammar splits `{a,b}` into words of their own.
+                // Look for a brace expansion in the whole text, because the grammar splits `{a,b}` into several words.
                 self.literal &= !(text.contains('{')
                     && (text.contains(',') || text.contains(".."))
                     && has_bare_brace(node, script));
@@ -78,7 +78,7 @@ fn has_bare_brace(node: Node, script: &str) -> bool {
     node.children(&mut node.walk()).any(|part| part.kind() == "word" && script[part.byte_range()].contains('{'))
 }
 
-/// `text` as one word of a POSIX shell.
+/// Quotes `text` as one word of a POSIX shell.
 pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -5,19 +5,19 @@ use super::{SimpleCommand, Word};
 pub enum Inner {
     Command(Vec<Word>),
     Script(String),
-    /// It runs something, but what is only known at run time.
+    /// The wrapper runs a command that is only known at run time.
     Unknown,
 }
 
 const SHELLS: [&str; 9] = ["sh", "bash", "dash", "ash", "ksh", "zsh", "fish", "csh", "tcsh"];
 
-/// How to get past a wrapper's own arguments. Any other option makes the inner command unknown.
+/// How to skip a wrapper's own arguments. An option that is not listed makes the inner command unknown.
 struct Wrapper {
     names: &'static [&'static str],
-    /// Short options on their own, and those that take a value.
+    /// The letters of the short options that take no value. `valued` has those that take one.
     flags: &'static str,
     valued: &'static str,
-    /// Operands before the command.
+    /// How many operands come before the command.
     operands: usize,
 }
 
@@ -58,7 +58,7 @@ pub fn unwrap(command: &SimpleCommand) -> Vec<Inner> {
         "eval" => Some(joined(arguments.strip_prefix(&[literal("--")]).unwrap_or(arguments))),
         "trap" => arguments.iter().find(|word| !word.text.starts_with('-')).filter(|_| arguments.len() > 1).map(script),
         "source" | "." => arguments.first().is_none_or(is_generated).then_some(Inner::Unknown),
-        // These change what a later name means, or run a shell of their own.
+        // These programs change what a later name means, or run a shell of their own.
         "alias" | "hash" | "enable" | "su" | "script" | "parallel" => {
             (first.is_some() || name == "su").then_some(Inner::Unknown)
         }
@@ -115,7 +115,8 @@ impl Wrapper {
                 None => break,
             };
         }
-        // An expansion here could split into several words, and so move the command.
+        // The wrapper's own arguments must be literal: an expansion could split into several words, and so move the
+        // command.
         let start = at + self.operands;
         arguments.iter().take(start).all(|word| word.literal).then_some(start)
     }
@@ -138,7 +139,7 @@ fn shell(arguments: &[Word]) -> Option<Inner> {
             None => return is_generated(word).then_some(Inner::Unknown),
         }
     }
-    // It reads its commands from its input.
+    // The shell reads its commands from its input, or from somewhere else that the line does not show.
     Some(Inner::Unknown)
 }
 
@@ -158,7 +159,7 @@ fn mark_replaced(words: &mut [Word], placeholder: &str) {
     words.iter_mut().for_each(|word| word.literal &= !word.text.contains(placeholder));
 }
 
-/// A script file that is really a stream, or is not named yet.
+/// Whether a script's file is really a stream, or has a name that is only known at run time.
 fn is_generated(file: &Word) -> bool {
     let in_home = file.text.strip_prefix("~/").is_some_and(|rest| !rest.contains(['$', '`', '(']));
     !(file.literal || in_home) || file.text.contains("/dev/") || file.text.contains("/proc/")

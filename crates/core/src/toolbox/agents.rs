@@ -38,7 +38,8 @@ pub fn tools(config: &Config) -> Vec<Native> {
 }
 
 impl Call {
-    /// Asks the host whether the caller may have such a child. Returns what the child was judged to inherit.
+    /// Asks the host whether the caller may start this child. Returns the parent's profile that the question was based
+    /// on, for the child to inherit.
     pub(super) async fn permit_child(&self, tool: &str, request: &SpawnRequest) -> Result<Profile> {
         let Member { tree, agent, .. } = &self.conversation.member;
         let parent = tree.profile(agent)?;
@@ -72,11 +73,12 @@ async fn send_message(call: Call, request: SendMessage) -> Result<Value> {
 async fn wait_agent(call: Call, request: WaitAgent) -> Result<Value> {
     let Member { tree, agent, .. } = &call.conversation.member;
     let targets = request.targets.as_deref().unwrap_or_default();
-    // A reply that was cut would lose messages for good. The rest of it is for the list of agents.
+    // Take only the mail that fits, because cutting the reply would lose messages for good. An eighth is left for the
+    // list of agents.
     let max_bytes = if call.cell_id.is_some() { usize::MAX } else { call.reply_limit.page_bytes() / 8 * 7 };
     let waited = tree.wait(agent, &request, max_bytes);
     let Waited { agents, mail, timed_out, has_more_mail } = call.unless_stopped(waited).await?;
-    // A model pays for each answer that it is shown again.
+    // Leave out an answer that the model gets in its mail, because showing it twice costs tokens.
     let is_in_the_mail = |info: &Info| mail.messages.iter().any(|it| it.author == info.path && it.status.is_some());
     let with_answer = |info| call.cell_id.is_some() || (!targets.is_empty() && !has_more_mail && !is_in_the_mail(info));
     let agents: Vec<_> = agents.iter().map(|info| describe(info, with_answer(info))).collect();

@@ -22,20 +22,22 @@ use crate::workspace::Access;
 
 const MAX_RESULTS: usize = 1_000_000;
 const MAX_RESULT_BYTES: usize = 48 * MIB;
-/// What a search reserves. Under the default budget two then run at once, each on several threads.
+/// The bytes that a search reserves in the reply queue. Under the default budget, two searches then run at once, each
+/// on several threads.
 const SEARCH_BYTES: usize = 28 * MIB;
 
 pub struct Call {
     pub toolbox: Arc<Toolbox>,
     pub conversation: Arc<Conversation>,
-    /// The model's call: this one, or the `exec` that it came from.
+    /// The id of the model's call: this one, or the `exec` whose script made it.
     pub id: Option<String>,
-    /// A cell gets whole values, and a model gets text within its budget.
+    /// Set if a script made the call. A script gets whole values, and a model gets text within its budget.
     pub cell_id: Option<String>,
     pub cancel: CancellationToken,
     /// Cancelled when the user aborts the conversation.
     pub aborted: CancellationToken,
-    /// Its reply's place in the conversation's queue. The caller shares it, and holds it until it has passed the reply on.
+    /// The reply's place in the conversation's queue. The caller shares it, and holds it until it has passed the reply
+    /// on.
     pub in_flight: Arc<Mutex<Option<InFlight>>>,
     pub reply_limit: ReplyLimit,
     pub handover: Handover,
@@ -47,7 +49,7 @@ impl Call {
         Access { environment_id, call_id: self.id.clone(), sandbox: None, host_env }
     }
 
-    /// Waits until there is room for a reply of about this size, in place of any that it has waited for before.
+    /// Waits until there is room for a reply of about this size. Any room that the call already had is given up first.
     pub async fn queue_for(&self, bytes: usize) {
         self.in_flight.lock().take();
         let in_flight = self.conversation.budget.queue_for(bytes).await;
@@ -60,7 +62,7 @@ impl Call {
         SearchLimit { results: wanted.unwrap_or(results).min(MAX_RESULTS), bytes }
     }
 
-    /// Runs a search when it is its turn.
+    /// Runs a search once the conversation's reply queue has room for it.
     pub fn search<T>(&self, search: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
         let search = Box::pin(search);
         self.file_work(async {
@@ -69,7 +71,7 @@ impl Call {
         })
     }
 
-    /// A list of results, which for a model ends where its budget does.
+    /// An answer with a list of results under `key`. For a model, the list is cut to fit one page of a reply.
     pub async fn listing<T: Serialize + Send + 'static>(
         &self,
         key: &'static str,
@@ -107,15 +109,15 @@ impl Call {
         permit::verdict(tool, answer).map_err(|refusal| Code::PermissionDenied.error(refusal))
     }
 
-    /// For work on files, which an abort of the conversation stops too.
+    /// Like [`Self::unless_stopped`], but an abort of the conversation stops the work too.
     pub fn file_work<T>(&self, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
         let work = self.unless_stopped(work);
         async { self.aborted.run_until_cancelled(work).await.ok_or_else(Error::aborted)? }
     }
 
-    /// For work that can be dropped at any moment.
+    /// Runs `work` until the call is cancelled or the conversation closes. It must be safe to drop at any moment.
     pub fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
-        // Each wrapper would double the size of an unboxed future, and 10,000 calls can be waiting.
+        // Box the future: each wrapper would double the size of an unboxed one, and 10,000 calls can be waiting.
         let work = Box::pin(work);
         async {
             tokio::select! {

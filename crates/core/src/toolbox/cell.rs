@@ -1,4 +1,4 @@
-//! `exec` and `wait`.
+//! The tools `exec` and `wait`, which run a script in a cell and wait for it.
 
 use std::sync::Arc;
 
@@ -34,7 +34,7 @@ struct WaitInput {
     terminate: Option<bool>,
 }
 
-/// An id looks like a number, and models pass it as one.
+/// Accepts a cell's id as a string or a number, because it looks like a number and models pass it as one.
 fn text_or_number<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     match Value::deserialize(from)? {
         Value::Number(number) => Ok(number.to_string()),
@@ -42,7 +42,8 @@ fn text_or_number<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D
     }
 }
 
-/// `more` are paragraphs about the tools that a script can call.
+/// The definitions of `exec` and `wait`. `more` are paragraphs for `exec`'s description, about the tools that a script
+/// can call.
 pub fn definitions(more: impl Iterator<Item = String>) -> Vec<Definition> {
     let exec = Definition {
         name: "exec",
@@ -92,7 +93,7 @@ impl Caller {
         Ok(self.session.execute(self.request(source), self.observation(None, None))?.await)
     }
 
-    /// Runs a script to its end for a program, which has no budget and no use for yields.
+    /// Runs a script to its end for a program. Unlike a model, a program has no token budget and no use for yields.
     pub async fn run(self, source: String) -> Result<Response> {
         let request = CellRequest { reader: Reader::Program, ..self.request(source) };
         let observation = Observation { until: Until::End, ..self.observation(None, Some(u32::MAX.into())) };

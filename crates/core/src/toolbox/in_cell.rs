@@ -19,10 +19,10 @@ use crate::error::{Code, Error, Result};
 use crate::exec::Handover;
 use crate::json;
 
-/// Parsed, this many take about 25 MB.
+/// The most JSON values in a tool's input. Parsed, this many take about 25 MB.
 const MAX_INPUT_VALUES: usize = 250_000;
 
-/// About the size of the largest tool's future.
+/// What each call is charged for its task: about the size of the largest tool's future.
 const TASK_BYTES: usize = 10 << 10;
 
 pub fn for_cells(natives: &[Native], toolbox: &Weak<Toolbox>) -> impl Iterator<Item = Tool> {
@@ -33,7 +33,7 @@ pub fn for_cells(natives: &[Native], toolbox: &Weak<Toolbox>) -> impl Iterator<I
     })
 }
 
-/// Answers a cell without a visit to the host's JavaScript.
+/// A native tool as a cell's callback. It answers without going through the host's JavaScript.
 struct InCell {
     toolbox: Weak<Toolbox>,
     index: usize,
@@ -63,7 +63,7 @@ impl Callback for InCell {
             let toolbox = toolbox.ok_or_else(Error::aborted)?;
             let conversation = toolbox.owners.lock().get(&owner).ok_or_else(Error::aborted)?;
             let budget = conversation.budget.clone();
-            // The call's own charge covers its text, and this covers what that is parsed into.
+            // The cell is already charged for the input's text. This charge covers the parsed value.
             let is_long = input.len() > INLINE_BYTES;
             let mut charge = budget.empty_charge();
             let parse = move || {
@@ -77,7 +77,8 @@ impl Callback for InCell {
             let (input, _charge) = budget.blocking_if(is_long, parse).await??;
             let call = Call {
                 toolbox: toolbox.clone(),
-                // An abort ends the script first, so that it cannot see its call fail and go on.
+                // Never cancelled: an abort ends the whole script instead, so that it cannot see its call fail and go
+                // on.
                 aborted: CancellationToken::new(),
                 conversation,
                 id,

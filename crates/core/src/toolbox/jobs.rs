@@ -62,7 +62,8 @@ impl Toolbox {
         self.jobs.get_or_try_init(|| Jobs::open(self.database(), self.closing.clone())).await
     }
 
-    /// Its tree has been closed, so those that were running are writing their results.
+    /// Deletes a conversation's jobs. Its tree has been closed, so this first waits for the running ones to write their
+    /// results.
     pub(super) async fn delete_jobs(&self, conversation: &Conversation) -> Result<()> {
         if self.callbacks.host.is_none() || !self.database().exists() {
             return Ok(());
@@ -80,7 +81,7 @@ impl Call {
         Owner { conversation: self.conversation.owner.to_string(), workspace: host + &default.cwd }
     }
 
-    /// A child's workers would wait for the slot that it holds.
+    /// Only the root may control jobs, because a child's workers would have to wait for the slot that the child holds.
     fn check_is_root(&self) -> Result<()> {
         let refusal =
             "Only the top agent controls CSV jobs. Do the work yourself, or say in your answer what is needed.";
@@ -101,7 +102,8 @@ impl Call {
             .map(Arc::new)
     }
 
-    /// Its workers get what the caller has now, whatever the user chooses for later turns.
+    /// Prepares a job's run. Its workers inherit the caller's present profile, whatever the user chooses for later
+    /// turns.
     async fn run_setup(&self, tool: &str, output: Arc<Approved>, background: bool) -> Result<RunSetup> {
         let tree = self.conversation.member.tree.clone();
         let inherited = self.permit_child(tool, &SpawnRequest::default()).await?;
@@ -120,7 +122,7 @@ impl Call {
         })
     }
 
-    async fn follow(&self, (job, run): (Job, Run), place: OwnedSemaphorePermit, background: bool) -> Result<Value> {
+    async fn follow(&self, job: Job, run: Run, place: OwnedSemaphorePermit, background: bool) -> Result<Value> {
         let conversation = &self.conversation;
         conversation.jobs.lock().insert(job.job_id.clone(), run.clone());
         conversation.has_heard(&job.job_id);
@@ -166,7 +168,8 @@ async fn spawn_on_csv(call: Call, mut job: CsvJob) -> Result<Value> {
     job.output_csv_path = Some(output.paths[0].clone());
     let request = JobRequest { id, owner: Some(call.as_owner()), input: Some(csv), job };
     let run_setup = call.run_setup("spawn_agents_on_csv", output, background).await?;
-    call.follow(call.toolbox.jobs().await?.start(request, run_setup).await?, place, background).await
+    let (job, run) = call.toolbox.jobs().await?.start(request, run_setup).await?;
+    call.follow(job, run, place, background).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -185,10 +188,11 @@ async fn resume(call: Call, Resume { job_id, background }: Resume) -> Result<Val
     call.file(&job.csv_path.to_string_lossy(), false).await?;
     let output = call.file(&job.output_csv_path.to_string_lossy(), true).await?;
     let run_setup = call.run_setup("resume_agent_job", output, background).await?;
-    call.follow(call.toolbox.jobs().await?.resume(&job_id, run_setup).await?, place, background).await
+    let (job, run) = call.toolbox.jobs().await?.resume(&job_id, run_setup).await?;
+    call.follow(job, run, place, background).await
 }
 
-/// All workspaces share one database, and each sees only its own jobs.
+/// Finds a job of this workspace. All workspaces share one database, but each sees only its own jobs.
 async fn find(call: &Call, id: &str) -> Result<Job> {
     let missing = || Code::NotFound.error(format!("This workspace has no job {id:?}. agent_job_status lists them."));
     match call.toolbox.jobs().await?.get(id).await {

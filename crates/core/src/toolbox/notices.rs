@@ -1,4 +1,5 @@
-//! Tells a conversation, once, that something which it left running has finished, unless it has found out for itself.
+//! Tells a conversation, once, that a command, cell or job which it left running has finished, unless it has already
+//! seen the result.
 
 use std::sync::Arc;
 
@@ -10,7 +11,8 @@ const COMMAND_TOKENS: usize = 50;
 const OUTPUT_TOKENS: usize = 1000;
 
 impl Conversation {
-    /// `notification` ends with `None` if there is nothing to tell.
+    /// Sends the conversation the text that `notification` ends with, unless it has heard of `id` by then. `None` sends
+    /// nothing.
     pub fn tell_when_over(
         self: &Arc<Self>,
         id: &str,
@@ -23,7 +25,7 @@ impl Conversation {
         let id = id.to_owned();
         tokio::spawn(async move {
             let notification = this.closing.run_until_cancelled(notification).await.flatten();
-            // Under the lock, so that `has_heard` comes wholly before this or wholly after it.
+            // Announce under the lock, so that a concurrent `has_heard` either prevents the notice or retracts it.
             if let Some(mut awaited) = this.awaited.as_ref().map(|awaited| awaited.lock())
                 && awaited.remove(&id)
                 && let Some(text) = notification

@@ -10,7 +10,8 @@ use crate::error::{Code, Error, Result};
 /// The default tools. Those that need an agent host are left out when there is none.
 const SHOWN_BY_DEFAULT: [&str; 7] =
     ["exec", "wait", "exec_command", "write_stdin", "spawn_agent", "wait_agent", "spawn_agents_on_csv"];
-/// Scripts need these so often that `exec` declares them. It does not grow with the number of other tools.
+/// Scripts need these tools so often that `exec`'s description declares them. It declares no others, so it does not
+/// grow with their number.
 const DECLARED: [&str; 4] = ["read_file", "glob", "grep", "apply_patch"];
 const MORE_TOOLS: &str = "`tools` also has exec_command and write_stdin, with up to 16 MiB of output there. \
     Find the rest with, for example, `text(ALL_TOOLS.filter((tool) => /artifact|permission/.test(tool.name)))`.";
@@ -31,9 +32,9 @@ pub struct Definition {
 pub enum Audience {
     #[default]
     Agent,
-    /// A job's worker, which also reports.
+    /// A job's worker, which also gets the tool to report its result.
     Worker,
-    /// Whether shown or not.
+    /// Every tool, whether it is shown to a model or not.
     All,
 }
 
@@ -79,7 +80,8 @@ impl Offer {
         shown
     }
 
-    /// The report tool refuses by itself whoever is not a worker.
+    /// Checks that a model may call this tool directly. The report tool always passes, because it refuses callers that
+    /// are not workers itself.
     pub(super) fn check(&self, name: &str) -> Result<()> {
         match self.all.iter().position(|tool| tool.name == name) {
             Some(index) if self.shown.contains(&index) || name == jobs::REPORT => Ok(()),

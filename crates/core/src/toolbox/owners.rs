@@ -22,7 +22,8 @@ const MAX_DISMISSED: usize = 4096;
 #[derive(Default)]
 pub struct Owners {
     open: HashMap<String, Arc<Conversation>>,
-    /// The latest children to be shut down. A late call of one must not start a new root, with more rights.
+    /// The children that were shut down most recently. A late call from one is refused, or it would start a new root
+    /// with more rights.
     dismissed: IndexSet<String>,
 }
 
@@ -35,7 +36,7 @@ impl Owners {
         self.open.get(owner).cloned()
     }
 
-    /// It and, if it is a root, its children.
+    /// `head` and, if it is a root, the conversations of all the agents in its tree.
     fn family(&self, head: &Arc<Conversation>) -> Vec<Arc<Conversation>> {
         let belongs = |other: &&Arc<Conversation>| {
             Arc::ptr_eq(other, head) || (head.is_root() && Arc::ptr_eq(&other.member.tree, &head.member.tree))
@@ -76,7 +77,7 @@ pub fn adopter(toolbox: Weak<Toolbox>) -> Box<OnThread> {
 }
 
 impl Toolbox {
-    /// An owner that is new becomes the root of a tree.
+    /// The owner's conversation. A new owner gets one, as the root of a new tree.
     pub(super) fn conversation(&self, owner: &str) -> Result<Arc<Conversation>> {
         self.check_open(owner)?;
         let mut owners = self.owners.lock();
@@ -98,7 +99,8 @@ impl Toolbox {
         Ok(owners.open.entry(owner.into()).or_insert_with(open).clone())
     }
 
-    /// The user has spoken. `changes` are fields of the profile that a root's later children inherit.
+    /// Starts a turn, when the user has sent a message. `changes` are new values for fields of a root's profile, which
+    /// its later children inherit.
     pub fn start_turn(&self, owner: &str, mut changes: Map<String, Value>) -> Result<()> {
         self.owners.lock().dismissed.shift_remove(owner);
         let conversation = self.conversation(owner)?;
@@ -107,7 +109,8 @@ impl Toolbox {
         if conversation.is_root() { conversation.member.tree.resume(changes) } else { Ok(()) }
     }
 
-    /// Stops an owner's cells, file calls, agents and jobs. Its other commands run on, and nothing wakes it until its next turn.
+    /// Stops an owner's cells, file calls, agents and jobs. Commands that it left running go on, and nothing wakes it
+    /// until its next turn.
     pub fn abort(&self, owner: &str) -> Result<impl Future<Output = ()> + use<>> {
         let found = self.owners.lock().get(owner);
         let agents = found.as_ref().map(|head| head.member.tree.abort(&head.member.agent)).transpose()?;
@@ -144,7 +147,7 @@ impl Toolbox {
             if head.is_root() {
                 return toolbox.delete_jobs(&head).await;
             }
-            // A worker may have left the tree already.
+            // An error is ignored, because a job's worker may have left the tree already.
             let _ = head.member.tree.close_agent(ROOT, &head.member.agent).await;
             Ok(())
         }

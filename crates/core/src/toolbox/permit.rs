@@ -1,4 +1,4 @@
-//! Asks a host that has rules about whole tools. The user may take any time.
+//! Asks the host's `permit` callback whether a tool may be used. There is no time limit, because it may ask the user.
 
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ impl ToolUse<'_> {
     }
 }
 
-/// `Err` is the text of the refusal.
+/// Reads `permit`'s answer, of which only `true` allows the call. `Err` is the text of the refusal.
 pub fn verdict(tool: &str, answer: Outcome) -> Result<(), String> {
     let cause = match answer {
         Ok(Returned::Json(json)) if json == "true" => return Ok(()),
@@ -49,7 +49,7 @@ pub fn verdict(tool: &str, answer: Outcome) -> Result<(), String> {
     Err(format!("{tool} was refused: {cause}"))
 }
 
-/// One of the host's own tools, which runs only once `permit` has allowed the call.
+/// Wraps one of the host's own tools, so that it runs only once `permit` has allowed the call.
 pub fn guarded(tool: Tool, permit: &Arc<dyn Callback>) -> Tool {
     let guarded = Guarded { name: tool.script_name().into(), run: tool.run.clone(), permit: permit.clone() };
     Tool { run: Arc::new(guarded), ..tool }
@@ -69,7 +69,8 @@ enum Stage {
 }
 
 impl Guarded {
-    /// No task comes between the two callbacks, so the tool gets its calls in the order in which they were allowed.
+    /// Asks `permit`, and calls the tool straight from its answer. With no task in between, the tool gets its calls in
+    /// the order in which they were allowed.
     fn start(&self, input: String, context: String, on_part: Option<OnPart>, done: Done) -> Cancel {
         let Context { owner, tool_call_id, .. } = serde_json::from_str(&context).unwrap_or_default();
         let question = ToolUse { tool: &self.name, owner: &owner, call_id: tool_call_id.as_deref(), child: None };

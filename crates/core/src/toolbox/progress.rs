@@ -14,7 +14,7 @@ use crate::events::Event;
 const INTERVAL: Duration = Duration::from_millis(500);
 const MAX_BYTES: usize = 2000;
 
-/// What has been said since the host was last told. Only the latest counts, so nobody can flood the host.
+/// The progress text that the host has not been given yet. Only the latest is kept, so nobody can flood the host.
 #[derive(Default)]
 pub struct Progress(Mutex<Option<String>>);
 
@@ -44,7 +44,7 @@ impl Drop for Shown {
 }
 
 impl Conversation {
-    /// A call that names a command or a cell shows what that is doing.
+    /// Starts reporting a call's progress. If its input names a command or a cell, the progress is that one's.
     pub fn show_progress(&self, origin: &Origin, input: &Value) -> Option<Shown> {
         let listener = origin.on_progress.clone();
         let call_id = origin.call_id.clone().filter(|_| listener.is_some() || self.events.has_listener())?;

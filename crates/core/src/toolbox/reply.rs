@@ -10,7 +10,7 @@ use crate::cell::{DEFAULT_TOKENS, Item};
 use crate::error::Error;
 use crate::head_tail::{Ends, without_middle};
 
-/// Well within the budget of one reply.
+/// The size of one page of a long result, which is well within the token budget of one reply.
 const PAGE_BYTES: usize = 32_000;
 /// Room for a line that says what was left out, and how to get it.
 const NOTE_BYTES: usize = 256;
@@ -24,7 +24,8 @@ pub struct Reply {
     pub is_error: bool,
 }
 
-/// For all of a reply's texts, joined by line breaks. A host that cuts a reply itself keeps only its start.
+/// The host's limit on all of a reply's texts, joined by line breaks. We cut to it ourselves, because the host would
+/// keep only the start.
 #[derive(Clone, Copy, Debug)]
 pub struct ReplyLimit {
     bytes: usize,
@@ -55,7 +56,8 @@ impl ReplyLimit {
         self.lines - 2
     }
 
-    /// Of output inside JSON, where escapes make it longer.
+    /// How many tokens of a command's output fit in a reply. It allows for JSON's escapes, which make the output
+    /// longer.
     pub(super) fn output_tokens(self) -> u64 {
         ((self.bytes - 2 * NOTE_BYTES) / (BYTES_PER_TOKEN + 2)) as u64
     }
@@ -74,14 +76,14 @@ impl ReplyLimit {
 }
 
 impl Reply {
-    /// A failure's cause is its last text.
+    /// The cause of a failed call, which is the reply's last text. `None` if the call succeeded.
     pub(super) fn error(&self) -> Option<&str> {
         let last_text =
             self.items.iter().rev().find_map(|item| if let Item::Text { text } = item { Some(&**text) } else { None });
         self.is_error.then(|| last_text.unwrap_or_default())
     }
 
-    /// Past the limit, it keeps its media and both ends of its text.
+    /// Cuts the reply to `limit`, keeping its images and audio and both ends of its text.
     pub(super) fn within(mut self, limit: ReplyLimit) -> Self {
         let texts: Vec<_> = self
             .items

@@ -1,7 +1,7 @@
 //! Keeps other programs from writing a local file while it is checked and replaced.
 //!
-//! An `flock` keeps out other patches, in any process. On Linux a lease keeps out every program: it can be had only
-//! while no other has the file open for writing, and makes one that opens it wait.
+//! An `flock` keeps out other patches, in any process. On Linux a file lease keeps out every program: it is granted
+//! only while no other has the file open for writing, and a program that then opens the file has to wait.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek};
@@ -23,7 +23,8 @@ impl HeldFile {
     pub fn new(path: &Path, for_writing: bool) -> io::Result<Self> {
         let mut held = Self::locked(path, for_writing)?;
         match Lease::take(&held.file, for_writing) {
-            // A lease for writing is also refused for a mere reader, such as `tail -f`. The lock has to do then.
+            // A write lease is refused even if the file only has a reader, such as `tail -f`. Take a read lease to
+            // check that there is no writer, and then make do with the lock.
             Err(error) if for_writing && error.kind() == io::ErrorKind::WouldBlock => {
                 drop(held);
                 drop(Self::new(path, false)?);
@@ -70,7 +71,7 @@ impl Hold for HeldFile {
 }
 
 impl Drop for HeldFile {
-    /// Closing is not enough while a process that is just being started shares the descriptor.
+    /// Unlocks explicitly. Closing is not enough while a process that is just being started shares the descriptor.
     fn drop(&mut self) {
         if let Some(lease) = self.lease.take() {
             lease.release(&self.file);

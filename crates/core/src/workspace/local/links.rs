@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use crate::workspace::environment::{FileSystem, Kind, Metadata, Original, Writable};
 
-/// No system can list a file's names, so this counts those beside it, and if some are missing, those in all the roots.
+/// Whether all of a file's hard links are inside the writable roots. No system can list a file's links, so this counts
+/// those below its folder, and if some are missing, those in all the roots.
 pub fn are_all_writable(fs: &dyn FileSystem, original: Original, file: &Metadata) -> io::Result<bool> {
     let Original { path, writable } = original;
     if file.links <= 1 || writable.roots.iter().any(|root| root == Path::new("/")) {
@@ -26,7 +27,7 @@ pub fn are_all_writable(fs: &dyn FileSystem, original: Original, file: &Metadata
     Ok(are_all_among(writable.link_counts.get_or_init(|| counts)))
 }
 
-/// For each file below these folders that has several names: how many of them are there.
+/// For each file below these folders that has several hard links: how many of them were found, by inode.
 fn count_links(fs: &dyn FileSystem, writable: &Writable, mut unvisited: Vec<PathBuf>) -> io::Result<HashMap<u64, u64>> {
     let mut visited = HashSet::new();
     let mut counts = HashMap::new();

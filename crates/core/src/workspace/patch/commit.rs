@@ -1,7 +1,8 @@
 //! Writes a patch's changes, unless another program has changed a file since it was read.
 //!
-//! New contents are written beside their files first and then renamed into place, so a crash leaves each file whole, and
-//! an error can be undone. A file that no other can stand in for, such as one with a second hard link, is overwritten.
+//! New contents are written beside their files first and then renamed into place, so a crash leaves each file whole,
+//! and an error can be undone. A file that a copy cannot stand in for, such as one with a second hard link, is
+//! overwritten in place.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read};
@@ -17,19 +18,20 @@ use crate::workspace::spelling::true_name;
 pub type Changes = IndexMap<PathBuf, Change>;
 
 pub struct Change {
-    /// What is at the path now.
+    /// What is at the path before the patch.
     pub before: Option<Metadata>,
     /// The bytes that were read there, if the patch builds on them.
     pub read: Option<Vec<u8>>,
-    /// `None` to delete.
+    /// The new content, or `None` to delete the file.
     pub content: Option<Content>,
-    /// The name that it gets, if that differs only in ways that its file system ignores.
+    /// The file's new name, if it differs only in ways that the file system ignores, such as letter case.
     pub respelled: Option<PathBuf>,
 }
 
 pub struct Content {
     pub bytes: Vec<u8>,
-    /// The file that it continues, and whose mode, attributes and links it keeps. That one has been read.
+    /// The file that this content is a new version of, and whose mode, attributes and links it keeps. That file has
+    /// been read.
     pub origin: Option<PathBuf>,
 }
 
@@ -45,7 +47,8 @@ impl From<Error> for Failure {
     }
 }
 
-/// Returns the paths that have been parted from their hard links outside the `writable` roots.
+/// Writes the changes. Returns the paths that no longer share their content with hard links outside the `writable`
+/// roots.
 pub fn commit<'a>(
     fs: &'a dyn FileSystem,
     changes: &'a Changes,
@@ -84,7 +87,7 @@ fn at<'a>(path: &'a Path) -> impl Fn(io::Error) -> Stop<'a> {
     move |error| Stop { path, error }
 }
 
-/// A file that has gone, or has come, since the patch looked was another program's doing.
+/// Treats a file that has vanished or appeared since the patch was planned as a conflict with another program.
 fn as_conflict(error: io::Error) -> io::Error {
     if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) { conflict() } else { error }
 }
@@ -98,7 +101,7 @@ struct Transaction<'a> {
     changes: &'a Changes,
     writable: &'a Writable<'a>,
     detached: Vec<&'a Path>,
-    /// The files that were read.
+    /// The holds that keep other writers off the files that were read.
     held: HashMap<&'a Path, Held<'a>>,
     undo: Vec<Undo<'a>>,
     /// The old files, to be removed once all has gone well.
@@ -107,7 +110,7 @@ struct Transaction<'a> {
 
 struct Held<'a> {
     hold: Box<dyn Hold + 'a>,
-    /// As it was when its content was checked. `None` if it is overwritten.
+    /// The file's metadata when its content was checked. `None` if the file is overwritten in place.
     metadata: Option<Metadata>,
 }
 
@@ -133,14 +136,15 @@ impl<'a> Transaction<'a> {
             self.writable.check_is_wanted().map_err(at(path))?;
             change.content.iter().try_for_each(|content| self.stage(path, content, &mut staged)).map_err(at(path))?;
         }
-        // The slow work is done, so other writers are kept out for only a moment.
+        // Take the holds only after the slow work of staging, so that other writers are kept out for just a moment.
         for (path, change) in changes {
             self.writable.check_is_wanted().map_err(at(path))?;
             let overwrite = staged.overwrites.contains_key(&**path);
             change.read.iter().try_for_each(|_| self.hold(path, overwrite)).map_err(as_conflict).map_err(at(path))?;
         }
         for (index, (path, bytes)) in staged.overwrites.into_iter().enumerate() {
-            // SFTP does not tell when two names are one file, which has then just been overwritten.
+            // SFTP does not tell when two names are one file, so check that an earlier overwrite has not changed this
+            // one.
             if index > 0 && !self.is_unchanged(path, self.held[path].hold.open()).map_err(at(path))? {
                 return Err(at(path)(io::Error::other(
                     "it is a hard link to another file of this patch. Edit it under one name",
@@ -235,12 +239,14 @@ impl<'a> Transaction<'a> {
         }
         self.held.get_mut(path).map_or(Ok(()), |held| held.hold.extend_to(&temporary))?;
         let backup = self.fs.swap(&temporary, path)?;
-        // If it has the temporary file's name now, it must outlive an undo that fails.
+        // The old file may now have the temporary file's name. Do not remove that name on undo, or a failed undo would
+        // lose the file.
         self.undo.retain(|step| !matches!(step, Undo::Remove(other) if *other == backup));
         self.set_aside(path, backup)
     }
 
-    /// The file that was at `path` is now at `backup`. It must be the one that was checked, with nobody about to write it.
+    /// Records that the file at `path` has moved to `backup`. It is a conflict if that is not the file that was
+    /// checked, or if another program is about to write it.
     fn set_aside(&mut self, path: &Path, backup: PathBuf) -> io::Result<()> {
         self.undo.push(Undo::Rename { from: backup.clone(), to: path.into() });
         if let Some(Held { hold, metadata: Some(checked) }) = self.held.get(path) {
@@ -257,7 +263,7 @@ impl<'a> Transaction<'a> {
 
     fn respell(&mut self, path: &Path, name: &Path) -> io::Result<()> {
         self.fs.rename(path, name)?;
-        // Linux takes that for a rename of a file to itself, and does nothing.
+        // Linux may take that for a rename of a file to itself, and do nothing. Then go through a temporary name.
         if true_name(self.fs, name)?.is_some() {
             let temporary = temporary_name(path);
             self.fs.rename(path, &temporary)?;
@@ -266,7 +272,8 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Only a failure to put a file back counts: the rest is tidying.
+    /// Undoes the transaction. It fails if a file cannot be put back, or the connection is lost. Other failures to tidy
+    /// up are ignored.
     fn roll_back(&mut self) -> io::Result<()> {
         let mut outcome = Ok(());
         for step in self.undo.iter().rev() {

@@ -7,7 +7,7 @@ use super::placement::{Place, Placed, place_all};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
-/// `Err` says which chunk cannot be applied, and why.
+/// Returns the file's new bytes. `Err` says which chunk cannot be applied, and why.
 pub fn apply(old: &[u8], chunks: &[Chunk]) -> Result<Vec<u8>, String> {
     if chunks.is_empty() {
         return Ok(old.into());

@@ -1,4 +1,5 @@
-//! Moves a chunk's added lines as its matched lines were moved, when the patch and the file are indented differently.
+//! Re-indents a chunk's added lines when the patch and the file are indented differently, in the same way as its
+//! matched lines differ.
 
 use std::collections::HashMap;
 
@@ -7,15 +8,16 @@ use super::parse::{Role, Step};
 /// How the indentation of some lines of the patch relates to that of the lines that they matched.
 #[derive(Default)]
 struct Moves<'a> {
-    /// By the indentation in the patch. `None` if lines that are level there are not level in the file.
+    /// Maps an indentation in the patch to the one in the file. `None` if lines that are level in the patch are not
+    /// level in the file.
     levels: HashMap<&'a [u8], Option<&'a [u8]>>,
-    /// What all lines have in common, if that is anything. `None` before the first line.
+    /// The shift that all lines share. The outer `None` means no line yet, and the inner one that they share none.
     shift: Option<Option<Shift<'a>>>,
     uses_tabs: bool,
     uses_spaces: bool,
 }
 
-/// What the start of a line loses, and what it gains. One of the two is empty.
+/// A change of indentation: what the start of a line loses, and what it gains. One of the two is empty.
 #[derive(Clone, Copy, PartialEq)]
 struct Shift<'a> {
     removed: &'a [u8],
@@ -43,7 +45,8 @@ impl<'a> Moves<'a> {
 
     fn shifted(&self, from: &[u8]) -> Option<Vec<u8>> {
         let Shift { removed, added } = self.shift??;
-        // One space is more likely a context line's forgotten prefix, which the added lines do not share.
+        // A shift of one space is more likely a context line's forgotten prefix, so it is not applied to the added
+        // lines.
         if [removed, added].contains(&&b" "[..]) {
             return None;
         }
@@ -57,8 +60,8 @@ pub fn indentation(line: &[u8]) -> &[u8] {
     &line[..line.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count()]
 }
 
-/// The indentation in the file of each added line, in order. `matched` has the file's lines from the chunk's start.
-/// It is empty if the lines stay as they are, and `None` if a line's place cannot be told.
+/// The indentation that each added line gets in the file, in order. `matched` has the file's lines from the chunk's
+/// start. The list is empty if the lines stay as they are, and `None` if a line's indentation is unclear.
 pub fn of_block(steps: &[Step], matched: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
     let pairs = || steps.iter().filter(|step| step.role != Role::Added).zip(matched);
     let has_moved = |(step, line): (&Step, &&[u8])| {
@@ -78,7 +81,7 @@ pub fn of_block(steps: &[Step], matched: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
         let (added, others): (Vec<&Step>, Vec<_>) = run.iter().partition(|step| step.role == Role::Added);
         let own_lines;
         (own_lines, rest) = rest.split_at(others.len());
-        // The lines that an added line replaces say most about it.
+        // The lines that an added line replaces are the best guide to its indentation, so they are tried first.
         let mut replaced = Moves::default();
         others.iter().zip(own_lines).for_each(|(step, line)| replaced.add(step.text, line));
         let mut is_first = true;
@@ -116,10 +119,11 @@ fn can_follow(previous: Option<&[u8]>, level: &[u8], below: &[&[u8]]) -> bool {
     level.len() <= depth || matches!(previous.trim_ascii_end().last(), Some(b':' | b'{' | b'(' | b'['))
 }
 
-/// The same for lines that go right after their anchor. `matched` starts with the anchor's line.
+/// Like [`of_block`], for lines that go right after their anchor. `matched` starts with the anchor's line.
 ///
-/// An anchor is often written without its indentation while the added lines have theirs, so they move only if that puts
-/// the first of them level with the anchor or with the next line. If staying would too, their place cannot be told.
+/// An anchor is often written without its indentation while the added lines have theirs. So they are re-indented only
+/// if that puts the first of them level with the anchor or with the next line. If they would also fit as they are,
+/// their indentation is unclear.
 pub fn of_insertion(anchor: &str, steps: &[Step], matched: &[&[u8]]) -> Option<Vec<Vec<u8>>> {
     let own = indentation(matched[0]);
     let written = indentation(anchor.as_bytes());

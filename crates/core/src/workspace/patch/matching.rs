@@ -1,7 +1,7 @@
-//! Finds a block of lines in a file, exactly or ever more loosely.
+//! Finds a block of lines in a file: first exactly, and then in ever looser passes.
 //!
-//! Each line that the patch mentions gets a number, and a list of where the file has it. A block is looked for only
-//! where its rarest line is, so the time is linear unless all of its lines repeat. Then a count of steps bounds it.
+//! Each line that the patch mentions gets an id, and a list of where the file has it. A block is looked for only where
+//! its rarest line is, so the time is linear unless all of its lines repeat. Then a limit on steps bounds it.
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
@@ -9,15 +9,15 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 pub const PASSES: usize = 4;
-/// About a third of a second's work, and more for a large file or patch.
+/// The limit on steps: about a third of a second's work. Each line of the file or the patch adds `STEPS_PER_LINE`.
 const FREE_STEPS: usize = 100_000_000;
 const STEPS_PER_LINE: usize = 32;
 
 pub struct Finder<'a> {
-    /// Each line with its ending.
+    /// The file's lines, each with its line ending.
     file: &'a [&'a [u8]],
     patch_lines: Vec<&'a str>,
-    /// Each is built when it is first needed.
+    /// One index for each pass, built when it is first needed.
     indexes: [OnceCell<Index<'a>>; PASSES],
     steps_left: Cell<usize>,
 }
@@ -80,12 +80,12 @@ impl<'a> Finder<'a> {
         Self { file, patch_lines, indexes: Default::default(), steps_left }
     }
 
-    /// Counts work on the file's lines. Returns whether there may be more.
+    /// Counts `steps` against the limit. Returns whether any are left.
     pub fn spend(&self, steps: usize) -> bool {
         spend(&self.steps_left, steps)
     }
 
-    /// The steps are used up, so no answer since then counts.
+    /// Whether the steps are used up. No result since then can be trusted.
     pub fn has_given_up(&self) -> bool {
         self.steps_left.get() == 0
     }
@@ -164,7 +164,7 @@ impl<'a> Index<'a> {
     }
 }
 
-/// The first of the highest scores above 0.
+/// The index of the first of the highest scores. `None` if all are 0.
 fn best(scores: impl Iterator<Item = usize>) -> Option<usize> {
     scores
         .enumerate()

@@ -12,7 +12,7 @@ const MOVE: &str = "*** Move to:";
 const END_OF_FILE: &str = "*** End of File";
 
 const MAX_LINES: usize = 2_000_000;
-/// Each file is open while the patch is written.
+/// Files are limited because each one is held open while the patch is written.
 const MAX_FILES: usize = 10_000;
 
 #[derive(Debug)]
@@ -36,12 +36,12 @@ pub enum Action<'a> {
 
 #[derive(Debug, Default)]
 pub struct Chunk<'a> {
-    /// Where it starts in the patch.
+    /// The number of the patch's line at which the chunk starts.
     pub number: usize,
     pub anchor: Option<&'a str>,
     pub lines: Vec<Step<'a>>,
     pub at_end: bool,
-    /// How many of its last lines were empty in the patch, without even a prefix.
+    /// How many of the chunk's last lines were empty in the patch, without even a prefix.
     pub blanks_at_end: usize,
 }
 
@@ -114,7 +114,7 @@ pub fn parse(text: &str) -> Result<Patch<'_>> {
 }
 
 struct Parser<'a, 'l> {
-    /// Each line with its number.
+    /// The lines that are left to parse, each with its number.
     rest: &'l [(usize, &'a str)],
 }
 
@@ -143,7 +143,7 @@ impl<'a> Parser<'a, '_> {
         let move_to =
             move_to.map(|(number, line)| filled(number, MOVE, &line.trim_start()[MOVE.len()..])).transpose()?;
         let mut chunks: Vec<Chunk> = Vec::new();
-        // A header that starts with a space is context here: files can contain such lines.
+        // A `***` header with a space before it is a context line here, because files can contain such lines.
         while let Some((number, line)) = self.next_if(|line| !line.starts_with("***") || line.trim_end() == END_OF_FILE)
         {
             let is_open = chunks.last().is_some_and(|chunk| !chunk.at_end);

@@ -1,4 +1,4 @@
-//! Decides where each chunk of an update goes. If the chunks fit the file in more than one way, there is no answer.
+//! Decides where each chunk of an update goes. If the chunks fit the file in more than one way, the update is refused.
 //!
 //! Each chunk is placed as early as the ones before it allow, and then as late as the ones after it allow. Every
 //! possible placement lies between those two, so it is unique if they agree.
@@ -15,7 +15,7 @@ use super::parse::{Chunk, Role, Step, quoted};
 const MAX_LINES_SHOWN: usize = 12;
 const MAX_PLACES_NAMED: usize = 5;
 const MAX_BLANKS_DROPPED: usize = 3;
-/// At the depth of a block's opening line, these go on with the block or close it.
+/// A line that starts like this, at the depth of a block's opening line, continues or closes that block.
 const CONTINUATIONS: [&[u8]; 17] = [
     b"{",
     b"}",
@@ -45,14 +45,14 @@ pub struct Placed<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Place {
-    /// The line of the file that its first context or removed line matches.
+    /// The line of the file that the chunk's first context or removed line matches.
     At(usize),
-    /// It has only added lines, and this line is its anchor.
+    /// The chunk has only added lines, which go after this line: its anchor.
     After(usize),
     End,
 }
 
-/// `Err` says which chunk has no place or several, and shows where.
+/// Finds each chunk's place in the file. `Err` says which chunk has no place or several, and shows where.
 pub fn place_all<'a>(file: &'a [&'a [u8]], chunks: &'a [Chunk<'a>]) -> Result<Vec<Placed<'a>>, String> {
     let mentioned = chunks.iter().flat_map(|chunk| block_of(&chunk.lines).into_iter().chain(chunk.anchor));
     let finder = Finder::new(file, mentioned.collect());
@@ -63,7 +63,7 @@ pub fn place_all<'a>(file: &'a [&'a [u8]], chunks: &'a [Chunk<'a>]) -> Result<Ve
     placed
 }
 
-/// The lines that must be in the file.
+/// A chunk's context and removed lines, which must be in the file.
 fn block_of<'a>(steps: &[Step<'a>]) -> Vec<&'a str> {
     steps.iter().filter(|step| step.role != Role::Added).map(|step| step.text.trim_start_matches('\u{feff}')).collect()
 }
@@ -72,11 +72,11 @@ fn block_of<'a>(steps: &[Step<'a>]) -> Vec<&'a str> {
 struct Fit<'f> {
     needle: Needle<'f>,
     starts: Range<usize>,
-    /// With these, it must be in the block that one of them opens.
+    /// If set, the chunk must be in the block that one of these lines opens.
     anchors: Option<Rc<Anchors>>,
     /// How many of the needle's lines come before the first change.
     leading_context: usize,
-    /// The first change adds a line, so it is between two lines of the file and not on one.
+    /// Whether the first change adds a line, so that it is between two lines of the file and not on one.
     adds_first: bool,
 }
 
@@ -103,12 +103,12 @@ impl Fit<'_> {
     }
 }
 
-/// The lines that match one anchor. Never empty.
+/// The lines of the file that match one anchor, which is the text after a chunk's `@@`. Never empty.
 struct Anchors {
     lines: Vec<usize>,
-    /// For each of them: the furthest end of its own block and of the earlier ones'.
+    /// For each of `lines`: the furthest end of its own block and of the earlier lines' blocks.
     reach: Vec<usize>,
-    /// None of them opens a block, so each is only a line above the change.
+    /// Whether none of the lines opens a block, so that the anchor only has to be above the change.
     are_plain_lines: bool,
 }
 
@@ -144,7 +144,7 @@ impl<'a, 'f> Placer<'a, 'f> {
         let mut end = self.file.len();
         for (index, start, fit) in earliest.iter().rev() {
             let latest = fit.within(*start..end + 1 - fit.needle.len()).next_back().unwrap_or(*start);
-            // A chunk of only context leads to the next one, and where it is changes nothing.
+            // A chunk with only context lines changes nothing, so it may fit in several places.
             if latest != *start && placed[*index].steps.iter().any(|step| step.role != Role::Context) {
                 first_ambiguous = Some((placed[*index].chunk, fit, *start..latest + 1));
             }
@@ -156,10 +156,11 @@ impl<'a, 'f> Placer<'a, 'f> {
         }
     }
 
-    /// The part of the chunk that applies, and where it fits. It fits nowhere in particular if it is to be appended.
+    /// The chunk's lines that apply, and where they fit. The fit is `None` for a chunk that is appended to the file.
     fn fit(&mut self, chunk: &'a Chunk<'a>) -> Result<(Vec<Step<'a>>, Option<Fit<'f>>), String> {
         let anchors = chunk.anchor.map(|anchor| self.find_anchors(chunk, anchor)).transpose()?;
-        // Lines that are empty, without even a prefix, may only set one part of the patch off from the next.
+        // Ignore empty lines without a prefix at the chunk's end: they may only separate it from the next part of the
+        // patch.
         let blanks = if chunk.blanks_at_end < chunk.lines.len() { chunk.blanks_at_end } else { 0 };
         let mut steps = chunk.lines[..chunk.lines.len() - blanks].to_vec();
         let mut block = block_of(&steps);
@@ -187,8 +188,8 @@ impl<'a, 'f> Placer<'a, 'f> {
             if block.pop_if(|line| line.is_empty()).is_none() {
                 break;
             }
-            // An empty last line often stands for the file's final line break. Unless it is only context that nothing
-            // follows, the rest then has to be at the file's end.
+            // An empty last line often stands for the file's final line break, so try again without it. The rest must
+            // then be at the file's end, unless the empty line was context with nothing after it.
             at_end |= steps.last().is_some_and(|step| step.role != Role::Context);
             let dropped = steps.iter().rposition(|step| step.role != Role::Added).map(|at| steps.remove(at).role);
             steps.pop_if(|step| dropped == Some(Role::Removed) && step.role == Role::Added && step.text.is_empty());
@@ -201,7 +202,7 @@ impl<'a, 'f> Placer<'a, 'f> {
         Err(self.miss(chunk, if chunk.at_end { "these lines, at the end of the file" } else { "these lines" }, &block))
     }
 
-    /// The fit of the strictest pass that has any.
+    /// Where the block fits, in the strictest pass of matching that finds it.
     fn fit_block(&self, block: &[&str], steps: &[Step], at_end: bool, anchors: Option<Rc<Anchors>>) -> Option<Fit<'f>> {
         let leading_context = steps.iter().take_while(|step| step.role == Role::Context).count();
         let adds_first = steps.get(leading_context).is_some_and(|step| step.role == Role::Added);
@@ -220,7 +221,8 @@ impl<'a, 'f> Placer<'a, 'f> {
         strictest(first..last + 1, Some(&anchors)).or_else(anywhere_below)
     }
 
-    /// An anchor is matched loosely from the start, because it is often written without its indentation.
+    /// Finds the lines that match an anchor. Only the loosest pass is used, because an anchor is often written without
+    /// its indentation.
     fn find_anchors(&mut self, chunk: &Chunk, anchor: &'a str) -> Result<Rc<Anchors>, String> {
         if let Some(known) = self.anchors.get(anchor) {
             return Ok(known.clone());
@@ -232,7 +234,7 @@ impl<'a, 'f> Placer<'a, 'f> {
             return Err(self.miss(chunk, "the anchor", &[anchor]));
         };
         let lines: Vec<_> = needle.starts(0..usize::MAX).collect();
-        // Only a search that has given up finds no line for a needle.
+        // There are no lines only if the finder has given up, and then `place_all` replaces this empty error.
         lines.first().ok_or_else(String::new)?;
         let mut anchors = Anchors { lines, reach: Vec::new(), are_plain_lines: true };
         for line in &anchors.lines {
@@ -284,7 +286,7 @@ impl<'a, 'f> Placer<'a, 'f> {
     }
 }
 
-/// The mark of a line such as `## Title` or `[section]`, and how many of it there are.
+/// For a heading such as `## Title` or `[section]`: its first character and its level.
 fn heading_level(line: &[u8]) -> Option<(u8, usize)> {
     let text = line.trim_ascii();
     let is_section = text.starts_with(b"[") && text.ends_with(b"]");

@@ -1,4 +1,5 @@
-//! Works out what each path will hold, without writing anything. A later part of a patch sees what the earlier ones did.
+//! Works out what each path will hold, without writing anything. A later part of a patch sees what the earlier ones
+//! did.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,15 +16,15 @@ use crate::workspace::files;
 use crate::workspace::resolve::existing;
 use crate::workspace::scope::at;
 
-/// What placing chunks takes for each line of a file.
+/// The memory that placing chunks takes for each line of a file.
 const LINE_BYTES: usize = 32;
 
 /// The resolved paths of one part of a patch.
 #[derive(Clone, Copy)]
 pub struct Paths<'a> {
-    /// Where its text is read.
+    /// The file whose text is read.
     pub source: &'a Path,
-    /// The name that may go away. It differs from `source` if it is a link.
+    /// The name that a delete or a move removes. It differs from `source` if it is a symbolic link.
     pub name: &'a Path,
     /// Where the text ends up.
     pub target: &'a Path,
@@ -103,13 +104,14 @@ impl<'a> Plan<'a> {
         let origin = planned.map_or(Some(source.into()), |planned| planned.origin);
         self.put(target, move_to.unwrap_or(written), Content { bytes, origin })?;
         if move_to.is_none() {
-            // The name that was written may be a link's, and an edit renames nothing.
+            // An edit renames nothing, even if the patch names the file differently, as it does through a link.
             self.change(target)?.respelled = None;
         }
         Ok(())
     }
 
-    /// `path`, if this patch has deleted a file there. The one that takes its place is that file, with new content.
+    /// Returns `path` if this patch has deleted a file there. A file that is added in its place then counts as that
+    /// file, with new content.
     fn deleted_file(&mut self, path: &Path, written: &str) -> Result<Option<PathBuf>> {
         let was_a_file = self.change(path)?.before.is_some_and(|before| before.kind == Kind::File);
         // A file that was moved away is not in the summary under its old name.
@@ -131,7 +133,7 @@ impl<'a> Plan<'a> {
         if before.links > 1 && self.changes.values().any(is_same) {
             return Err(refusal(written, "it is a hard link to another file of this patch. Edit it under one name"));
         }
-        // It is read again before the write, to compare.
+        // Charge twice the size, because the file is read again before the write, to compare.
         self.hold_bytes(2 * before.size as usize)?;
         let (bytes, _) = files::read(self.fs, path).map_err(at(written))?;
         self.change(path).map(|change| change.read = Some(bytes))

@@ -1,8 +1,9 @@
-//! A patch as a unified diff, for hosts to show when they ask. No file has been read yet, so the line numbers mean nothing.
+//! A patch as a unified diff, for hosts to show when they ask. No file has been read yet, so the line numbers mean
+//! nothing.
 
 use super::parse::{Action, FilePatch, Role};
 
-/// Nobody reads more before they answer.
+/// The preview is cut here, because no user reads more before answering.
 const MAX_LINES: usize = 10_000;
 
 pub fn unified(files: &[FilePatch]) -> String {

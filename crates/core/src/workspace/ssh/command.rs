@@ -17,9 +17,9 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 const SEPARATOR: u8 = 0x1e;
 const MAX_MARKER_BYTES: usize = 64;
 
-/// sshd hands the line to the user's login shell, which may be fish or csh. They all agree on single quotes around
-/// text that has no quote, backslash, `!` or control character, so those travel as octal escapes.
-/// `script` has to decode its own `arguments`.
+/// Builds a command line that runs `script` under `sh`, whatever the user's login shell is. sshd hands the line to that
+/// shell, which may be fish or csh. All shells agree on single quotes around text that has no quote, backslash, `!` or
+/// control character, so those characters travel as escapes. `script` has to decode its own `arguments`.
 pub fn for_any_login_shell(script: &str, arguments: &[String]) -> String {
     let escape = |character: char| match character {
         '\n' => r"\n".into(),
@@ -32,11 +32,11 @@ pub fn for_any_login_shell(script: &str, arguments: &[String]) -> String {
     format!(r#"exec sh -c 'eval "$(printf %b "$0")"'{words}"#)
 }
 
-/// Its arguments: a nonce, the folder, variables, `--`, and the command.
+/// The wrapper's script. Its arguments are a nonce, the folder, variables, `--`, and the command.
 ///
-/// OpenSSH makes each session a process group. Dropbear leaves it in the server's own, so there the wrapper starts itself
-/// again in a new one. Each second it writes an empty marker, which fails once the connection is gone. Its parent says
-/// nothing about that: under `su` it outlives the connection, and under Dropbear it is root's.
+/// OpenSSH makes each session a process group. Dropbear leaves it in the server's own, so there the wrapper starts
+/// itself again in a new one. To notice a lost connection, it writes an empty marker each second, which then fails.
+/// Watching its parent would not work: under `su` the parent outlives the connection, and under Dropbear it is root's.
 const WRAPPER: &str = r#"if ! kill -0 -$$ 2>/dev/null; then
 again='eval "$(printf %b "$0")"'
 command -v setsid >/dev/null && exec setsid sh -c "$again" "$0" "$@"
@@ -97,8 +97,8 @@ impl Relay for Remote {
             Stop::Terminate => "TERM",
             Stop::Kill => "KILL",
         };
-        // 1 would mean every process of the user.
         let connection = self.connection.clone();
+        // Never signal group 1: `kill -- -1` would reach every process of the user.
         let group = self.markers.group.filter(|group| *group > 1);
         Box::pin(async move {
             if let Some(group) = group.filter(|_| connection.is_alive()) {

@@ -27,7 +27,8 @@ impl<'a> HeldFile<'a> {
         if connection.create_dir(&lock, 0o700).is_ok() {
             return Ok(Self { connection, path: path.into(), lock });
         }
-        // The host's clock may differ from ours. If this fails too, the cause was no lock.
+        // Read the remote clock from a new folder's time, because it may differ from ours. If this folder cannot be
+        // made either, the first failure was not due to a lock.
         let clock = temporary_name(path);
         connection.create_dir(&clock, 0o700)?;
         let now = connection.metadata(&clock);

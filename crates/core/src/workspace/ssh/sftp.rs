@@ -18,7 +18,8 @@ use crate::workspace::environment::{Entry, FileSystem, Hold, Kind, Likeness, Met
 /// Every server takes packets of this size. Many are in flight at once, to hide the round trip.
 const PACKET_BYTES: usize = 32 << 10;
 const MAX_PACKETS_IN_FLIGHT: usize = 64;
-/// Copies `$1` to `$2` with all that it has, and prints the [`Likeness`]. The other arguments are the writable roots.
+/// A script that copies `$1` to `$2` with its owner, mode and attributes, and prints the [`Likeness`]. The other
+/// arguments are the writable roots.
 const STAND_IN: &str = r#"original=$1 copy=$2; shift 2
 describe() { LC_ALL=C ls -ldn "$1" | { read -r mode links user group rest; echo $links $mode $user $group; }; }
 cp -a "$original" "$copy" || [ -f "$copy" ] || exit
@@ -35,7 +36,7 @@ impl Connection {
             Some(Ok(reply)) => return Ok(reply),
             Some(Err(SftpError::Status(status))) => status,
             _ => {
-                // If ssh is on its way out, its last words say why.
+                // Give an exiting ssh a moment, so that its last message can explain the failure.
                 let _ = tokio::time::timeout(std::time::Duration::from_millis(250), self.ended.cancelled()).await;
                 self.close().await;
                 return Err(io::Error::new(io::ErrorKind::NotConnected, self.lost()));
@@ -53,7 +54,7 @@ impl Connection {
         self.runtime.block_on(self.request(request))
     }
 
-    /// One of OpenSSH's extensions that take two paths.
+    /// Calls one of OpenSSH's SFTP extensions that take two paths.
     fn extension(&self, name: &str, paths: [&Path; 2]) -> io::Result<()> {
         let encode = |path: &Path| [&(text(path).len() as u32).to_be_bytes(), text(path).as_bytes()].concat();
         self.wait(async {
@@ -140,7 +141,7 @@ impl FileSystem for Connection {
         );
         file.write_all(content)?;
         if let Some(Metadata { mode, owner: Owner { user, group }, .. }) = like {
-            // Only root may give a file away.
+            // An error is ignored, because only root may give a file to another user.
             let _ = self.wait(self.sftp.fsetstat(
                 &file.handle,
                 FileAttributes { uid: Some(*user), gid: Some(*group), ..FileAttributes::empty() },
@@ -150,7 +151,8 @@ impl FileSystem for Connection {
         Ok(())
     }
 
-    /// SFTP knows neither links nor attributes, so the host's own tools make the file, and tell how well that went.
+    /// SFTP knows neither hard links nor extended attributes, so a script on the remote host makes the copy, and
+    /// reports how like the original it is.
     fn create_stand_in(&self, path: &Path, content: &mut dyn Read, original: Original) -> io::Result<Likeness> {
         let like = self.metadata(original.path)?;
         let paths = [original.path, path].into_iter().chain(original.writable.roots.iter().map(PathBuf::as_path));
@@ -160,7 +162,7 @@ impl FileSystem for Connection {
             Some("exact") => Likeness::Exact,
             Some("partial") => Likeness::Partial,
             Some("detached") => Likeness::Detached,
-            // The host lets this user run no command, or the file cannot be read.
+            // The remote host lets this user run no command, or the file cannot be read. Fall back to SFTP alone.
             _ => {
                 let _ = self.remove(path, false);
                 return self.create(path, content, Some(&like)).map(|()| Likeness::Exact);
@@ -187,7 +189,7 @@ impl FileSystem for Connection {
     }
 
     fn symlink(&self, target: &Path, link: &Path) -> io::Result<()> {
-        // OpenSSH takes these in the opposite order to the standard's.
+        // OpenSSH takes the two paths in the opposite order to the SFTP standard's.
         self.wait(self.sftp.symlink(text(target), text(link))).map(drop)
     }
 
@@ -240,7 +242,7 @@ impl<'a> Opened<'a> {
         Ok(())
     }
 
-    /// Asks for more at once the further it gets, so that a small file costs little.
+    /// Reads the next packets. It asks for more at once the further it gets, so that a small file costs little.
     fn fetch(&mut self) -> io::Result<Vec<u8>> {
         let Self { connection, handle, offset, .. } = &*self;
         let offsets = (*offset..)
@@ -254,7 +256,7 @@ impl<'a> Opened<'a> {
                 packet => packet?.data,
             };
             bytes.extend(&data);
-            // After a short packet, the next would leave a hole.
+            // Stop after a short packet, because appending the next one would leave a hole.
             if data.len() < PACKET_BYTES {
                 break;
             }
