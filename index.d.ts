@@ -98,7 +98,7 @@ export interface Workspace extends AsyncDisposable {}
 
 export type MaybePromise<T> = T | Promise<T>;
 
-export type Sandbox = "read-only" | "workspace-write" | "full-access" | SandboxRoots;
+export type Sandbox = "read-only" | "workspace-write" | "full-access" | SandboxSettings;
 export type FileKind = "file" | "directory" | "symlink" | "other";
 
 /** `true` is `once`. Anything else that is not listed denies, and so does a throw. */
@@ -579,6 +579,9 @@ export declare class Workspace {
   close(): Promise<void>
 }
 
+/** A request of `approve` as a question in plain sentences. What a model wrote is quoted. */
+export declare function describeRequest(request: ApprovalRequest): string
+
 /** The engines in this build, best first. */
 export declare function engines(): Engine[]
 
@@ -1012,13 +1015,27 @@ export type SshOptions = {
   args?: Array<string>;
 };
 
-/** Relative roots start at each environment's folder. */
-export type SandboxRoots = {
-  /** Default: file calls read the environment's folder, and commands read anything. */
-  readableRoots?: Array<string>;
-  /** These are readable too. Default: none. */
+/** A relative path starts at each environment's folder, and `~` is the home folder there. */
+export type SandboxSettings = {
+  /**
+   * The named policy that the other settings add to. Default: `workspace-write`. An object with roots or `network`
+   * but no base allows only what it lists.
+   */
+  base?: "read-only" | "workspace-write" | "full-access";
+  /**
+   * The hosts that commands reach with no question, such as `example.com`, `*.example.com`, `localhost:5432` or the
+   * path of a Unix socket.
+   */
+  allowedHosts?: string[];
+  /** These are readable too. */
   writableRoots?: Array<string>;
-  /** Whether commands may use the network. Default: false. */
+  /** Without a `base`, commands read only the roots and the system's folders. */
+  readableRoots?: Array<string>;
+  /** Globs of files and folders that cannot be read. One without a slash matches a name at any depth. */
+  hide?: Array<string>;
+  /** The variables that commands get although they look like secrets. `*` is any text. */
+  passEnv?: Array<string>;
+  /** Commands may use the whole network and every local service, with no question. Default: false. */
   network?: boolean;
 };
 
@@ -1078,13 +1095,15 @@ export type GrantedPermissions = {
 
 /** The argument of `approve`. */
 export type ApprovalRequest = {
-  kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions";
+  kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions" | "network";
   environmentId: string;
   callId?: string;
   /** The conversation, when the call came through a `Toolbox`. */
   owner?: string;
-  /** False only under the policy `always`. For a command, true means that it would run unconfined. */
+  /** False only under the policy `always`. For a command, true means that it would run unconfined, unless `isConfined`. */
   beyondSandbox: boolean;
+  /** The command stays confined, except for the one protection that `reason` says this system cannot give. */
+  isConfined?: boolean;
   reason?: string;
   /** The environment's folder. */
   root: string;
@@ -1111,13 +1130,21 @@ export type ApprovalRequest = {
   commands?: Array<SimpleCommand>;
   opaque?: boolean;
   permissions?: Permissions;
+  /** For `network`: a name, an address, or the path of a Unix socket, which has no `port`. */
+  host?: string;
+  port?: number;
 };
 
 export type Permissions = Partial<{ fileSystem: FilePermissions; network: NetworkPermissions }>;
 
 export type FilePermissions = Partial<{ read: Array<string>; write: Array<string> }>;
 
-export type NetworkPermissions = Partial<{ enabled: boolean }>;
+export type NetworkPermissions = Partial<{
+  /** Such as example.com or localhost:5432 */
+  hosts: string[];
+  /** Every host. Rarely needed. */
+  enabled: boolean;
+}>;
 
 export type PolicyOptions = {
   directory: string;
@@ -1232,10 +1259,12 @@ export type ConversationEvent = {
       type: "approval_asked";
       /** The question's `approval_answered` has the same number. */
       number: number;
-      kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions";
+      kind: "command" | "patch" | "read" | "write" | "list" | "glob" | "grep" | "permissions" | "network";
       command: string | null;
       /** The first 100 paths that the question is about. */
       paths: Array<string>;
+      /** For `network`: the host and its port. */
+      host?: string;
     }
   | { type: "approval_answered"; number: number; isApproved: boolean }
 );

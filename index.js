@@ -45,6 +45,7 @@ exports.Policy = addon.Policy;
 exports.PromptGate = addon.PromptGate;
 exports.Toolbox = addon.Toolbox;
 exports.Workspace = addon.Workspace;
+exports.describeRequest = addon.describeRequest;
 exports.engines = addon.engines;
 exports.parseCommand = addon.parseCommand;
 exports.scriptName = addon.scriptName;

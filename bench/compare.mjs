@@ -17,8 +17,8 @@ export const runner = (folder) => (contender) => [
   contender,
 ];
 
-export function scratchFolder() {
-  const folder = mkdtempSync(join(tmpdir(), "tack-bench-"));
+export function scratchFolder(parent = tmpdir()) {
+  const folder = mkdtempSync(join(parent, "tack-bench-"));
   process.on("exit", () => rmSync(folder, { recursive: true }));
   return folder;
 }

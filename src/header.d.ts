@@ -98,7 +98,7 @@ export interface Workspace extends AsyncDisposable {}
 
 export type MaybePromise<T> = T | Promise<T>;
 
-export type Sandbox = "read-only" | "workspace-write" | "full-access" | SandboxRoots;
+export type Sandbox = "read-only" | "workspace-write" | "full-access" | SandboxSettings;
 export type FileKind = "file" | "directory" | "symlink" | "other";
 
 /** `true` is `once`. Anything else that is not listed denies, and so does a throw. */

@@ -5,13 +5,21 @@ use std::sync::Arc;
 use napi::{Env, Unknown};
 use napi_derive::napi;
 use serde::Deserialize;
+use serde_json::Value;
 use tack_core::budget::Budget;
+use tack_core::error::Result;
 use tack_core::policy::{self, Caller, Review as PolicyReview, Rule};
 use tack_core::workspace::Request;
 
 use crate::output::{Json, json};
 use crate::promise::{Promise, now, promise};
 use crate::values::{invalid, read};
+
+/// A request of `approve` as a question in plain sentences. What a model wrote is quoted.
+#[napi(catch_unwind, ts_args_type = "request: ApprovalRequest")]
+pub fn describe_request(env: &Env, request: Unknown) -> napi::Result<String, &'static str> {
+    now(env, |_| Ok(parse_request(&read(env, "request", request)?)?.question()))
+}
 
 /// Turns calls into questions, for a host whose users write permission rules.
 #[napi]
@@ -31,13 +39,9 @@ impl Policy {
     pub fn review(&self, env: &Env, request: Unknown, caller: Unknown) -> napi::Result<Promise<PolicyReview>> {
         promise(env, |_| {
             let core = self.core.clone();
-            let request: serde_json::Value = read(env, "request", request)?;
+            let request: Value = read(env, "request", request)?;
             let caller: Caller = read(env, "caller", caller)?;
-            let review = move || {
-                let request = Request::deserialize(&request)
-                    .map_err(|error| invalid(format!("request is not valid: {error}")))?;
-                Ok(core.review(&request, &caller))
-            };
+            let review = move || Ok(core.review(&parse_request(&request)?, &caller));
             Ok(async { Budget::standalone().blocking(review).await? })
         })
     }
@@ -68,4 +72,8 @@ impl Policy {
     pub fn child_rights(&self, env: &Env, rules: Unknown) -> napi::Result<Json, &'static str> {
         now(env, |_| Ok(json(self.core.child_rights(&read::<Vec<Rule>>(env, "rules", rules)?))))
     }
+}
+
+fn parse_request(request: &Value) -> Result<Request<'_>> {
+    Request::deserialize(request).map_err(|error| invalid(format!("request is not valid: {error}")))
 }

@@ -95,7 +95,7 @@ export function workingIn(folder) {
 const folders = [];
 process.on("exit", () => folders.forEach((folder) => rmSync(folder, { recursive: true, force: true })));
 
-export function temporaryFolder() {
-  folders.push(realpathSync(mkdtempSync(join(tmpdir(), "tack-"))));
+export function temporaryFolder(parent = tmpdir()) {
+  folders.push(realpathSync(mkdtempSync(join(parent, "tack-"))));
   return folders.at(-1);
 }

@@ -113,7 +113,7 @@ teamTest("a read-only child writes nothing, whatever the user would approve", as
     ["request_permissions", { permissions: { file_system: { write: ["."] } } }],
   ])
     assert.match(await ask(tool, input, child), /^ERROR You are a read-only agent/);
-  if (canConfine) assert.match(await ask("exec_command", { cmd: "touch made" }, child), /Permission denied/);
+  if (canConfine) assert.match(await ask("exec_command", { cmd: "touch made" }, child), /denied writing/);
   assert.deepEqual(readdirSync(folder), []);
   await ask("apply_patch", { patch: patchTo("own") });
   assert.equal(await ask("read_file", { path: "own" }, child), "hello\n");

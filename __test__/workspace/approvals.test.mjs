@@ -247,6 +247,7 @@ workspaceTest(
       "mv ../outside/secret .",
       "ln ../outside/secret hard",
       `python3 -c 'import os; os.truncate("../outside/secret", 0)'`,
+      "cat ../outside/secret",
     ];
     assert.deepEqual(
       await works("workspace-write", ...escapes),
@@ -254,7 +255,7 @@ workspaceTest(
     );
     const ordinary = [
       "mkdir a && echo x > a/b && mv a/b c",
-      "cat ../outside/secret >/dev/null",
+      "cat /etc/passwd >/dev/null",
       "echo x > $(mktemp)",
       "echo x > /dev/stderr",
     ];
@@ -283,8 +284,8 @@ workspaceTest(
   "a confined command has no network until it is granted",
   async ({ open, sessions }) => {
     const server = createServer((socket) => socket.on("error", () => {}).end());
-    await once(server.listen(0, "127.0.0.1"), "listening");
-    const ws = open({ approve: answering("turn") });
+    await once(server.listen(0, "127.0.0.1").unref(), "listening");
+    const ws = open({ approve: answering("deny", "turn") });
     const connects = async () =>
       (await sessions(ws).execCommand({ cmd: `: < /dev/tcp/127.0.0.1/${server.address().port}` })).exitCode === 0;
     const before = await connects();

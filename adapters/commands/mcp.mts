@@ -4,7 +4,7 @@ import { parseArgs } from "node:util";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { CallToolRequestSchema, type ContentBlock, ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
-import { type Approve, type ApprovalRequest, type ModelReply } from "../../index.js";
+import { type Approve, type ModelReply, describeRequest } from "../../index.js";
 import { WORKSPACE_FLAGS, WORKSPACE_HELP, manifest, openToolbox, stopSignal, workspaceOptions } from "./common.mjs";
 
 export const help = `Usage: agent-tack mcp [options]
@@ -17,21 +17,16 @@ ${WORKSPACE_HELP}
 
 const APPROVAL_TIMEOUT_MS = 3_600_000;
 
-function question({ kind, command, cwd, paths, permissions, reason }: ApprovalRequest): string {
-  // The model wrote these values. Quoted, they cannot pass for more of the question.
-  const quote = JSON.stringify;
-  const because = reason ? `\nReason: ${quote(reason)}` : "";
-  if (kind === "command") return `Run this outside the sandbox, in ${quote(cwd)}?\n${quote(command)}${because}`;
-  if (kind === "permissions") return `Grant this until the server stops?\n${quote(permissions)}${because}`;
-  return `Allow a ${kind} outside the sandbox?\n${quote(paths)}`;
-}
-
 function askThrough(server: Server): Approve {
   return async (request, { signal }) => {
     if (!server.getClientCapabilities()?.elicitation) throw new Error("this MCP client cannot ask the user");
     const requestedSchema = { type: "object", properties: {} } as const;
     const limits = { signal, timeout: APPROVAL_TIMEOUT_MS };
-    return (await server.elicitInput({ message: question(request), requestedSchema }, limits)).action === "accept";
+    // MCP has no turns, so what is granted ahead lasts as long as the server.
+    const lasts = request.kind === "permissions" || request.kind === "network";
+    const message = describeRequest(request) + (lasts ? "\nA yes holds until this server stops." : "");
+    const { action } = await server.elicitInput({ message, requestedSchema }, limits);
+    return action === "accept" && (lasts ? "session" : "once");
   };
 }
 

@@ -50,6 +50,8 @@ export class Permissions {
     const { questions, hide } = await this.policy.review(brief, { ...caller, rules: await call.rules() });
     const environment = caller.isRemote ? request.environmentId : undefined;
     for (const question of questions) await ask(call, question, { ...detailsOf(question, request), environment });
+    // A build connects to one host again and again, with a new command each time.
+    if (request.kind === "network") return "turn";
     return hide ? { hide } : true;
   }
 

@@ -78,6 +78,10 @@ pub enum Event<'a> {
         command: Option<String>,
         /// The first 100 paths that the question is about.
         paths: Vec<String>,
+        /// For `network`: the host and its port.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[ts(optional)]
+        host: Option<String>,
     },
     ApprovalAnswered {
         number: u64,

@@ -32,15 +32,15 @@ pub use command::{Command, Stop};
 pub use foreground::BashResult;
 pub use guard::{Guard, GuardedCommand};
 pub use handover::Handover;
-pub use launcher::{Launch, LaunchRequest, Launcher, Prepared, Program, Relay};
+pub use launcher::{Launch, LaunchRequest, Launcher, Overseer, Prepared, Program, Relay, Sandboxed};
 pub use polled::{DEFAULT_TOKENS, ExecResult};
 pub use polling::Polling;
 pub use private_folder::PrivateFolder;
 pub use sessions::{Invocation, Sessions};
 pub use settings::{CommandOptions, Settings, Shell, Variable, state_dir};
 pub use status::{BackgroundStatus, BashStatus};
-pub use tree::Tree;
-pub use wire::keeper::{Confinement, Exit, Start, Streams};
+pub use tree::{Started, Tree, build_view};
+pub use wire::keeper::{Exit, Start, Streams};
 
 /// A variable of an environment in the form of [`Invocation::host_env`].
 pub fn host_variable<'a>(host_env: &'a [u8], name: &str) -> Option<&'a str> {

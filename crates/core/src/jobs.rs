@@ -271,7 +271,12 @@ impl Jobs {
     ) -> Result<T> {
         let store = self.store.clone();
         let turn = self.store_queue.clone().lock_owned().await;
-        spawn_blocking(move || (store.lock().as_mut().ok_or_else(closed).and_then(work), turn).0).await?
+        let work = move || {
+            // The turn is held here, so that a caller who stops waiting does not let the next one onto a thread.
+            let _turn = turn;
+            store.lock().as_mut().ok_or_else(closed).and_then(work)
+        };
+        spawn_blocking(work).await?
     }
 }
 

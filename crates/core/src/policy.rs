@@ -21,7 +21,7 @@ pub use self::rules::Rule;
 use self::rules::{Action, Rules};
 use crate::error::{Code, Result};
 use crate::toolbox::ChildUse;
-use crate::workspace::{Operation, Request};
+use crate::workspace::{Operation, Permissions, Request};
 
 const READ: &str = "read";
 const EDIT: &str = "edit";
@@ -119,12 +119,14 @@ impl Policy {
                 reviewer.ask_about_sources();
                 reviewer.ask_about_files(EDIT, &request.paths);
             }
+            Operation::Network => {}
         }
         if request.beyond_sandbox {
-            let patterns = match (request.command, &request.permissions) {
-                (Some(line), _) => vec![line.into()],
-                (None, Some(permissions)) => vec![serde_json::json!(permissions).to_string()],
-                (None, None) => request.paths.clone(),
+            let patterns = match request.kind {
+                Operation::Command => Vec::from_iter(request.command.map(Into::into)),
+                Operation::Network => vec![format!("connect to {}", request.destination())],
+                Operation::Permissions => request.permissions.iter().flat_map(Permissions::phrases).collect(),
+                _ => request.paths.clone(),
             };
             reviewer.ask_the_user(Subject::BeyondSandbox, BEYOND_SANDBOX, patterns, request.reason);
         }

@@ -30,6 +30,11 @@ pub struct Process {
 }
 
 impl Process {
+    /// `None` until the process has started.
+    pub fn pid(&self) -> Option<Pid> {
+        self.pid.get().copied()
+    }
+
     /// Asks the process to leave, if it has started. It is not reaped before `self` is gone, so the id is still its own.
     pub fn terminate(&self) -> bool {
         self.pid.get().is_some_and(|pid| pid.terminate())

@@ -79,7 +79,7 @@ impl Toolbox {
         parent: &CancellationToken,
     ) -> Result<Arc<Self>> {
         setup.cells.limits = setup.cells.limits.shared_by_conversations();
-        let mut natives = commands::tools(&setup.workspace.environments(), callbacks.waker.is_some());
+        let mut natives = commands::tools(&setup.workspace, callbacks.waker.is_some());
         natives.extend(files::tools());
         if callbacks.host.is_some() {
             natives.extend(agents::tools(&setup.agents).into_iter().chain(jobs::tools()));

@@ -44,7 +44,7 @@ pub fn declarations() -> String {
         whole::<workspace::WorkspaceSettings>(),
         whole::<workspace::EnvironmentSpec>(),
         whole::<workspace::SshTarget>(),
-        whole::<workspace::SandboxRoots>(),
+        whole::<workspace::SandboxSettings>(),
         whole::<workspace::Access>(),
         whole::<workspace::TreeOptions>(),
         whole::<workspace::Grep>(),

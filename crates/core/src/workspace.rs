@@ -21,8 +21,9 @@ mod search;
 mod spelling;
 mod ssh;
 mod walk;
+mod wording;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use approval::Approver;
 pub use approval::{Operation, Request};
@@ -31,8 +32,8 @@ pub use files::{DirectoryEntry, FileMetadata, TreeOptions, write_local_file};
 pub use options::{EnvironmentSpec, SshTarget, WorkspaceSettings};
 use parking_lot::Mutex;
 pub use permissions::{FilePermissions, Granted, NetworkPermissions, Permissions, RequestPermissions};
-use sandbox::Grants;
-pub use sandbox::{Sandbox, SandboxRoots};
+use sandbox::{Confiner, Grants};
+pub use sandbox::{Sandbox, SandboxSettings};
 pub use scope::Approved;
 pub use search::{Glob, Globbed, Grep};
 
@@ -40,7 +41,6 @@ use crate::budget::Budget;
 use crate::callback::Callback;
 use crate::error::{Code, Result};
 use crate::events::Events;
-use crate::exec::PrivateFolder;
 
 pub struct Workspace {
     environments: Vec<Arc<Environment>>,
@@ -50,8 +50,7 @@ pub struct Workspace {
     turn: Mutex<Turn>,
     /// One for each environment.
     session_grants: Mutex<Vec<Grants>>,
-    /// The temporary folder of confined commands.
-    scratch: OnceLock<Arc<PrivateFolder>>,
+    confiner: Arc<Confiner>,
     budget: Arc<Budget>,
     events: Events,
     /// Held while files change, so that this conversation's writes go one at a time.
@@ -119,7 +118,7 @@ impl Workspace {
             read_only: false,
             turn,
             session_grants: Mutex::new(grants),
-            scratch: OnceLock::new(),
+            confiner: Arc::default(),
             budget: Budget::standalone(),
             events: Events::default(),
             editing: Arc::default(),
@@ -129,6 +128,12 @@ impl Workspace {
     /// This turn's environments, the default first.
     pub fn environments(&self) -> Vec<&EnvironmentSpec> {
         self.turn.lock().selected.iter().map(|index| &self.environments[*index].spec).collect()
+    }
+
+    /// What a model is told about the sandbox of the default environment's commands, if they have one.
+    pub fn describe_sandbox(&self) -> Option<String> {
+        let environment = &self.environments[self.turn.lock().selected[0]];
+        environment.sandbox.describe().filter(|_| environment.spec.ssh.is_none() && sys::confine::IS_POSSIBLE)
     }
 
     /// Forgets what was approved for the last turn, and selects the environments of the next (by default, all).
@@ -178,9 +183,9 @@ impl Workspace {
 
     /// Dropping the workspace would do this too, but on a thread that must not block.
     pub async fn clear_scratch(&self) {
-        if let Some(scratch) = self.scratch.get().cloned() {
-            let _ = crate::blocking::spawn_blocking(move || scratch.remove()).await;
-        }
+        let confiner = self.confiner.clone();
+        confiner.drop_views().await;
+        let _ = crate::blocking::spawn_blocking(move || confiner.clear()).await;
     }
 
     fn check_not_read_only(&self) -> Result<()> {

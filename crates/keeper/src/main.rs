@@ -107,6 +107,14 @@ impl Keeper {
             ToKeeper::Kill => self.killing = true,
             ToKeeper::RemoveAtExit(folder) => drop(self.folders_to_remove.insert(folder)),
             ToKeeper::Forget(folder) => drop(self.folders_to_remove.remove(&folder)),
+            ToKeeper::BuildView(layout) => {
+                match sys::confine::build_view(&layout) {
+                    Ok(files) => self.tell(&FromKeeper::ViewBuilt, &Vec::from_iter(&files)),
+                    Err(error) => self.tell(&FromKeeper::Failed(error.to_string()), &[]),
+                }
+                // This process now lives in the view, so it can keep no command.
+                self.host = None;
+            }
             ToKeeper::Count => {
                 let count = self.tree.count();
                 self.tell(&FromKeeper::Census(count), &[]);
@@ -127,7 +135,8 @@ impl Keeper {
         self.occupied = true;
         self.killing = false;
         self.tree.adopt(launched.pid);
-        self.tell(&FromKeeper::Started { pid: launched.pid.0 }, &launched.ends.all());
+        let has_notifications = launched.ends.notifications.is_some();
+        self.tell(&FromKeeper::Started { pid: launched.pid.0, has_notifications }, &launched.ends.all());
         self.terminal = launched.terminal;
         self.detached_output = start.detach.then_some(launched.ends.output);
     }

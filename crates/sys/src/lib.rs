@@ -9,6 +9,6 @@ mod unix;
 pub use file_info::{Entry, Kind, Metadata, Owner};
 #[cfg(unix)]
 pub use unix::{
-    confine, errors, files, launch, lease, memory, own_process, paths, pipes, private, process, terminal, transport,
-    tree, wakeups, watchdog,
+    confine, errors, files, folder_watch, launch, lease, memory, own_process, paths, pipes, private, process, terminal,
+    transport, tree, wakeups, watchdog,
 };

@@ -4,6 +4,7 @@ mod attributes;
 pub mod confine;
 pub mod errors;
 pub mod files;
+pub mod folder_watch;
 pub mod launch;
 pub mod lease;
 pub mod memory;

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sandbox::{Confinement, Layout};
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToKeeper {
     /// Only when the tree is empty. The command's environment trails the message, as `NAME=value` entries that each
@@ -20,6 +22,8 @@ pub enum ToKeeper {
     /// The keeper removes this folder when the host has gone, unless it is told to forget it.
     RemoveAtExit(PathBuf),
     Forget(PathBuf),
+    /// The keeper answers with [`FromKeeper::ViewBuilt`] or [`FromKeeper::Failed`], and leaves.
+    BuildView(Layout),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -56,20 +60,16 @@ impl Streams {
     }
 }
 
-/// What the operating system lets a command touch.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Confinement {
-    pub readable: Vec<PathBuf>,
-    pub writable: Vec<PathBuf>,
-    pub network: bool,
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromKeeper {
-    /// Comes with the descriptor of the output and then, if there is one, that of the input.
+    /// Comes with the descriptors of the output, of the input if there is one, and last of the notifications.
     Started {
         pid: i32,
+        /// The command is confined, and the host has to serve the system calls that it is notified of.
+        has_notifications: bool,
     },
+    /// Comes with the descriptors that keep the view alive.
+    ViewBuilt,
     Failed(String),
     /// The leader has been reaped. If the tree is not `empty`, [`FromKeeper::Empty`] follows when it is.
     Exited {

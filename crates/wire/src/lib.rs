@@ -6,6 +6,7 @@ pub mod ends;
 pub mod frame;
 pub mod json_check;
 pub mod keeper;
+pub mod sandbox;
 pub mod tokens;
 
 /// JavaScript that turns a value into JSON. The host and the worker both run it, so a value crosses alike in each direction.

@@ -82,6 +82,7 @@ impl Preview {
         };
         let (text, truncated) = budget::preview(excerpt);
         let mut note = end.as_ref().and_then(|end| end.error.clone().or_else(|| end.note()));
+        command.explain_denials(&text, &mut note).await;
         let incomplete = end.as_ref().is_some_and(|end| end.incomplete);
         let artifact = if truncated || incomplete { command.artifact(&mut note).await } else { None };
         let survivors = end.as_ref().map_or(0, |end| end.survivors);

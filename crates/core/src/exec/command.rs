@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use wire::keeper::Exit;
 
 use super::artifacts::Artifact;
+use super::launcher::Overseer;
 use super::plain_text::PlainText;
 use super::polling::Silence;
 use super::screen::Screen;
@@ -27,6 +28,8 @@ pub struct Command {
     pub(super) state: Watched<State>,
     /// `None` without a terminal.
     pub(super) screen: Option<Screen>,
+    /// `None` unless the command is confined.
+    pub(super) overseer: Option<Arc<dyn Overseer>>,
     pub(super) transcript: transcript::Shared,
     pub(super) stops: mpsc::UnboundedSender<Stop>,
 }
@@ -149,9 +152,21 @@ impl Command {
 
     /// Saves the whole output so far. If that fails, the reason joins `note`.
     pub(super) async fn artifact(&self, note: &mut Option<String>) -> Option<Artifact> {
-        let failed = |reason| *note = Some(note.take().into_iter().chain([reason]).collect::<Vec<_>>().join(" "));
-        transcript::persist(&self.transcript).await.map_err(failed).ok()
+        transcript::persist(&self.transcript).await.map_err(|reason| append(note, reason)).ok()
     }
+
+    /// Adds to `note` what the sandbox has denied.
+    pub(super) async fn explain_denials(&self, output: &str, note: &mut Option<String>) {
+        if let Some(overseer) = &self.overseer
+            && let Some(denials) = overseer.explain(output).await
+        {
+            append(note, denials);
+        }
+    }
+}
+
+fn append(note: &mut Option<String>, more: String) {
+    *note = Some(note.take().map_or(more.clone(), |note| format!("{note} {more}")));
 }
 
 impl State {

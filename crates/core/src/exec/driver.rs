@@ -84,7 +84,12 @@ impl Driver {
                 Wake::Stop(stop) => self.stop(stop).await,
                 Wake::Timer => self.on_timer().await,
                 Wake::Keeper(Event::Exited(exit)) if self.relay.is_none() => self.exited(exit),
-                Wake::Keeper(Event::Census(survivors)) if self.progress.counting => self.end(survivors, None),
+                Wake::Keeper(Event::Census(survivors)) if self.progress.counting => {
+                    if let Some(overseer) = &self.command.overseer {
+                        overseer.review().await;
+                    }
+                    self.end(survivors, None);
+                }
                 Wake::Keeper(Event::Lost) => {
                     self.drain().await;
                     self.end(
@@ -93,6 +98,21 @@ impl Driver {
                     );
                 }
                 Wake::Keeper(_) => {}
+            }
+        }
+        if let Some(overseer) = &self.command.overseer {
+            overseer.end().await;
+            let gives_up = owner_closed.child_token();
+            if self.progress.stopped {
+                gives_up.cancel();
+            }
+            let mut settled = overseer.settle(&gives_up);
+            tokio::select! {
+                () = &mut settled => {}
+                Some(_) = stops.recv() => {
+                    gives_up.cancel();
+                    settled.await;
+                }
             }
         }
         self.finish().await;

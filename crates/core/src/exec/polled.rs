@@ -289,6 +289,7 @@ impl Sessions {
         };
         let ((output, omitted), plain) = self.budget.blocking_if(is_long, convert).await?;
         handle.command.state.lock().plain = plain;
+        handle.command.explain_denials(&output, &mut result.note).await;
         if omitted > 0 || incomplete {
             result.artifact = handle.command.artifact(&mut result.note).await;
         }

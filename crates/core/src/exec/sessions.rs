@@ -20,7 +20,7 @@ use super::requests::Spawn;
 use super::screen::Screen;
 use super::settings::{Settings, Variable};
 use super::transcript::Transcript;
-use super::tree::{self, Tree};
+use super::tree::{self, Started, Tree};
 use super::{background, polled};
 use crate::budget::Budget;
 use crate::error::{Code, Error, Result};
@@ -111,6 +111,7 @@ impl Sessions {
         parent: &CancellationToken,
     ) -> Arc<Self> {
         tree::warm_keeper();
+        launcher.set_state_dir(&config.artifacts.state_dir);
         Arc::new(Self {
             artifacts: Artifacts::new(config.artifacts.clone(), owner, budget.clone()),
             budget,
@@ -187,7 +188,7 @@ impl Sessions {
             let prepared = self.prepare(program, invocation, &setup).await?;
             let transcript = Transcript::new(self.artifacts.clone(), invocation.call_id.clone());
             match prepared {
-                Prepared::Launch(launch) => self.launch(launch, invocation, &setup, transcript).await,
+                Prepared::Launch(launch) => self.launch(*launch, invocation, &setup, transcript).await,
                 Prepared::Done { output, exit_code, shown_cwd } => {
                     let mut state = State::new(setup.unread_cap, &self.budget);
                     state.capture(output.as_bytes());
@@ -200,6 +201,7 @@ impl Sessions {
                         shown_cwd,
                         state: Watched::new(state),
                         screen: None,
+                        overseer: None,
                         transcript,
                         stops,
                     }))
@@ -273,7 +275,7 @@ impl Sessions {
             call_id: invocation.call_id.as_deref(),
             escalation: setup.escalation.as_deref(),
         };
-        self.launcher.prepare(request).await
+        self.launcher.clone().prepare(request).await
     }
 
     fn check_has_room(&self) -> Result<()> {
@@ -293,18 +295,28 @@ impl Sessions {
         setup: &Setup,
         transcript: super::transcript::Shared,
     ) -> Result<Arc<Command>> {
-        let Launch { argv, cwd, variables, confinement, shown_cwd, relay } = launch;
+        let Launch { argv, cwd, mut variables, sandbox, shown_cwd, relay } = launch;
         let name = argv.first().cloned().unwrap_or_default();
         let failed = |error| Code::CommandFailed.error(format!("Cannot start {name}: {error}"));
-        let mut env = invocation.host_env.to_vec();
+        let (mut env, confinement, overseer) = match sandbox {
+            Some(sandbox) => {
+                variables.splice(..0, sandbox.variables);
+                (sandbox.environment, Some(sandbox.confinement), Some(sandbox.overseer))
+            }
+            None => (invocation.host_env.to_vec(), None, None),
+        };
         env.extend(variables.iter().flat_map(|(name, value)| [name, "=", value, "\0"]).flat_map(str::bytes));
         let start = Start { argv, cwd, streams: setup.streams, confinement, detach: invocation.detach };
         let turn = self.budget.process_starts.acquire().await;
         self.check_has_room()?;
-        let (tree, output, input) = Tree::start(start, env).await.map_err(failed)?;
+        let Started { tree, output, input, keeper, notifications } = Tree::start(start, env).await.map_err(failed)?;
         drop(turn);
         tracing::debug!(pid = tree.pid, call_id = invocation.call_id, "a command started");
         let output = Some(sys::pipes::watch(output, Interest::READABLE).map_err(failed)?);
+
+        if let Some((overseer, keeper)) = overseer.as_ref().zip(keeper) {
+            overseer.begin(keeper, notifications).map_err(failed)?;
+        }
 
         let screen = match setup.streams {
             Streams::Terminal { rows, columns } => Some(Screen::new(rows, columns, self.budget.clone())),
@@ -315,8 +327,15 @@ impl Sessions {
         state.input = input.map(Arc::new);
         state.plain = (screen.is_some() && !setup.raw).then(PlainText::default);
         let (stops, stop_requests) = mpsc::unbounded_channel::<Stop>();
-        let command =
-            Arc::new(Command { pid: Some(tree.pid), shown_cwd, state: Watched::new(state), screen, transcript, stops });
+        let command = Arc::new(Command {
+            pid: Some(tree.pid),
+            shown_cwd,
+            state: Watched::new(state),
+            screen,
+            overseer,
+            transcript,
+            stops,
+        });
 
         let key = Arc::as_ptr(&command).addr();
         let owner_closed = if invocation.detach { CancellationToken::new() } else { self.owner_of(invocation).clone() };

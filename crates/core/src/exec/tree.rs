@@ -5,11 +5,13 @@ use std::io;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use sys::confine::View;
 use sys::errors::OsError;
 use sys::process::Pid;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use wire::keeper::{Exit, FromKeeper, Start, Streams, ToKeeper};
+use wire::sandbox::Layout;
 
 use crate::program::{self, Process, Receiver, Sender};
 
@@ -28,6 +30,11 @@ struct Keeper {
     process: Process,
     sender: Sender,
     receiver: Receiver,
+}
+
+struct Launched {
+    pid: i32,
+    has_notifications: bool,
 }
 
 impl Keeper {
@@ -51,11 +58,11 @@ impl Keeper {
     }
 
     /// Skips the answer to a census of the previous tree.
-    async fn launch(&mut self, start: &ToKeeper, env: &[u8]) -> io::Result<Result<i32, String>> {
+    async fn launch(&mut self, start: &ToKeeper, env: &[u8]) -> io::Result<Result<Launched, String>> {
         self.sender.send_with_body(start, env.to_vec())?;
         loop {
             match self.receive_answer().await? {
-                FromKeeper::Started { pid } => return Ok(Ok(pid)),
+                FromKeeper::Started { pid, has_notifications } => return Ok(Ok(Launched { pid, has_notifications })),
                 FromKeeper::Failed(reason) => return Ok(Err(reason)),
                 _ => {}
             }
@@ -87,6 +94,28 @@ pub fn warm_keeper() {
     }
 }
 
+/// Has a new keeper build a view. The inner error is the system's refusal, and the outer a failure to try.
+pub async fn build_view(layout: Layout) -> io::Result<Result<View, String>> {
+    let mut keeper = Keeper::start()?;
+    keeper.sender.send(&ToKeeper::BuildView(layout))?;
+    match keeper.receive().await {
+        Ok(FromKeeper::Failed(reason)) => Ok(Err(reason)),
+        Ok(_) => Ok(View::new(keeper.receiver.take_files()).map_err(|error| error.to_string())),
+        // A system's filter may kill a process that tries.
+        Err(_) => Ok(Err(format!("its process ended ({})", keeper.process.stop().await?))),
+    }
+}
+
+/// A command that has just started. Its streams are non-blocking.
+pub struct Started {
+    pub tree: Tree,
+    pub output: File,
+    pub input: Option<File>,
+    pub keeper: Option<Pid>,
+    /// Of a confined command: the system calls that wait for the host.
+    pub notifications: Option<File>,
+}
+
 #[derive(Debug)]
 pub enum Event {
     Exited(Exit),
@@ -108,14 +137,14 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Returns the tree, its output and its input. Both are non-blocking. Dropping the future leaves nothing running.
-    pub async fn start(start: Start, env: Vec<u8>) -> io::Result<(Self, File, Option<File>)> {
+    /// Dropping the future leaves nothing running.
+    pub async fn start(start: Start, env: Vec<u8>) -> io::Result<Started> {
         let _turn = STARTING.acquire().await;
         // In a task, because a keeper that is dropped is killed, and it may have started the command by then.
         tokio::spawn(Self::launch(start, env)).await?
     }
 
-    async fn launch(start: Start, env: Vec<u8>) -> io::Result<(Self, File, Option<File>)> {
+    async fn launch(start: Start, env: Vec<u8>) -> io::Result<Started> {
         let has_input = start.streams != Streams::Output;
         let start = ToKeeper::Start(start);
         let (mut keeper, launched) = loop {
@@ -134,20 +163,22 @@ impl Tree {
                 }
             }
         };
-        let pid = match launched {
-            Ok(pid) => pid,
+        let Launched { pid, has_notifications } = match launched {
+            Ok(launched) => launched,
             Err(reason) => {
                 keeper.rest();
                 return Err(io::Error::other(reason));
             }
         };
         let mut files = keeper.receiver.take_files().into_iter();
+        let keeper_id = keeper.process.pid();
         let tree = Self { pid, keeper: Some(keeper), exited: false, next_look: None, is_killing: false };
-        match (files.next(), files.next()) {
-            (Some(output), input) if input.is_some() == has_input => Ok((tree, output, input)),
-            // The kernel drops the descriptors that do not fit.
-            _ => Err(OsError::TooManyOpenFiles.into()),
-        }
+        // The kernel drops the descriptors that do not fit.
+        let mut next = || files.next().ok_or(OsError::TooManyOpenFiles);
+        let output = next()?;
+        let input = has_input.then(&mut next).transpose()?;
+        let notifications = has_notifications.then(next).transpose()?;
+        Ok(Started { tree, output, input, keeper: keeper_id, notifications })
     }
 
     pub fn is_empty(&self) -> bool {

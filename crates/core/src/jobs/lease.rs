@@ -41,7 +41,10 @@ impl Leases {
     pub fn is_held(&self, id: &str) -> bool {
         let path = self.0.join(id);
         match File::open(&path).map(|file| file.try_lock_shared()) {
-            Ok(Ok(())) => (fs::remove_file(path), false).1,
+            Ok(Ok(())) => {
+                let _ = fs::remove_file(path);
+                false
+            }
             Ok(Err(TryLockError::WouldBlock | TryLockError::Error(_))) => true,
             Err(error) => error.kind() != io::ErrorKind::NotFound,
         }

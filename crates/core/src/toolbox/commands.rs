@@ -7,7 +7,7 @@ use super::native::{Answer, Native};
 use crate::error::{Code, Result};
 use crate::exec::requests::{Bash, ExecCommand, ReadArtifact, SearchArtifact, SessionId, WriteStdin};
 use crate::exec::{self, BackgroundStatus, BashResult, BashStatus, ExecResult, Invocation};
-use crate::workspace::EnvironmentSpec;
+use crate::workspace::Workspace;
 
 /// Each call costs a model a turn, so it may not ask for an answer before there can be one.
 const MIN_YIELD_MS: u64 = 250;
@@ -15,7 +15,7 @@ const MAX_YIELD_MS: u64 = 30_000;
 const MAX_POLL_MS: u64 = 300_000;
 
 /// A host that `wakes` tells a conversation of a command's end.
-pub fn tools(environments: &[&EnvironmentSpec], wakes: bool) -> Vec<Native> {
+pub fn tools(workspace: &Workspace, wakes: bool) -> Vec<Native> {
     let mut about = String::from(
         "Runs a shell command, and returns {status, output, exit_code}. One that is still running when the yield time is up \
          returns a session_id for write_stdin. Long output is saved as an artifact, which is no file: use tools.read_artifact or \
@@ -24,6 +24,8 @@ pub fn tools(environments: &[&EnvironmentSpec], wakes: bool) -> Vec<Native> {
     if wakes {
         about += " You need not poll: if you end your turn, you are told when it finishes.";
     }
+    about.extend(workspace.describe_sandbox().map(|sandbox| format!(" {sandbox}")));
+    let environments = workspace.environments();
     if environments.len() > 1 {
         let listed: Vec<_> = environments.iter().map(|it| format!("{} ({})", it.id, it.cwd)).collect();
         about += &format!(" The environments, the default first: {}.", listed.join(", "));

@@ -48,6 +48,8 @@ pub enum Operation {
     Glob,
     Grep,
     Permissions,
+    /// A confined command connects to a host that is not allowed yet. The connection waits for the answer.
+    Network,
 }
 
 /// The argument of `approve`.
@@ -62,8 +64,12 @@ pub struct Request<'a> {
     pub call_id: Option<&'a str>,
     /// The conversation, when the call came through a `Toolbox`.
     pub owner: Option<&'a str>,
-    /// False only under the policy `always`. For a command, true means that it would run unconfined.
+    /// False only under the policy `always`. For a command, true means that it would run unconfined, unless `isConfined`.
     pub beyond_sandbox: bool,
+    /// The command stays confined, except for the one protection that `reason` says this system cannot give.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<_>", optional)]
+    pub is_confined: bool,
     pub reason: Option<&'a str>,
     /// The environment's folder.
     pub root: String,
@@ -93,6 +99,9 @@ pub struct Request<'a> {
     pub commands: Option<Vec<crate::shell::SimpleCommand>>,
     pub opaque: Option<bool>,
     pub permissions: Option<Permissions>,
+    /// For `network`: a name, an address, or the path of a Unix socket, which has no `port`.
+    pub host: Option<&'a str>,
+    pub port: Option<u16>,
 }
 
 /// A path as the caller wrote it, where that is not how it resolves. A user's rule may know only this name.
@@ -152,6 +161,10 @@ impl Workspace {
         self.approver.policy == ApprovalPolicy::Always
     }
 
+    pub(super) fn can_ask(&self) -> bool {
+        self.approver.callback.is_some() && self.approver.policy != ApprovalPolicy::Never
+    }
+
     /// `Ok(None)` is a plain no. An error starts with `refusal` if there was no answer. The user may take any time.
     pub(super) async fn ask(&self, request: Request<'_>, refusal: &str) -> Result<Option<Approval>> {
         let unanswered = |cause: &str| Code::PermissionDenied.error(format!("{refusal}: {cause}"));
@@ -167,7 +180,7 @@ impl Workspace {
         let asked = |number| {
             let command = request.command.map(|line| without_middle(line.into(), events::MAX_TEXT_TOKENS));
             let paths = request.paths.iter().take(events::MAX_PATHS).cloned().collect();
-            Event::ApprovalAsked { number, kind, command, paths }
+            Event::ApprovalAsked { number, kind, command, paths, host: request.host.map(|_| request.destination()) }
         };
         let answered = |number, error: Option<String>| Event::ApprovalAnswered { number, is_approved: error.is_none() };
         let span = self.events.span(owner.as_deref().unwrap_or_default(), request.call_id, asked, answered);

@@ -9,17 +9,21 @@ use super::approval::{Request, Spelling};
 use super::environment::{FileSystem, Kind};
 use super::named::{Role, named_paths, resolve_all};
 use super::resolve::{resolve, shown};
-use super::sandbox::{ApprovedCommand, Grants, Sandbox};
+use super::sandbox::{ApprovedCommand, Grants, Sandbox, Subject, can_confine};
 use super::scope::on_file_system;
 use super::spelling::any_folds_names;
 use super::{Access, Operation, Workspace, patch};
 use crate::error::{Code, Result};
-use crate::exec::{Confinement, Launch, LaunchRequest, Launcher, Prepared, PrivateFolder, Program, host_variable};
+use crate::exec::{Launch, LaunchRequest, Launcher, Prepared, Program, Sandboxed, host_variable};
 use crate::shell;
 
 #[async_trait]
 impl Launcher for Workspace {
-    async fn prepare(&self, request: LaunchRequest<'_>) -> Result<Prepared> {
+    fn set_state_dir(&self, state_dir: &Path) {
+        self.confiner.set_state_dir(state_dir);
+    }
+
+    async fn prepare(self: Arc<Self>, request: LaunchRequest<'_>) -> Result<Prepared> {
         let index = self.select(request.environment_id)?;
         let environment = &self.environments[index];
         let fs = environment.connect(request.host_env).await?;
@@ -58,110 +62,128 @@ impl Launcher for Workspace {
             },
         };
 
-        let confinement = self.authorize(index, &fs, &cwd, &request).await?;
+        let sandbox = self.authorize(index, &fs, &cwd, &request).await?;
         let mut variables = request.variables;
         variables.push(("PWD".into(), cwd.to_string_lossy().into()));
-        if let Some(scratch) = self.scratch.get().filter(|_| confinement.is_some()) {
-            variables.push(("TMPDIR".into(), scratch.path().to_string_lossy().into()));
-        }
-        Ok(Prepared::Launch(
-            fs.launch(Launch { argv, cwd, variables, confinement, shown_cwd, relay: None }, request.terminal),
-        ))
+        let launch = Launch { argv, cwd, variables, sandbox, shown_cwd, relay: None };
+        Ok(Prepared::Launch(fs.launch(launch, request.terminal).into()))
     }
 }
 
 impl Workspace {
     /// Returns how to confine the command. It runs free only with full access or with the user's word.
     async fn authorize(
-        &self,
+        self: &Arc<Self>,
         index: usize,
         fs: &Arc<dyn FileSystem>,
         cwd: &Path,
         request: &LaunchRequest<'_>,
-    ) -> Result<Option<Confinement>> {
+    ) -> Result<Option<Sandboxed>> {
         let environment = &self.environments[index];
         if request.escalation.is_some() {
             self.check_not_read_only()?;
         }
-        let is_limited = self.read_only || matches!(environment.sandbox, Sandbox::Limited { .. });
+        let is_limited = self.read_only || matches!(environment.sandbox, Sandbox::Limited(_));
+        let command = ApprovedCommand { line: request.line.to_owned(), cwd: cwd.to_owned() };
         let grants = self.grants(index);
-        let unconfined = match request.escalation {
-            _ if !is_limited => None,
-            Some(reason) => Some(reason),
-            None => (!fs.can_confine()).then_some("This environment cannot confine a command to its sandbox."),
+        let describe = || Box::pin(self.describe_command(index, fs, cwd, request));
+        let why_unconfined = match request.escalation {
+            None if is_limited && !(fs.is_local() && can_confine().await?) => {
+                Some("This environment cannot confine a command to its sandbox.")
+            }
+            reason => reason.filter(|_| is_limited),
         };
-        let key = ApprovedCommand { line: request.line.to_owned(), cwd: cwd.to_owned() };
-        let is_covered =
-            grants.commands.contains(&key) || (request.escalation.is_none() && grants.permissions.allows(cwd, true));
-        let beyond_sandbox = unconfined.is_some() && !is_covered;
-
-        if beyond_sandbox || self.asks_always() {
-            let folder = cwd.to_owned();
-            let home = host_variable(request.host_env, "HOME").map(str::to_owned);
-            let parse = move |text: &str| {
-                let line = shell::parse(text);
-                (named_paths(&line, &folder, home.as_deref()), line)
-            };
-            let ((named, is_cut), line) = shell::off_thread(request.line, &self.budget, parse).await?;
-            let probe_cwd = || on_file_system(environment, fs, &self.budget, |fs| Ok(any_folds_names(fs, [fs.cwd()])));
-            let mut folds_names = *environment.folds_names.get_or_try_init(probe_cwd).await?;
-            let (named, has_more_paths) = match named.is_empty() {
-                true => (named, false),
-                false => {
-                    let resolve = |fs: &dyn FileSystem| {
-                        let (named, has_more_paths) = resolve_all(fs, named);
-                        Ok((any_folds_names(fs, named.iter().map(|named| &*named.path)), named, has_more_paths))
-                    };
-                    let (folds, named, has_more_paths) = on_file_system(environment, fs, &self.budget, resolve).await?;
-                    folds_names |= folds;
-                    (named, has_more_paths)
-                }
-            };
-            let paths = |wanted: Option<Role>| {
-                let chosen = named.iter().filter(|named| wanted.is_none_or(|wanted| wanted == named.role));
-                chosen.map(|named| named.path.display().to_string()).collect()
-            };
-            let question = Request {
-                kind: Operation::Command,
-                environment_id: &environment.spec.id,
-                call_id: request.call_id,
-                beyond_sandbox,
-                reason: unconfined,
-                root: fs.cwd().display().to_string(),
-                cwd: cwd.display().to_string(),
-                paths: paths(None),
-                spellings: named.iter().filter_map(|named| Spelling::of(&named.written, &named.path)).collect(),
-                reads: Some(paths(Some(Role::Read))),
-                writes: Some(paths(Some(Role::Written))),
-                folds_names,
-                has_more_paths: Some(has_more_paths || is_cut),
-                open_input: Some(request.open_input),
-                command: Some(request.line),
-                opaque: Some(line.opaque),
-                commands: Some(line.commands),
-                ..Request::default()
-            };
-            let refusal = if beyond_sandbox {
-                "The command would run outside the sandbox, which needs approval"
-            } else {
-                "The command was refused"
-            };
-            let commands = if beyond_sandbox { vec![key] } else { Vec::new() };
-            self.require(index, question, refusal, Grants { commands, ..Grants::default() }).await?;
+        let is_covered = grants.commands.contains(&command)
+            || (request.escalation.is_none() && grants.permissions.allows_writing(cwd));
+        if why_unconfined.is_some() && !is_covered {
+            let question = Request { beyond_sandbox: true, reason: why_unconfined, ..describe().await? };
+            let refusal = "The command would run outside the sandbox, which needs approval";
+            self.require(index, question, refusal, Grants { commands: vec![command], ..Grants::default() }).await?;
+            return Ok(None);
         }
-        if !is_limited || unconfined.is_some() {
+        if self.asks_always() {
+            let question = Request { reason: why_unconfined, ..describe().await? };
+            self.require(index, question, "The command was refused", Grants::default()).await?;
+        }
+        if !is_limited || why_unconfined.is_some() {
             return Ok(None);
         }
 
-        let mut rights = environment.rights(fs, &self.budget, None).await?;
-        rights.extend(grants.permissions);
-        if self.read_only {
-            rights = rights.without_writing();
+        let boundary = environment.boundary(fs, &self.budget, None, request.host_env).await?;
+        let make_plan = || self.plan(boundary.clone(), self.grants(index).permissions, request.host_env);
+        let mut plan = make_plan().await?;
+        if let Some(exposure) = plan.exposure.take().filter(|_| !grants.exposed_commands.contains(&command)) {
+            // While a plan exists, the user's own changes to protected files would be taken for its command's.
+            drop(plan);
+            let question =
+                Request { beyond_sandbox: true, is_confined: true, reason: Some(&exposure), ..describe().await? };
+            let refusal = format!("{exposure} So it needs approval");
+            self.require(
+                index,
+                question,
+                &refusal,
+                Grants { exposed_commands: vec![command.clone()], ..Grants::default() },
+            )
+            .await?;
+            plan = make_plan().await?;
         }
-        if self.scratch.get().is_none() {
-            let _ = self.scratch.set(Arc::new(PrivateFolder::new()?));
-        }
-        Ok(self.scratch.get().map(|scratch| rights.confinement(scratch.path())))
+        let call_id = request.call_id.map(Into::into);
+        let subject = Subject { environment: index, line: command.line, cwd: command.cwd, call_id };
+        self.confine(plan, subject).await.map(Some)
+    }
+
+    /// The request that asks about a command, with the commands and the paths that its line shows.
+    async fn describe_command<'a>(
+        &'a self,
+        index: usize,
+        fs: &Arc<dyn FileSystem>,
+        cwd: &Path,
+        request: &LaunchRequest<'a>,
+    ) -> Result<Request<'a>> {
+        let environment = &self.environments[index];
+        let folder = cwd.to_owned();
+        let home = host_variable(request.host_env, "HOME").map(str::to_owned);
+        let parse = move |text: &str| {
+            let line = shell::parse(text);
+            (named_paths(&line, &folder, home.as_deref()), line)
+        };
+        let ((named, is_cut), line) = shell::off_thread(request.line, &self.budget, parse).await?;
+        let probe_cwd = || on_file_system(environment, fs, &self.budget, |fs| Ok(any_folds_names(fs, [fs.cwd()])));
+        let mut folds_names = *environment.folds_names.get_or_try_init(probe_cwd).await?;
+        let (named, has_more_paths) = match named.is_empty() {
+            true => (named, false),
+            false => {
+                let resolve = |fs: &dyn FileSystem| {
+                    let (named, has_more_paths) = resolve_all(fs, named);
+                    Ok((any_folds_names(fs, named.iter().map(|named| &*named.path)), named, has_more_paths))
+                };
+                let (folds, named, has_more_paths) = on_file_system(environment, fs, &self.budget, resolve).await?;
+                folds_names |= folds;
+                (named, has_more_paths)
+            }
+        };
+        let paths = |wanted: Option<Role>| {
+            let chosen = named.iter().filter(|named| wanted.is_none_or(|wanted| wanted == named.role));
+            chosen.map(|named| named.path.display().to_string()).collect()
+        };
+        Ok(Request {
+            kind: Operation::Command,
+            environment_id: &environment.spec.id,
+            call_id: request.call_id,
+            root: fs.cwd().display().to_string(),
+            cwd: cwd.display().to_string(),
+            paths: paths(None),
+            spellings: named.iter().filter_map(|named| Spelling::of(&named.written, &named.path)).collect(),
+            reads: Some(paths(Some(Role::Read))),
+            writes: Some(paths(Some(Role::Written))),
+            folds_names,
+            has_more_paths: Some(has_more_paths || is_cut),
+            open_input: Some(request.open_input),
+            command: Some(request.line),
+            opaque: Some(line.opaque),
+            commands: Some(line.commands),
+            ..Request::default()
+        })
     }
 }
 

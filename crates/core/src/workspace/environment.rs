@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::files;
 use super::local::Local;
 use super::options::{EnvironmentSpec, SshTarget};
-use super::sandbox::{Rights, Sandbox};
+use super::sandbox::{Boundary, Sandbox};
 use super::scope::on_file_system;
 use super::ssh::Connection;
 use crate::budget::Budget;
@@ -80,8 +80,8 @@ pub trait Hold {
 pub trait FileSystem: Send + Sync {
     fn cwd(&self) -> &Path;
     fn default_shell(&self) -> &str;
-    /// Whether the operating system can hold a command to a sandbox.
-    fn can_confine(&self) -> bool;
+    /// Whether this is the machine that the host runs on.
+    fn is_local(&self) -> bool;
     /// Turns a command for this machine into the local process that runs it.
     fn launch(self: Arc<Self>, launch: Launch, terminal: bool) -> Launch;
     /// How many threads a search should use.
@@ -125,8 +125,7 @@ pub struct Environment {
     /// `None` for this machine.
     pub remote_calls: Option<Arc<Semaphore>>,
     place: Place,
-    /// Resolved once, so that a link made later cannot move a root.
-    rights: tokio::sync::OnceCell<Rights>,
+    boundary: tokio::sync::OnceCell<Arc<Boundary>>,
     /// Whether its folder takes several spellings for one name.
     pub folds_names: tokio::sync::OnceCell<bool>,
     pub closed: CancellationToken,
@@ -151,7 +150,7 @@ impl Environment {
             spec,
             remote_calls,
             place,
-            rights: Default::default(),
+            boundary: Default::default(),
             folds_names: Default::default(),
             closed: CancellationToken::new(),
         }))
@@ -185,11 +184,20 @@ impl Environment {
     }
 
     /// What `sandbox` allows here, or else the environment's own.
-    pub async fn rights(&self, fs: &Arc<dyn FileSystem>, budget: &Budget, sandbox: Option<&Sandbox>) -> Result<Rights> {
-        let resolve = |sandbox: Sandbox| on_file_system(self, fs, budget, move |fs| Ok(sandbox.resolve(fs)?));
+    pub async fn boundary(
+        &self,
+        fs: &Arc<dyn FileSystem>,
+        budget: &Budget,
+        sandbox: Option<&Sandbox>,
+        host_env: &Arc<[u8]>,
+    ) -> Result<Arc<Boundary>> {
+        let resolve = |sandbox: Sandbox| {
+            let host_env = host_env.clone();
+            on_file_system(self, fs, budget, move |fs| Ok(Arc::new(Boundary::new(&sandbox, fs, &host_env)?)))
+        };
         match sandbox {
             Some(sandbox) => resolve(sandbox.clone()).await,
-            None => self.rights.get_or_try_init(|| resolve(self.sandbox.clone())).await.cloned(),
+            None => self.boundary.get_or_try_init(|| resolve(self.sandbox.clone())).await.cloned(),
         }
     }
 

@@ -40,8 +40,8 @@ impl FileSystem for Local {
         "bash"
     }
 
-    fn can_confine(&self) -> bool {
-        sys::confine::command::is_supported()
+    fn is_local(&self) -> bool {
+        true
     }
 
     fn launch(self: Arc<Self>, launch: Launch, _terminal: bool) -> Launch {

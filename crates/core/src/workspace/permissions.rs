@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::approval::{Approval, Request, Scope};
-use super::resolve::resolve;
-use super::sandbox::{Grants, Rights};
+use super::sandbox::{Grants, HostPattern, Rights, resolve_root};
 use super::{Access, Operation, Workspace};
 use crate::error::{Code, Result};
 
@@ -32,6 +31,12 @@ pub struct FilePermissions {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, TS)]
 #[serde(default, deny_unknown_fields)]
 pub struct NetworkPermissions {
+    /// Such as example.com or localhost:5432
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    #[ts(type = "string[]")]
+    pub hosts: Vec<HostPattern>,
+    /// Every host. Rarely needed.
     pub enabled: bool,
 }
 
@@ -56,12 +61,12 @@ impl Workspace {
     pub async fn request_permissions(&self, request: RequestPermissions, access: &Access) -> Result<Granted> {
         let RequestPermissions { permissions: mut wanted, reason, environment_id } = request;
         let FilePermissions { read, write } = &wanted.file_system;
-        if read.is_empty() && write.is_empty() && !wanted.network.enabled {
+        if read.is_empty() && write.is_empty() && wanted.network.hosts.is_empty() && !wanted.network.enabled {
             return Err(
                 Code::InvalidArguments.error("The request is empty. Name paths to read or write, or the network.")
             );
         }
-        if read.len() + write.len() > MAX_PATHS {
+        if read.len() + write.len() + wanted.network.hosts.len() > MAX_PATHS {
             return Err(
                 Code::InvalidArguments.error("The request names over 256 paths. Name the folders that they are in.")
             );
@@ -70,11 +75,15 @@ impl Workspace {
         let index = self.select(environment_id.as_deref())?;
         let fs = self.environments[index].connect(&access.host_env).await?;
         let cwd = fs.cwd().to_owned();
+        let host_env = access.host_env.clone();
         wanted = self
             .budget
             .blocking(move || {
                 for path in wanted.file_system.read.iter_mut().chain(&mut wanted.file_system.write) {
-                    *path = resolve(&*fs, path, true)?;
+                    *path = resolve_root(&*fs, path, &host_env)?;
+                }
+                for host in &mut wanted.network.hosts {
+                    *host = host.clone().with_resolved_socket(|path| resolve_root(&*fs, path, &host_env).ok());
                 }
                 std::io::Result::Ok(wanted)
             })
@@ -91,14 +100,16 @@ impl Workspace {
             permissions: Some(wanted.clone()),
             ..Request::default()
         };
-        let Some(Approval { scope, permissions: offered, .. }) = self.ask(request, "Nothing was granted").await? else {
+        // An answer for a turn that has ended meanwhile has the scope `Once`, and grants nothing.
+        let approval = self.ask(request, "Nothing was granted").await?.filter(|approval| approval.scope != Scope::Once);
+        let Some(Approval { scope, permissions: offered, .. }) = approval else {
             return Ok(Granted { permissions: Permissions::default(), scope: Scope::Turn });
         };
         let permissions = offered.map(|offered| offered.within(&wanted, &cwd)).unwrap_or(wanted);
         let Permissions { file_system: FilePermissions { read, write }, network } = permissions.clone();
-        let rights = Rights { readable: read, writable: write, network: network.enabled, ..Rights::default() };
+        let rights = Rights { readable: read, writable: write, hosts: network.hosts, network: network.enabled };
         self.remember(index, scope, Grants { permissions: rights, ..Grants::default() });
-        Ok(Granted { permissions, scope: if scope == Scope::Session { Scope::Session } else { Scope::Turn } })
+        Ok(Granted { permissions, scope })
     }
 }
 
@@ -109,13 +120,18 @@ impl Permissions {
             let is_inside = |path: &PathBuf| {
                 !path.iter().any(|name| name == "..") && asked.iter().any(|root| path.starts_with(root))
             };
-            offered.into_iter().map(|path| cwd.join(path)).filter(is_inside).collect()
+            offered.into_iter().map(|path| cwd.join(path).components().collect()).filter(is_inside).collect()
         };
         let FilePermissions { read, write } = self.file_system;
         let file_system = FilePermissions {
             read: narrow(read, &asked.file_system.read),
             write: narrow(write, &asked.file_system.write),
         };
-        Self { file_system, network: NetworkPermissions { enabled: self.network.enabled && asked.network.enabled } }
+        let mut hosts = self.network.hosts;
+        hosts.retain(|host| asked.network.enabled || asked.network.hosts.contains(host));
+        Self {
+            file_system,
+            network: NetworkPermissions { hosts, enabled: self.network.enabled && asked.network.enabled },
+        }
     }
 }

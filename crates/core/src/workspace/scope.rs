@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::approval::{Request, Spelling};
 use super::environment::{Environment, FileSystem};
 use super::resolve::resolve;
-use super::sandbox::{ApprovedFile, Grants, Rights};
+use super::sandbox::{ApprovedFile, Grants, Rules, Verdict};
 use super::spelling::any_folds_names;
 use super::{Access, Operation, Workspace};
 use crate::blocking::{spawn_blocking, while_awaited};
@@ -69,6 +69,7 @@ pub struct Approved {
     pub paths: Arc<[PathBuf]>,
     /// The sandbox's roots for writing.
     pub(super) writable: Arc<[PathBuf]>,
+    pub(super) rules: Arc<Rules>,
     /// The first, as the caller wrote it.
     pub(super) written: String,
     /// The conversation's turn to write, if it does.
@@ -89,13 +90,17 @@ impl Approved {
         let (cancel, _until_dropped) = while_awaited();
         let closed = self.environment.closed.clone();
         let paths = self.paths.clone();
+        let rules_for_writing = self.editing.is_some().then(|| self.rules.clone());
         on_file_system(&self.environment, &self.fs, &self.budget, move |fs| {
             let _turn = turn;
             // The user, or an earlier edit, may have kept this waiting.
             if cancel.is_cancelled() || closed.is_cancelled() {
                 return Err(Code::Closed.error("This workspace has been closed."));
             }
-            work(fs, &paths, &cancel)
+            match rules_for_writing {
+                Some(rules) => rules.while_writing(&paths, || work(fs, &paths, &cancel)),
+                None => work(fs, &paths, &cancel),
+            }
         })
         .await
     }
@@ -125,26 +130,31 @@ impl Workspace {
             self.check_not_read_only()?;
         }
         let fs = environment.connect(&access.host_env).await?;
-        let mut rights = environment.rights(&fs, &self.budget, access.sandbox.as_ref()).await?;
-        let Grants { permissions, files, .. } =
-            if access.sandbox.is_none() { self.grants(index) } else { Grants::default() };
-        rights.extend(permissions);
-        let (needs, paths) = on_file_system(environment, &fs, &self.budget, move |fs| {
+        let boundary = environment.boundary(&fs, &self.budget, access.sandbox.as_ref(), &access.host_env).await?;
+        // A call with a sandbox of its own gets no grants.
+        let grants = access.sandbox.is_none().then(|| self.grants(index));
+        let (granted, files) = grants.map(|grants| (grants.permissions, grants.files)).unzip();
+        let mut file_rules = self.file_rules(boundary, granted, needs.iter().map(|need| need.path.as_ref())).await?;
+        let host_env = access.host_env.clone();
+        let (needs, paths, rules) = on_file_system(environment, &fs, &self.budget, move |fs| {
             let resolve_need = |need: &Need| match need.path.as_str() {
                 "" => Err(Code::InvalidArguments.error("The path is empty.")),
-                path => resolve(fs, path.as_ref(), need.follow).map_err(at(path)),
+                path => resolve(fs, &file_rules.locate(path.as_ref()), need.follow).map_err(at(path)),
             };
-            needs.iter().map(resolve_need).collect::<Result<Arc<[_]>>>().map(|paths| (needs, paths))
+            let paths = needs.iter().map(resolve_need).collect::<Result<Arc<[_]>>>()?;
+            file_rules.add_toolchains(&paths, &host_env);
+            Ok((needs, paths, Arc::new(file_rules.rules)))
         })
         .await?;
 
-        let is_approved = |path: &Path, write| files.iter().any(|file| file.path == path && file.for_writing >= write);
+        let is_approved =
+            |path: &Path, write| files.iter().flatten().any(|file| file.path == path && file.for_writing >= write);
         let outside: Vec<_> = needs
             .iter()
             .zip(paths.iter())
-            .filter(|(need, path)| !rights.allows(path, need.write) && !is_approved(path, need.write))
+            .filter(|(need, path)| rules.check(path, need.write) != Verdict::Allowed && !is_approved(path, need.write))
             .collect();
-        let refusal = outside.first().map(|(need, _)| refusal(need, &rights));
+        let refusal = outside.first().map(|(need, path)| refusal(need, path, &rules));
         if let Some(refusal) = refusal.as_ref().filter(|_| access.sandbox.is_some()) {
             return Err(Code::PermissionDenied.error(refusal));
         }
@@ -196,7 +206,8 @@ impl Workspace {
             budget: self.budget.clone(),
             paths,
             written: needs.into_iter().next().map(|need| need.path).unwrap_or_default(),
-            writable: rights.writable.into(),
+            writable: rules.roots(true).cloned().collect(),
+            rules,
             editing: writes.then(|| self.editing.clone()),
             hidden,
             folds_names,
@@ -224,12 +235,16 @@ pub(super) async fn on_file_system<T: Send + 'static>(
     .await?
 }
 
-fn refusal(need: &Need, rights: &Rights) -> String {
-    let (rule, roots): (_, Vec<_>) = match need.write {
-        true => ("writable", rights.writable.iter().collect()),
-        false => ("readable", rights.readable.iter().chain(&rights.writable).collect()),
-    };
-    let roots: indexmap::IndexSet<_> = roots.iter().take(8).map(|root| root.display().to_string()).collect();
+fn refusal(need: &Need, path: &Path, rules: &Rules) -> String {
+    match rules.check(path, need.write) {
+        Verdict::Hidden => return format!("{} is not permitted, because the sandbox hides it", need.path),
+        Verdict::Protected => {
+            return format!("{} is protected, because programs outside the sandbox would obey it", need.path);
+        }
+        Verdict::OutsideTheRoots | Verdict::Allowed => {}
+    }
+    let rule = if need.write { "writable" } else { "readable" };
+    let roots: indexmap::IndexSet<_> = rules.roots(need.write).take(8).map(|root| root.display().to_string()).collect();
     match Vec::from_iter(roots).join(", ") {
         roots if roots.is_empty() && need.write => {
             format!("{} cannot be written, because the sandbox is read-only", need.path)

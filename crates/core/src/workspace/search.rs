@@ -63,12 +63,13 @@ impl Workspace {
         let purpose = Purpose { pattern: Some(&pattern), ..Purpose::from(Operation::Glob) };
         let approved = self.approve_paths(access, purpose, vec![Need::read(path.as_deref().unwrap_or("."))]).await?;
         let host_env = access.host_env.clone();
+        let rules = approved.rules.clone();
         let work = move |fs: &dyn FileSystem, roots: &[PathBuf], cancel: &_| {
             let root = &roots[0];
             let filter = Filter::new(&pattern)?;
             let found = Mutex::new((Globbed::default(), 0));
             let visit = |path: PathBuf| {
-                if !filter.matches(root, &path) {
+                if !filter.matches(root, &path) || rules.hides_below(root, &path) {
                     return go_on(true);
                 }
                 let (found, bytes) = &mut *found.lock();
@@ -97,6 +98,7 @@ impl Workspace {
         let hidden = Hidden::new(&approved.hidden, &approved.paths[0], &written, approved.folds_names);
         let budget = self.budget.clone();
         let host_env = access.host_env.clone();
+        let rules = approved.rules.clone();
         let work = move |fs: &dyn FileSystem, roots: &[PathBuf], cancel: &tokio_util::sync::CancellationToken| {
             let root = &roots[0];
             let search = Search::new(pattern, ignore_case == Some(true), budget, cancel.clone())?;
@@ -107,13 +109,14 @@ impl Workspace {
                 let mut searcher = search.searcher(BinaryDetection::quit(0));
                 let filter = &filter;
                 let hidden = &hidden;
+                let rules = &rules;
                 let all = &all;
                 let failure = &failure;
                 move |path: PathBuf| {
                     if filter.as_ref().is_some_and(|filter| !filter.matches(root, &path)) {
                         return go_on(true);
                     }
-                    if hidden.covers(&path) {
+                    if hidden.covers(&path) || rules.hides_below(root, &path) {
                         all.lock().hidden_files += 1;
                         return go_on(true);
                     }

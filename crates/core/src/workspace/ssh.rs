@@ -6,7 +6,6 @@ mod command;
 mod hold;
 mod sftp;
 
-use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,7 +20,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::options::SshTarget;
 use crate::error::{Code, Result};
-use crate::exec::{PrivateFolder, Start, Streams, Tree};
+use crate::exec::{PrivateFolder, Start, Started, Streams, Tree};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// These come first, because ssh takes the first value that it sees. No one is there to answer a prompt.
@@ -60,7 +59,7 @@ impl Connection {
         let client = Client { target: target.clone(), host_env: host_env.clone(), folder };
         let log = client.folder.path().join("log").display().to_string();
         let argv = client.argv(&["-M", "-T", "-E", &log, "-s"], "sftp");
-        let (mut master, output, input) = client
+        let Started { tree: mut master, output, input, .. } = client
             .start(argv, Streams::Protocol)
             .await
             .map_err(|error| unreachable(&format!("cannot start ssh: {error}")))?;
@@ -168,17 +167,15 @@ impl Client {
         )
     }
 
-    async fn start(&self, argv: Vec<String>, streams: Streams) -> io::Result<(Tree, File, Option<File>)> {
-        Tree::start(
-            Start { argv, cwd: std::env::current_dir().unwrap_or("/".into()), streams, ..Start::default() },
-            self.host_env.to_vec(),
-        )
-        .await
+    async fn start(&self, argv: Vec<String>, streams: Streams) -> io::Result<Started> {
+        let start = Start { argv, cwd: std::env::current_dir().unwrap_or("/".into()), streams, ..Start::default() };
+        Tree::start(start, self.host_env.to_vec()).await
     }
 
     /// Runs a short script of our own, and returns what it printed.
     async fn run(&self, script: &str) -> io::Result<String> {
-        let (_tree, output, _) = self.start(self.session(script, &[], false), Streams::Protocol).await?;
+        let Started { tree: _tree, output, .. } =
+            self.start(self.session(script, &[], false), Streams::Protocol).await?;
         let mut bytes = Vec::new();
         reader(output)?.take(1 << 16).read_to_end(&mut bytes).await?;
         Ok(String::from_utf8_lossy(&bytes).into())

@@ -121,6 +121,11 @@ pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
     file.set_permissions(PermissionsExt::from_mode(mode))
 }
 
+/// For a folder that its owner may not list.
+pub fn set_folder_mode(path: &Path, mode: u32) -> io::Result<()> {
+    Ok(fs::chmodat(open_exact(path, PASS_THROUGH)?, ".", Mode::from_raw_mode(mode as _), AtFlags::empty())?)
+}
+
 /// On macOS, `File::sync_all` would also empty the drive's cache, which takes far longer.
 pub fn sync(file: &File) -> io::Result<()> {
     Ok(fs::fsync(file)?)

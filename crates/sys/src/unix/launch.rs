@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use wire::keeper::{Start, Streams};
+use wire::sandbox::FileLimits;
 
 use super::paths::find_program;
 use super::process::Pid;
@@ -24,11 +25,13 @@ pub struct Launched {
 pub struct HostEnds {
     pub output: File,
     pub input: Option<File>,
+    /// Of a confined command: where its supervisor hears of its system calls.
+    pub notifications: Option<File>,
 }
 
 impl HostEnds {
     pub fn all(&self) -> Vec<&File> {
-        [&self.output].into_iter().chain(&self.input).collect()
+        [&self.output].into_iter().chain(&self.input).chain(&self.notifications).collect()
     }
 }
 
@@ -38,24 +41,32 @@ pub fn launch(start: &Start) -> io::Result<Launched> {
     // With a full path and no hook, the standard library spawns without forking.
     let mut command = Command::new(find_program(name, &start.cwd)?);
     command.arg0(name).args(arguments).current_dir(&start.cwd);
-    let terminal = match start.streams {
-        Streams::Terminal { rows, columns } => Some(Terminal::open(rows, columns)?),
+    let terminals = match start.confinement.as_ref().map(|confinement| &confinement.files) {
+        Some(FileLimits::View(view)) => Some(view.terminals.as_path()),
         _ => None,
     };
-    let ends = match &terminal {
+    let terminal = match start.streams {
+        Streams::Terminal { rows, columns } => Some(Terminal::open(rows, columns, terminals)?),
+        _ => None,
+    };
+    let mut ends = match &terminal {
         Some(terminal) => {
             terminal.attach(&mut command)?;
-            HostEnds { output: terminal.master.try_clone()?, input: Some(terminal.master.try_clone()?) }
+            HostEnds {
+                output: terminal.master.try_clone()?,
+                input: Some(terminal.master.try_clone()?),
+                notifications: None,
+            }
         }
         None => attach_pipes(&mut command, start.streams)?,
     };
-    if let Some(confinement) = &start.confinement {
-        let device_path = terminal.as_ref().map(|terminal| terminal.device_path.clone());
-        confine::command::apply(&mut command, confinement, device_path)?;
-    }
+    let device_path = terminal.as_ref().map(|terminal| terminal.device_path.as_path());
+    let confined =
+        start.confinement.as_ref().map(|it| confine::apply(&mut command, start, it, device_path)).transpose()?;
     ends.all().into_iter().try_for_each(pipes::stop_blocking)?;
     #[allow(clippy::zombie_processes, reason = "the keeper's main loop reaps every child")]
     let child = command.spawn()?;
+    ends.notifications = confined.and_then(confine::Confined::take_notifications);
     Ok(Launched { pid: Pid::of(&child), ends, terminal: terminal.map(|terminal| terminal.device) })
 }
 
@@ -64,5 +75,9 @@ fn attach_pipes(command: &mut Command, streams: Streams) -> io::Result<HostEnds>
     let errors = if streams == Streams::Protocol { Stdio::null() } else { writer.try_clone()?.into() };
     let (reader, input) = (streams != Streams::Output).then(io::pipe).transpose()?.unzip();
     command.stdin(reader.map_or(Stdio::null(), Stdio::from)).stdout(writer).stderr(errors).process_group(0);
-    Ok(HostEnds { output: OwnedFd::from(output).into(), input: input.map(|input| OwnedFd::from(input).into()) })
+    Ok(HostEnds {
+        output: OwnedFd::from(output).into(),
+        input: input.map(|input| OwnedFd::from(input).into()),
+        notifications: None,
+    })
 }

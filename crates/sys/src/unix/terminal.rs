@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
@@ -25,12 +25,19 @@ pub(super) struct Terminal {
 }
 
 impl Terminal {
-    pub fn open(rows: u16, columns: u16) -> io::Result<Self> {
-        let master = File::from(openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?);
+    /// `folder` holds the terminals of a view, for a command that will join one.
+    pub fn open(rows: u16, columns: u16, folder: Option<&Path>) -> io::Result<Self> {
+        let master = File::from(match folder {
+            Some(folder) => rustix::fs::open(folder.join("ptmx"), OFlags::RDWR | OFlags::NOCTTY, Mode::empty())?,
+            None => openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?,
+        });
         fcntl_setfd(&master, FdFlags::CLOEXEC)?;
         grantpt(&master)?;
         unlockpt(&master)?;
-        let device_path = PathBuf::from(OsString::from_vec(ptsname(&master, Vec::new())?.into_bytes()));
+        let mut device_path = PathBuf::from(OsString::from_vec(ptsname(&master, Vec::new())?.into_bytes()));
+        if let Some((folder, name)) = folder.zip(device_path.file_name()) {
+            device_path = folder.join(name);
+        }
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let device = File::from(rustix::fs::open(&device_path, flags, Mode::empty())?);
         resize(&device, rows, columns)?;

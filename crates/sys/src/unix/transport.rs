@@ -20,8 +20,8 @@ use tokio::io::unix::AsyncFd;
 use super::pipes::watch;
 use super::wakeups::wait_readable;
 
-/// A message carries at most a command's output and its input.
-const FILES_SPACE: usize = rustix::cmsg_space!(ScmRights(2));
+/// A message carries at most a command's output, input and notifications, or the three parts of a view.
+const FILES_SPACE: usize = rustix::cmsg_space!(ScmRights(3));
 
 /// The host's end. It never blocks.
 pub struct HostEnd(AsyncFd<UnixStream>);
@@ -65,7 +65,7 @@ impl HostEnd {
     }
 }
 
-fn receive(socket: &UnixStream, buffer: &mut [u8], files: &mut Vec<File>) -> io::Result<usize> {
+pub(super) fn receive(socket: &UnixStream, buffer: &mut [u8], files: &mut Vec<File>) -> io::Result<usize> {
     #[cfg(target_os = "linux")]
     const FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
     #[cfg(not(target_os = "linux"))]
@@ -84,6 +84,17 @@ fn receive(socket: &UnixStream, buffer: &mut [u8], files: &mut Vec<File>) -> io:
     Ok(count)
 }
 
+pub(super) fn send(socket: &UnixStream, bytes: &[u8], files: &[&File]) -> io::Result<()> {
+    let descriptors: Vec<_> = files.iter().map(AsFd::as_fd).collect();
+    let mut space = [MaybeUninit::uninit(); FILES_SPACE];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !descriptors.is_empty() {
+        control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    }
+    sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::empty())?;
+    Ok(())
+}
+
 /// A program's end. It blocks. Commands never inherit it, because each gets a standard input of its own.
 pub struct ProgramEnd(UnixStream);
 
@@ -100,14 +111,7 @@ impl ProgramEnd {
     }
 
     pub fn send_with_files(&self, bytes: &[u8], files: &[&File]) -> io::Result<()> {
-        let descriptors: Vec<_> = files.iter().map(AsFd::as_fd).collect();
-        let mut space = [MaybeUninit::uninit(); FILES_SPACE];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        if !descriptors.is_empty() {
-            control.push(SendAncillaryMessage::ScmRights(&descriptors));
-        }
-        sendmsg(&self.0, &[IoSlice::new(bytes)], &mut control, SendFlags::empty())?;
-        Ok(())
+        send(&self.0, bytes, files)
     }
 
     pub fn write_all(&self, bytes: &[u8]) -> io::Result<()> {

@@ -67,7 +67,7 @@ pub fn launch(connection: Arc<Connection>, launch: Launch, terminal: bool) -> La
         argv: connection.client.session(WRAPPER, &arguments, terminal),
         cwd: std::env::current_dir().unwrap_or("/".into()),
         variables: launch.variables.into_iter().filter(|(name, _)| name == "TERM").collect(),
-        confinement: None,
+        sandbox: None,
         shown_cwd: launch.shown_cwd,
         relay: Some(Box::new(Remote { connection, markers: Markers::new(&nonce) })),
     }

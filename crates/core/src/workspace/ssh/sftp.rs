@@ -75,7 +75,7 @@ impl FileSystem for Connection {
         &self.shell
     }
 
-    fn can_confine(&self) -> bool {
+    fn is_local(&self) -> bool {
         false
     }
 
