@@ -1,4 +1,4 @@
-//! `Agents`.
+//! The JavaScript API for subagents: `Agents`.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! `CellRuntime`.
+//! The JavaScript API for cells: `CellRuntime`, `engines` and `scriptName`.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! `ExecSessions`.
+//! The JavaScript API for commands: `ExecSessions`, `CapturedProcess` and `parseCommand`.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! `AgentJobs`.
+//! The JavaScript API for CSV jobs: `AgentJobs`.
 
 use std::path::PathBuf;
 use std::sync::Arc;

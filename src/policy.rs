@@ -1,4 +1,4 @@
-//! `Policy`.
+//! The JavaScript API for permission rules: `Policy` and `describeRequest`.
 
 use std::sync::Arc;
 

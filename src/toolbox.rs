@@ -1,4 +1,4 @@
-//! `Toolbox`.
+//! The JavaScript API for a model's tools: `Toolbox`.
 
 use std::cell::RefCell;
 use std::sync::Arc;

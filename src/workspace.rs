@@ -1,4 +1,4 @@
-//! `Workspace`.
+//! The JavaScript API for files, patches and approvals: `Workspace`.
 
 use std::sync::Arc;
 

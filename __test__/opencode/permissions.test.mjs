@@ -293,7 +293,7 @@ onEachVersion({ config: { permission, agent }, options, files }, (test) => {
       assert.match((await session.run(steps, { agent: "plan" }))[2], /You are read-only/);
       assert.equal(JSON.parse(child.results()[0]).output, "needle in open.txt\n");
       for (const results of [child.results().slice(1), grandchild.results()]) {
-        assert.match(JSON.parse(results[0]).output, /Permission denied/);
+        assert.match(JSON.parse(results[0]).note, /denied writing/);
         assert.match(results[1], /read-only agent/);
         for (const result of results.slice(2, 5))
           assert.match(result, /read-only agent|unavailable tool|No tool named|not available/);

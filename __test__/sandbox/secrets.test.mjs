@@ -14,6 +14,7 @@ sandboxTest("a variable with a secret, by name or by value, needs passEnv", asyn
     DATABASE_URL: `postgres://me:${SECRET}@db.example/app`,
     CONNECTION: `Server=db;Password=${SECRET}`,
     INNOCENT: TOKEN_SHAPED,
+    FLAGS: `--user me --with ${SECRET}`,
   };
   const plain = {
     GIT_AUTHOR_NAME: "Tester",

@@ -16,6 +16,8 @@ export class Calls {
   constructor(
     private readonly host: Host,
     private readonly onRejection: (call: HostCall) => Promise<void>,
+    /** A confined command can raise a question long after its call. Its session's latest call then stands in. */
+    private readonly keepsLatest: boolean,
   ) {}
 
   /** Throws a rejection by the user, for this call or for the earlier one that it `continues`, which ends the turn. */
@@ -31,12 +33,13 @@ export class Calls {
 
   /** If `signal` ends the wait, the user is not left with a question whose answer nobody wants. */
   async asking<T>(
-    { owner = "", callId = "" }: { owner?: string; callId?: string },
+    { owner = "", callId = "", command }: { owner?: string; callId?: string; command?: string },
     signal: AbortSignal,
     ask: (call: HostCall) => Promise<T>,
   ): Promise<T> {
-    const tracked = this.bySession.get(owner)?.get(callId);
-    const question = { callId };
+    const calls = this.bySession.get(owner);
+    const tracked = calls?.get(callId) ?? (command === undefined ? undefined : [...(calls?.values() ?? [])].at(-1));
+    const question = { callId: tracked?.call.callId ?? callId };
     if (!tracked) throw new Error("the call that started this is over, so the user cannot be asked");
     if (tracked.rejection) throw tracked.rejection;
     const dismiss = () => void this.dismiss(owner).catch(() => {});
@@ -77,7 +80,12 @@ export class Calls {
   /** A call of opencode 1 holds its session's whole history, so none is kept for longer than a cell needs it. */
   sweep(sessionId: string, needed: unknown[]): void {
     const calls = this.bySession.get(sessionId);
-    for (const [id, { hasReturned }] of calls ?? []) if (hasReturned && !needed.includes(id)) calls?.delete(id);
+    const kept = this.keepsLatest ? [...needed, [...(calls?.keys() ?? [])].at(-1)] : needed;
+    for (const [id, { hasReturned }] of calls ?? []) if (hasReturned && !kept.includes(id)) calls?.delete(id);
     if (calls?.size === 0) this.bySession.delete(sessionId);
+  }
+
+  forget(sessionId: string): void {
+    this.bySession.delete(sessionId);
   }
 }

@@ -59,7 +59,11 @@ export class Runtime {
   ) {
     checkOptions(options);
     const { environments, sandbox = "full-access", mcp, maxReplyBytes: _, maxReplyLines: __, ...settings } = options;
-    this.calls = new Calls(host, ({ sessionId, callId }) => this.toolbox.terminate(sessionId, callId));
+    this.calls = new Calls(
+      host,
+      ({ sessionId, callId }) => this.toolbox.terminate(sessionId, callId),
+      sandbox !== "full-access",
+    );
     this.children = new Children(host);
     this.permissions = new Permissions(host);
     this.gate = new PromptGate({ ...host.gate, events: true });
@@ -136,7 +140,7 @@ export class Runtime {
     if (notification !== "deleted") return;
     this.profiles.delete(sessionId);
     await this.toolbox.delete(sessionId);
-    this.calls.sweep(sessionId, []);
+    this.calls.forget(sessionId);
     this.children.forget(sessionId);
   }
 

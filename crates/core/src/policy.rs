@@ -39,7 +39,8 @@ pub struct PolicyOptions {
     directory: PathBuf,
     /// The top of the repository, which belongs to the project too.
     worktree: Option<PathBuf>,
-    /// Rules spell every file from the worktree. By default they spell the project's from `directory`, and others in full.
+    /// If true, rules match every path relative to `worktree`. By default, the project's files are relative to `directory`,
+    /// and other paths are absolute.
     #[serde(default)]
     #[ts(as = "Option<_>", optional)]
     paths_from_worktree: bool,

@@ -11,7 +11,7 @@ use super::in_cell::Context;
 use crate::callback::{Callback, Cancel, Done, OnPart, Outcome, Returned};
 use crate::cell::Tool;
 
-/// The argument of `permit`.
+/// The use of a tool that the host's `permit` callback is asked to allow.
 #[serde_with::skip_serializing_none]
 #[derive(Serialize, TS)]
 #[serde(rename_all = "camelCase")]

@@ -49,6 +49,11 @@ pub fn metadata(path: &Path) -> io::Result<Metadata> {
     Ok(from_stat(fs::statat(place.folder, place.name, AtFlags::SYMLINK_NOFOLLOW)?))
 }
 
+/// Which file a path names now, in one call. Only its last part is certain not to be followed.
+pub fn inode(path: &Path) -> Option<u64> {
+    fs::lstat(path).ok().map(from_stat).map(|metadata| metadata.inode)
+}
+
 pub fn metadata_of(file: &File) -> io::Result<Metadata> {
     Ok(from_stat(fs::fstat(file)?))
 }

@@ -10,6 +10,7 @@ use wildmatch::WildMatch;
 use super::git::Repository;
 use super::hide::{HidePatterns, is_dependency_folder};
 use super::protection::Protection;
+use super::rules::is_within;
 use super::user_setup::UserSetup;
 use super::{Rights, Sandbox, protected};
 use crate::workspace::environment::FileSystem;
@@ -104,15 +105,17 @@ impl Boundary {
         self.protected_paths.extend(links.filter_map(|link| link.canonicalize().ok()));
         // A setting such as `core.hooksPath = .` must not freeze the whole workspace.
         self.protected_paths.retain(|path| !self.cwd.starts_with(path));
+        self.protected_paths.sort();
+        self.protected_paths.dedup();
     }
 
     pub fn is_in_private_folder(&self, path: &Path) -> bool {
-        self.private_folders.iter().any(|folder| path.starts_with(folder))
+        self.private_folders.iter().any(|folder| is_within(path, folder))
     }
 
     /// When the workspace is the home folder or above it, the entries there that start with a dot are still the user's.
     pub fn is_dotfile_at_home(&self, path: &Path) -> bool {
-        self.home.as_deref().is_some_and(|home| home.starts_with(&self.cwd) && path.parent() == Some(home))
+        self.home.as_deref().is_some_and(|home| is_within(home, &self.cwd) && path.parent() == Some(home))
             && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".") && name != ".git")
     }
 
@@ -122,13 +125,15 @@ impl Boundary {
             let below = path.strip_prefix(root).ok().filter(|below| !below.as_os_str().is_empty());
             below.is_some_and(|below| !below.ancestors().skip(1).any(is_dependency_folder))
         };
-        self.hide.exact.iter().any(|hidden| hidden == path)
+        self.hide.exact.iter().any(|hidden| hidden.as_os_str() == path.as_os_str())
             || (self.hide.matches_glob(path) && self.searched.iter().any(is_searched))
     }
 
     /// Whether this very entry is one that other programs would later obey.
     pub fn protects(&self, path: &Path) -> bool {
-        protected::is_settings(path) || protected::is_git_file(path) || self.protected_paths.iter().any(|it| it == path)
+        protected::is_settings(path)
+            || protected::is_git_file(path)
+            || self.protected_paths.iter().any(|it| it.as_os_str() == path.as_os_str())
     }
 
     /// Blocks.

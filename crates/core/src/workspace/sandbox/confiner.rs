@@ -204,7 +204,7 @@ impl Confiner {
         let is_too_much = boundary.hide.has_globs() && (survey.is_partial || survey.hidden.len() > MAX_HIDDEN_ENTRIES);
         survey.hidden.truncate(MAX_HIDDEN_ENTRIES);
         let layout = rules.layout(&survey, substitutes);
-        let inode = |path: &Path| sys::files::metadata(path).map_or(0, |metadata| metadata.inode);
+        let inode = |path: &Path| sys::files::inode(path).unwrap_or(0);
         let inodes: Vec<_> =
             layout.rules.iter().map(|rule| inode(rule.source.as_ref().unwrap_or(&rule.path))).collect();
 
@@ -284,7 +284,9 @@ impl Workspace {
 
     pub(in crate::workspace) async fn confine(self: &Arc<Self>, plan: Plan, subject: Subject) -> Result<Sandboxed> {
         let view = if plan.method == Method::View { Some(self.confiner.view(&plan).await?) } else { None };
-        let Plan { rules, layout, variables, registration, .. } = plan;
+        let Plan { rules, layout, mut variables, registration, .. } = plan;
+        // husky rewrites git's hooks during `npm install`, and fails it if it cannot. This also turns its hooks off.
+        variables.extend((!subject.line.contains("git ")).then(|| ("HUSKY".into(), "0".into())));
         let reports_renames = registration.is_some() && layout.rules.iter().any(|rule| rule.path.ends_with("config"));
         let files = view.as_ref().map_or(FileLimits::Rules(layout.rules), |view| FileLimits::View(view.handle()));
         let confinement = Confinement { files, has_open_network: rules.has_open_network(), reports_renames };

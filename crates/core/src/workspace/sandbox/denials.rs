@@ -19,6 +19,9 @@ use super::rules::{Rules, Verdict};
 pub const NAME_LOOKUP: &str = "A program tried to look a name up itself, which the sandbox does not allow. Have it use the \
     proxy in $HTTPS_PROXY, or connect by address.";
 
+pub const UNSUPERVISED: &str = "On this system a sandboxed command can open no socket, not even a local one. To ask for the \
+    network, run this in exec: await tools.request_permissions({\"permissions\":{\"network\":{\"enabled\":true}}})";
+
 const MAX_LINES: usize = 50;
 const MAX_LINE_BYTES: usize = 2000;
 const MAX_PATHS_SHOWN: usize = 4;
@@ -36,8 +39,9 @@ static FAILED_TO_WRITE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 /// How messages name a path, the surest way first: in quotes, as a word with a slash, and between two colons.
-static PATH_FORMS: LazyLock<[Regex; 3]> =
-    LazyLock::new(|| [r#"['"‘`]([^'"’`]+)['"’`]"#, r#"([^ :,'"‘’`(=]*/[^ :,'"‘’`)]+)"#, r#": ([^ :'"‘`]+): [^:]*$"#].map(compile));
+static PATH_FORMS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    [r#"['"‘`]([^'"’`]+)['"’`]"#, r#"([^ :,'"‘’`(=]*/[^ :,'"‘’`)]+)"#, r#": ([^ :'"‘`]+): [^:]*$"#].map(compile)
+});
 
 fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
@@ -74,10 +78,16 @@ struct Denied {
 pub fn of_paths(lines: &[String], cwd: &Path, rules: &Rules, has_view: bool, can_ask: bool) -> Option<String> {
     let denied_in = |line: &String| {
         // The program's own name comes first, and the file that it was after comes last.
-        let line_without_program = line.split_once(": ").filter(|(name, _)| !name.contains(' ')).map_or(&**line, |(name, _)| &line[name.len()..]);
-        let names_in = |form: &Regex| Vec::from_iter(form.captures_iter(line_without_program).map(|found| found[1].to_owned()));
+        let line_without_program = line
+            .split_once(": ")
+            .filter(|(name, _)| !name.contains(' '))
+            .map_or(&**line, |(name, _)| &line[name.len()..]);
+        let names_in =
+            |form: &Regex| Vec::from_iter(form.captures_iter(line_without_program).map(|found| found[1].to_owned()));
         let names = PATH_FORMS.iter().flat_map(|form| names_in(form).into_iter().rev());
-        names.filter(|name| !name.starts_with("//")).find_map(|name| judge(line, &resolve(name.trim(), cwd, rules), rules, has_view))
+        names
+            .filter(|name| !name.starts_with("//"))
+            .find_map(|name| judge(line, &resolve(name.trim(), cwd, rules), rules, has_view))
     };
     let denied: IndexSet<_> = lines.iter().filter_map(denied_in).collect();
     let denied: Vec<_> = denied.into_iter().take(MAX_PATHS_SHOWN).collect();

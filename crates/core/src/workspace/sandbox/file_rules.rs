@@ -41,7 +41,7 @@ impl FileRules {
     pub fn add_toolchains(&mut self, paths: &[PathBuf], host_env: &Arc<[u8]>) {
         let boundary = &self.rules.boundary;
         let is_refused = |path: &PathBuf| self.rules.check(path, false) != super::Verdict::Allowed;
-        if boundary.is_local  && paths.iter().any(is_refused) {
+        if boundary.is_local && paths.iter().any(is_refused) {
             self.rules.setup = Some(boundary.user_setup(host_env));
         }
     }

@@ -2,9 +2,9 @@
 //!
 //! The folders are searched once, and then watched for new entries. Where they cannot be watched, they are searched each time.
 
-use std::time::SystemTime;
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, io};
 
 use sys::folder_watch::FolderWatch;
@@ -32,8 +32,8 @@ pub struct Index {
     /// Each folder with an entry named `HEAD`, as every git directory has.
     pub with_head: BTreeSet<PathBuf>,
     /// Of each root, when it was searched. No watch tells that a root has been replaced.
-root_identities: Vec<Option<Identity>>,
-/// Folders that could not be listed. They are tried again each time.
+    root_identities: Vec<Option<Identity>>,
+    /// Folders that could not be listed. They are tried again each time.
     unlisted: Vec<PathBuf>,
 }
 
@@ -134,5 +134,5 @@ struct Identity {
 }
 
 fn identity(folder: &Path) -> Option<Identity> {
-    Some(Identity { inode: sys::files::metadata(folder).ok()?.inode, created: folder.metadata().ok()?.created().ok() })
+    Some(Identity { inode: sys::files::inode(folder)?, created: folder.metadata().ok()?.created().ok() })
 }

@@ -72,7 +72,9 @@ impl Rules {
             add(&path, access, None);
             enclosing.push((path, access));
         }
-        for substitute in substitutes.into_iter().filter(|it| self.command_access(&it.path) == Access::Hidden) {
+        // A view has devices of its own, so a root above those does not open the real ones.
+        let is_needed = |path: &Path| is_within(path, "/dev".as_ref()) || self.command_access(path) == Access::Hidden;
+        for substitute in substitutes.into_iter().filter(|substitute| is_needed(&substitute.path)) {
             add_substitute(&mut rules, substitute);
         }
         let links = self.setup.as_ref().map(|setup| setup.links.clone()).unwrap_or_default();
@@ -87,6 +89,10 @@ impl Rules {
         paths.extend(boundary.private_folders.iter().chain(&boundary.hide.exact).cloned());
         paths.extend(survey.hidden.iter().chain(&survey.anchored).cloned());
         paths.extend(self.setup.iter().flat_map(|setup| &setup.readable).cloned());
+        // A folder that is granted later has not been searched, so only what is at its top is found.
+        for root in &self.granted.writable {
+            paths.extend(entries(root).chain(entries(&root.join(".git"))).filter(|path| boundary.protects(path)));
+        }
         if boundary.reads_only_its_roots {
             paths.extend(entries("/".as_ref()));
         }

@@ -233,8 +233,7 @@ impl State {
     fn accept_replaced_files(&mut self) {
         let mut replaced = BTreeSet::new();
         for command in self.commands.values() {
-            let is_replaced =
-                |(path, inode): &(&PathBuf, &u64)| !disk::metadata(path).is_ok_and(|it| it.inode == **inode);
+            let is_replaced = |(path, inode): &(&PathBuf, &u64)| disk::inode(path) != Some(**inode);
             replaced.extend(command.frozen.iter().filter(is_replaced).map(|(path, _)| path.clone()));
         }
         let fresh = snapshot::take(replaced.iter().filter(|path| self.is_frozen(path)).cloned());

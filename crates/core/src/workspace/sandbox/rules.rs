@@ -100,7 +100,7 @@ impl Rules {
     }
 
     fn is_private(&self, entry: &Path) -> bool {
-        self.own_state.iter().any(|own| own == entry) || self.boundary.is_dotfile_at_home(entry)
+        self.own_state.iter().any(|own| own.as_os_str() == entry.as_os_str()) || self.boundary.is_dotfile_at_home(entry)
     }
 
     /// The most that the roots at or below `from` allow at `path`.

@@ -41,6 +41,8 @@ const ENDINGS: [&str; 12] = [
 /// The value of a variable with one of these words names a mirror, which is of use without its password.
 const MIRROR_WORDS: [&str; 5] = ["index", "registry", "mirror", "goproxy", "links"];
 
+const MIN_SECRET_BYTES: usize = 12;
+
 /// Well-known forms of tokens and keys, and a password in a connection string.
 static SECRET_VALUE: LazyLock<Regex> = LazyLock::new(|| {
     compile(
@@ -73,18 +75,24 @@ pub struct Filtered {
 
 /// `is_replaced` names the variables that the sandbox sets itself.
 pub fn filter_environment(host_env: &[u8], passed: &[WildMatch], is_replaced: impl Fn(&str) -> bool) -> Filtered {
+    let entries: Vec<_> =
+        host_env.split_inclusive(|byte| *byte == 0).map(|entry| (entry, String::from_utf8_lossy(entry))).collect();
+    let variables =
+        || entries.iter().filter_map(|(entry, text)| Some((*entry, text.trim_end_matches('\0').split_once('=')?)));
+    let is_passed = |name: &str| passed.iter().any(|pattern| pattern.matches(name));
+    // A secret is still one under another name. A path or a short word is too common to go by.
+    let is_telling = |value: &&str| value.len() >= MIN_SECRET_BYTES && !value.starts_with('/');
+    let named_secrets = variables().filter(|(_, (name, _))| is_secret_name(name) && !is_passed(name));
+    let known_secrets: Vec<_> = named_secrets.map(|(_, (_, value))| value).filter(is_telling).collect();
+    let has_secret = |name, value: &str| is_secret(name, value) || known_secrets.iter().any(|it| value.contains(it));
+
     let mut filtered = Filtered { entries: Vec::with_capacity(host_env.len()), withheld_names: Vec::new() };
-    for entry in host_env.split_inclusive(|byte| *byte == 0) {
-        let text = String::from_utf8_lossy(entry);
-        let Some((name, value)) = text.trim_end_matches('\0').split_once('=') else { continue };
-        if is_replaced(name) {
-            continue;
-        }
+    for (entry, (name, value)) in variables().filter(|(_, (name, _))| !is_replaced(name)) {
         let is_mirror = words(name).any(|word| MIRROR_WORDS.contains(&word.as_str()));
         let kept = if is_mirror { without_credentials(value) } else { value.into() };
-        if passed.iter().any(|pattern| pattern.matches(name)) || !is_secret(name, value) {
+        if is_passed(name) || !has_secret(name, value) {
             filtered.entries.extend(entry);
-        } else if is_secret(name, &kept) {
+        } else if has_secret(name, &kept) {
             filtered.withheld_names.push(name.into());
         } else {
             filtered.entries.extend(format!("{name}={kept}\0").bytes());

@@ -65,7 +65,8 @@ pub fn take(roots: impl IntoIterator<Item = PathBuf>) -> Snapshot {
     let mut room = MAX_TOTAL_BYTES;
     let mut unvisited = Vec::from_iter(roots);
     while let Some(path) = unvisited.pop() {
-        let Ok(metadata) = disk::metadata(&path) else { continue };
+        // Most roots do not exist, which the first call tells more cheaply.
+        let Some(metadata) = disk::inode(&path).and_then(|_| disk::metadata(&path).ok()) else { continue };
         let content = match metadata.kind {
             Kind::Directory => {
                 let entries = with_access_to(&path, || disk::list(&path)).unwrap_or_default();

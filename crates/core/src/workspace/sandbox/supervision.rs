@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -71,6 +73,8 @@ pub struct Supervision {
     view: Mutex<Option<Arc<View>>>,
     registration: Mutex<Option<Registration>>,
     supervisor: Mutex<Option<Arc<Supervisor>>>,
+    /// The system allowed no supervisor, so the command has no network.
+    is_unsupervised: AtomicBool,
     /// The answer for each host that this command has wanted.
     pub(super) answers: Mutex<HashMap<Endpoint, Arc<Answer>>>,
     notes: Mutex<IndexSet<String>>,
@@ -99,6 +103,7 @@ impl Supervision {
             view: Mutex::new(view),
             registration: Mutex::new(registration),
             supervisor: Mutex::default(),
+            is_unsupervised: AtomicBool::new(false),
             answers: Mutex::default(),
             notes: Mutex::default(),
             undone: Mutex::default(),
@@ -233,7 +238,9 @@ impl Overseer for Supervision {
         self.view.lock().take();
         let family = self.workspace.confiner.family.clone();
         let supervisor = notifications.map(|file| Supervisor::new(file, keeper, family, &self.files).map(Arc::new));
-        *self.supervisor.lock() = supervisor.transpose()?;
+        let supervisor = supervisor.transpose()?;
+        self.is_unsupervised.store(supervisor.is_none(), Relaxed);
+        *self.supervisor.lock() = supervisor;
         if let Some(this) = self.this.upgrade() {
             let serving = this.serve(self.supervisor.lock().clone());
             tokio::spawn(self.ended.clone().run_until_cancelled_owned(serving));
@@ -269,6 +276,8 @@ impl Overseer for Supervision {
         notes.extend(self.answers.lock().iter().filter(is_asking).map(waiting));
         notes.extend(denials::withheld_variables(&self.subject.line, output, &self.rules));
         let lines = denials::failure_lines(output);
+        let may_have_needed_one = !self.rules.has_open_network() && (!lines.is_empty() || output.contains("connect"));
+        notes.extend((self.is_unsupervised.load(Relaxed) && may_have_needed_one).then(|| denials::UNSUPERVISED.into()));
         if let Some(this) = self.this.upgrade().filter(|_| !lines.is_empty()) {
             let explain =
                 move || denials::of_paths(&lines, &this.subject.cwd, &this.rules, this.has_view(), this.can_ask());

@@ -37,7 +37,7 @@ impl UserSetup {
         paths.extend(settings.originals.iter().filter(|file| !file.has_secrets).map(|file| file.path.clone()));
         paths.extend(settings.named_files.iter().filter(|path| path.is_absolute()).cloned());
         paths.retain(|_| !boundary.reads_only_its_roots);
-let mut readable = Vec::new();
+        let mut readable = Vec::new();
         let mut links = Vec::new();
         for path in paths {
             let Ok(target) = path.canonicalize() else { continue };

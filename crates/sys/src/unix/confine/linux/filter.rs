@@ -47,6 +47,7 @@ const COMPATIBLE_OPEN: c_long = 5;
 const SYS_SETXATTRAT: c_long = 463;
 /// x32 programs use the native architecture, with this bit in each number.
 const X32_BIT: u32 = 0x4000_0000;
+const MAX_CALLS_IN_A_LIST: usize = 3;
 const ALL_BITS: c_int = !0;
 /// The bits of a socket's type that are not flags.
 pub const SOCKET_TYPE: c_int = 0xf;
@@ -101,12 +102,14 @@ impl Table {
 pub struct Filter {
     native: Table,
     compatible: Table,
+    /// Compiled before the fork, where touching memory is cheaper.
+    program: Vec<sock_filter>,
 }
 
 impl Filter {
     /// A detached command outlives its supervisor, after which every notified call fails. So it gets few of them.
     pub fn new(confinement: &Confinement, is_detached: bool) -> Self {
-        let mut filter = Self { native: Table::default(), compatible: Table::default() };
+        let mut filter = Self { native: Table::default(), compatible: Table::default(), program: Vec::new() };
         // io_uring makes calls that no filter sees, and the kernel's keyrings hold the user's secrets.
         let refused = [libc::SYS_io_uring_setup, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_keyctl];
         filter.native.add_all(&refused, Action::Fail(libc::ENOSYS));
@@ -125,16 +128,19 @@ impl Filter {
         } else if confinement.reports_renames && !is_detached {
             filter.native.add_all(file_calls::RENAMES, NOTIFY_OR_ALLOW);
         }
-        filter
+        Self { program: filter.compile(true), ..filter }
     }
 
     fn supervise_sockets(&mut self) {
         let table = &mut self.native;
-        let is_datagram = Condition { argument: 1, mask: SOCKET_TYPE, value: libc::SOCK_DGRAM };
-        for kind in [libc::SOCK_STREAM, libc::SOCK_SEQPACKET] {
-            let conditions = [is(0, libc::AF_UNIX), Condition { value: kind, ..is_datagram }];
-            table.add(libc::SYS_socket, &conditions, Action::Allow);
-            table.add(libc::SYS_socketpair, &conditions, Action::Allow);
+        // Of the types that a Unix socket can have, only a stream and a sequence of packets cannot send to any address that they like.
+        let is_connected = Condition {
+            argument: 1,
+            mask: SOCKET_TYPE & !(libc::SOCK_STREAM ^ libc::SOCK_SEQPACKET),
+            value: libc::SOCK_STREAM,
+        };
+        for call in [libc::SYS_socket, libc::SYS_socketpair] {
+            table.add(call, &[is(0, libc::AF_UNIX), is_connected], Action::Allow);
         }
         // Programs list the network's interfaces this way.
         table.add(libc::SYS_socket, &[is(0, libc::AF_NETLINK), is(2, libc::NETLINK_ROUTE)], Action::Allow);
@@ -182,9 +188,9 @@ impl Filter {
     pub fn install(&self) -> io::Result<Option<File>> {
         // Without the second flag, from Linux 5.19, a signal can make a call start again after the supervisor has done it.
         const LISTENER: libc::c_ulong = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-        let program = self.compile(true);
-        match load(&program, LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
-            .or_else(|_| load(&program, LISTENER))
+        let program = &self.program;
+        match load(program, LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+            .or_else(|_| load(program, LISTENER))
         {
             // SAFETY: the kernel has just made this descriptor for us.
             Ok(descriptor) => Ok(Some(unsafe { File::from_raw_fd(descriptor) })),
@@ -197,13 +203,7 @@ impl Filter {
         for (name, table) in [(architecture::NATIVE, &self.native), (architecture::COMPATIBLE, &self.compatible)] {
             let mut block = vec![load_word(offset_of!(seccomp_data, nr))];
             block.extend([jump(libc::BPF_JGE, X32_BIT, 1), finish(Action::Fail(libc::ENOSYS), false)]);
-            for (call, cases) in &table.0 {
-                let mut body: Vec<_> = cases.iter().flat_map(|case| case.compile(has_supervisor)).collect();
-                body.push(finish(Action::Allow, false));
-                block.push(jump(libc::BPF_JEQ, *call as u32, body.len()));
-                block.extend(body);
-            }
-            block.push(finish(Action::Allow, false));
+            block.extend(search(&Vec::from_iter(&table.0), has_supervisor));
             // A conditional jump reaches only 255 instructions, so an unconditional one skips the block.
             program.push(load_word(offset_of!(seccomp_data, arch)));
             program.push(sock_filter { jt: 1, ..jump(libc::BPF_JEQ, name, 0) });
@@ -215,16 +215,36 @@ impl Filter {
     }
 }
 
+/// A binary search for the call's number. Installing a filter runs it once for each of some 900 numbers, so a list of
+/// tests would add a tenth of a millisecond to each command.
+fn search(calls: &[(&c_long, &Vec<Case>)], has_supervisor: bool) -> Vec<sock_filter> {
+    if calls.len() > MAX_CALLS_IN_A_LIST {
+        let (low, high) = calls.split_at(calls.len() / 2);
+        let high_code = search(high, has_supervisor);
+        let choice = jump(libc::BPF_JGE, *high[0].0 as u32, high_code.len());
+        return [vec![choice], high_code, search(low, has_supervisor)].concat();
+    }
+    let mut code = Vec::new();
+    for (call, cases) in calls {
+        let mut body: Vec<_> = cases.iter().flat_map(|case| case.compile(has_supervisor)).collect();
+        body.extend(cases.iter().all(|case| !case.conditions.is_empty()).then(|| finish(Action::Allow, false)));
+        code.push(jump(libc::BPF_JEQ, **call as u32, body.len()));
+        code.extend(body);
+    }
+    code.push(finish(Action::Allow, false));
+    code
+}
+
 impl Case {
     /// Ends the filter if all conditions hold, and otherwise goes on behind its last instruction.
     fn compile(&self, has_supervisor: bool) -> Vec<sock_filter> {
         let mut code = vec![finish(self.action, has_supervisor)];
         for Condition { argument, mask, value } in self.conditions.iter().rev() {
-            let test = [
-                load_word(offset_of!(seccomp_data, args) + argument * size_of::<u64>()),
-                instruction(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, *mask as u32),
-                jump(libc::BPF_JEQ, *value as u32, code.len()),
-            ];
+            let mut test = vec![load_word(offset_of!(seccomp_data, args) + argument * size_of::<u64>())];
+            test.extend(
+                (*mask != ALL_BITS).then(|| instruction(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, *mask as u32)),
+            );
+            test.push(jump(libc::BPF_JEQ, *value as u32, code.len()));
             code.splice(..0, test);
         }
         code
@@ -241,7 +261,7 @@ fn load_word(offset: usize) -> sock_filter {
 
 /// Goes on if the comparison holds, and otherwise skips `skipped` instructions.
 fn jump(comparison: u32, operand: u32, skipped: usize) -> sock_filter {
-    let jf = skipped.try_into().expect("no system call has that many cases");
+    let jf = skipped.try_into().expect("half of a table is shorter than that");
     sock_filter { jf, ..instruction(libc::BPF_JMP | comparison | libc::BPF_K, operand) }
 }
 
