@@ -14,7 +14,7 @@ apt-get download -qq "$package" 2>/dev/null
 dpkg-deb -x ./*.deb kernel
 mkdir -p initramfs/{bin,modules,host,changes,root}
 cp "$(command -v busybox)" initramfs/bin/
-modules="virtio virtio_ring virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache 9pnet 9pnet_virtio 9p overlay"
+modules="virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache 9pnet 9pnet_virtio 9p overlay"
 for module in $modules; do find kernel -name "$module.ko" -exec cp {} initramfs/modules/ \; ; done
 
 cat > initramfs/tests <<END
@@ -38,7 +38,8 @@ END
 cat > initramfs/init <<END
 #!/bin/busybox sh
 /bin/busybox --install -s /bin
-for module in $modules; do insmod /modules/\$module.ko 2>/dev/null; done
+# Twice, because the order in which they depend on each other differs between kernels.
+for module in $modules $modules; do insmod /modules/\$module.ko 2>/dev/null; done
 mount -t 9p -o trans=virtio,ro,cache=loose,msize=512000 host /host
 mount -t tmpfs tmp /changes; mkdir /changes/upper /changes/work
 mount -t overlay -o lowerdir=/host,upperdir=/changes/upper,workdir=/changes/work overlay /root

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { once } from "node:events";
+import { existsSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import { canConfine } from "../support/confinement.mjs";
@@ -11,8 +13,8 @@ import { openOpencode, startOpencode, thisPackage, write } from "./support/openc
 import { call, cell, laterWakeUp, printed, sh, untilExists, wakeUp, wakeUps } from "./support/suite.mjs";
 
 /** A test with a server of its own. */
-function serverTest(name, version, settings, body) {
-  test(`opencode ${version}: ${name}`, { timeout: 90_000 }, async () => {
+function serverTest(name, version, settings, body, { skip } = {}) {
+  test(`opencode ${version}: ${name}`, { skip, timeout: 90_000 }, async () => {
     const opencode = await startOpencode(version, settings);
     await body(opencode, await opencode.session()).finally(() => opencode.close());
   });
@@ -63,6 +65,30 @@ for (const version of Object.keys(VERSIONS)) {
       assert.match(spawned, /agent thread limit reached/);
       assert.ok(existsSync(join(opencode.home, "made")) && !script.requests()[0].toolNames.includes("write_stdin"));
     },
+  );
+
+  serverTest(
+    "a confined command's host is put to the user, also after its call has returned",
+    version,
+    {
+      options: { sandbox: { base: "workspace-write", passEnv: ["A_TOKEN"] } },
+      env: { A_TOKEN: "dummy", B_TOKEN: "dummy" },
+    },
+    async (opencode, session) => {
+      const server = createServer((_, response) => response.end("hello"));
+      await once(server.listen(0, "127.0.0.1").unref(), "listening");
+      const host = `127.0.0.1:${server.address().port}`;
+      const cmd = `echo $A_TOKEN $B_TOKEN; ${untilExists("go")}; curl -s ${host} ${host} > part; mv part fetched`;
+      const [started] = await session.run([sh(cmd, { wait_for: "dummy" })]);
+      assert.equal(JSON.parse(started).output, "dummy\n");
+      write(join(opencode.project, "go"), "");
+      const question = await session.question();
+      assert.deepEqual([question.permission, question.patterns], ["beyond_sandbox", [`connect to ${host}`]]);
+      await session.answer(question, "once");
+      await eventually(() => existsSync(join(opencode.project, "fetched")));
+      assert.equal(readFileSync(join(opencode.project, "fetched"), "utf8"), "hellohello");
+    },
+    { skip: !canConfine },
   );
 
   serverTest(

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
@@ -13,13 +15,13 @@ import { jobsTest, numbers } from "../support/jobs.mjs";
 import { temporaryFolder } from "../support/processes.mjs";
 
 const CLI = fileURLToPath(new URL("../../dist/cli.mjs", import.meta.url));
-const env = { ...process.env, XDG_STATE_HOME: temporaryFolder() };
+const env = { ...process.env, XDG_STATE_HOME: temporaryFolder(), DUMMY_TOKEN: "dummy" };
 const command = (cwd, ...args) =>
   spawnSync(process.execPath, [CLI, ...args], { cwd, env, encoding: "utf8", maxBuffer: 1e7 });
 
 /** `connect(flags, answer)` starts the server for the official client. With `answer`, that client can ask its user. */
-function mcpTest(name, body) {
-  test(name, { timeout: 60_000 }, async () => {
+function mcpTest(name, body, { skip } = {}) {
+  test(name, { skip, timeout: 60_000 }, async () => {
     const folder = temporaryFolder();
     const clients = [];
     async function connect(flags = canConfine ? [] : ["--yes"], answer) {
@@ -65,6 +67,45 @@ mcpTest("mcp writes outside the workspace only with the user's word or a flag", 
   assert.equal(questions.length, 2);
   assert.match(questions[0], /outside the sandbox.*\n"touch .*"\nReason: "Why"/);
 });
+
+mcpTest(
+  "mcp takes the sandbox's settings, and asks once, in a sentence, about a host",
+  async ({ connect, folder }) => {
+    const servers = [
+      createServer((_, response) => response.end("a")),
+      createServer((_, response) => response.end("b")),
+    ];
+    await Promise.all(servers.map((server) => once(server.listen(0, "127.0.0.1").unref(), "listening")));
+    const [allowed, other] = servers.map((server) => `127.0.0.1:${server.address().port}`);
+    const [readable, writable] = [temporaryFolder(), temporaryFolder()];
+    writeFileSync(join(readable, "open"), "c");
+    writeFileSync(join(readable, "closed"), "secret");
+    const questions = [];
+    const flags = [
+      "--allow-host",
+      allowed,
+      "--readable",
+      readable,
+      "--writable",
+      writable,
+      "--pass-env",
+      "DUMMY_TOKEN",
+    ];
+    const client = await connect(
+      [...flags, "--hide", join(readable, "closed")],
+      (it) => (questions.push(it), "accept"),
+    );
+    const cmd = `curl -s ${allowed} ${other}; cat ${readable}/* 2>/dev/null; touch ${writable}/made; echo $DUMMY_TOKEN`;
+    for (let twice = 0; twice < 2; twice++) {
+      const { content } = await client.callTool({ name: "exec_command", arguments: { cmd } });
+      assert.equal(JSON.parse(content[0].text).output, "abcdummy\n");
+    }
+    const question = `Let this command connect to "${other}"?\n${JSON.stringify(cmd)}\nA yes holds until this server stops.`;
+    assert.deepEqual([questions, existsSync(join(writable, "made"))], [[question], true]);
+    assert.match(command(folder, "mcp", "--allow-host", "a b").stderr, /"a b" is no host/);
+  },
+  { skip: !canConfine },
+);
 
 mcpTest("mcp leaves no command behind when its client goes, or it is killed", async ({ connect }) => {
   const kill = (signal) => (client) => process.kill(client.transport.pid, signal);
