@@ -1150,7 +1150,10 @@ export type PolicyOptions = {
   directory: string;
   /** The top of the repository, which belongs to the project too. */
   worktree?: string;
-  /** Rules spell every file from the worktree. By default they spell the project's from `directory`, and others in full. */
+  /**
+   * If true, rules match every path relative to `worktree`. By default, the project's files are relative to `directory`,
+   * and other paths are absolute.
+   */
   pathsFromWorktree?: boolean;
   /** Default: `bash`. */
   shellPermission?: string;
@@ -1211,7 +1214,7 @@ export type ReplyOptions = {
   maxReplyLines?: number;
 };
 
-/** The argument of `permit`. */
+/** The use of a tool that the host's `permit` callback is asked to allow. */
 export type ToolUse = {
   tool: string;
   owner: string;

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, mkdirSync, readFileSync, readdirSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Toolbox } from "../../index.js";
+import { eventually } from "../support/processes.mjs";
 import { SECRET, always, hasView, sandboxTest } from "../support/sandbox.mjs";
 import { readTree, writeTree } from "../support/workspace.mjs";
 
@@ -202,4 +203,32 @@ sandboxTest("a workspace that is removed and made again is still usable", async 
   mkdirSync(project);
   await output("touch b; echo {} > .mcp.json");
   assert.deepEqual(readdirSync(project), ["b"]);
+});
+
+sandboxTest(
+  "toolchains are found through a home folder that is a link, and through links in ~/.local/bin",
+  async ({ open, home, outside }) => {
+    writeTree(home, {
+      ".nvm/a": "a",
+      ".local/share/x/bin/x": "cat ~/.local/share/x/lib/b",
+      ".local/share/x/lib/b": "b",
+    });
+    outside(`mkdir ~/.local/bin; ln -s ../share/x/bin/x ~/.local/bin; ln -s ~ ${home}-link`);
+    process.env.HOME = `${home}-link`;
+    assert.equal(
+      await open()
+        .output("cat ~/.nvm/a; sh ~/.local/bin/x; cd ~/code/project")
+        .finally(() => rmSync(`${home}-link`)),
+      "ab",
+    );
+  },
+);
+
+sandboxTest("only the sandbox's own old folders are removed from the state folder", async ({ open, home, outside }) => {
+  const stores = join(home, ".local/state/agent-tack/sandbox");
+  writeTree(stores, { "0123456789abcdef/cache/a": "", "mine/a": "" });
+  outside("touch -d '40 days ago' *", stores);
+  await open().output("true");
+  await eventually(() => !existsSync(join(stores, "0123456789abcdef")));
+  assert.ok(existsSync(join(stores, "mine/a")));
 });

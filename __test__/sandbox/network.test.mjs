@@ -7,7 +7,7 @@ import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { describeRequest } from "../../index.js";
 import { eventually, latch } from "../support/processes.mjs";
-import { SECRET, always, greeter, sandboxTest, usersProxy } from "../support/sandbox.mjs";
+import { SECRET, always, greeter, hasView, sandboxTest, usersProxy } from "../support/sandbox.mjs";
 
 const curl = (...args) => `curl -sSf -m 20 ${args.join(" ")}`;
 const VIA_PROXY = "--noproxy ''";
@@ -172,6 +172,23 @@ sandboxTest(
     assert.deepEqual([await output(curl("new.test")), asked.length], ["hello", 4]);
     assert.equal(describeRequest(asked[3]), 'Let the agent connect to "new.test"?');
   },
+);
+
+sandboxTest(
+  "a program that ignores the proxy is asked about by name",
+  async ({ open, listen }) => {
+    const proxy = await behindAProxy(listen);
+    const approve = always("session");
+    const { output } = open({ approve });
+    assert.equal(await output(`${curl("--noproxy '*' direct.test:81")}; ${curl("direct.test")}`), "hellohello");
+    assert.deepEqual(
+      [approve.asked.map(({ host, port }) => [host, port]), proxy.seen[0].target],
+      [[["direct.test", 81]], "direct.test:81"],
+    );
+    assert.match((await open().run(": < /dev/tcp/db.test/5432")).note, /denied a connection to db.test:5432/);
+  },
+  // Only a view can name the sandbox itself as the resolver, so that a fault would send no query elsewhere.
+  { skip: !hasView },
 );
 
 sandboxTest("a question ends with its command, and a command cannot ask without end", async ({ open, listen }) => {

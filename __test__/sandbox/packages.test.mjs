@@ -6,7 +6,7 @@ import { existsSync, readFileSync, readdirSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { SECRET, always, sandboxTest, usersProxy } from "../support/sandbox.mjs";
+import { SECRET, always, hasView, sandboxTest, usersProxy } from "../support/sandbox.mjs";
 import { writeTree } from "../support/workspace.mjs";
 
 const MIRROR = "http://mirror.test";
@@ -86,6 +86,7 @@ const TOOLS = {
     install: "pnpm add greeting",
     again: "rm -r node_modules; pnpm install --offline",
     makes: ["node_modules", "pnpm-lock.yaml"],
+    recorded: "grep -c $HOME/.local/share/pnpm/store node_modules/.modules.yaml",
   },
   bun: {
     ...NPM,
@@ -121,6 +122,7 @@ const TOOLS = {
     again: "rm -r target; cargo build --offline",
     use: "target/debug/app",
     makes: ["Cargo.lock", "target"],
+    recorded: "grep -q $HOME/.cargo/registry target/debug/deps/greeting*.d",
   },
   go: {
     publish: publishGoModule,
@@ -136,7 +138,7 @@ const TOOLS = {
   },
 };
 
-for (const [tool, { publish, settings, files, install, again, use, makes }] of Object.entries(TOOLS)) {
+for (const [tool, { publish, settings, files, install, again, use, makes, recorded }] of Object.entries(TOOLS)) {
   const isMissing = spawnSync("sh", ["-c", `command -v ${tool}`], { env: process.env }).status !== 0;
   if (isMissing && process.env.CI) throw new Error(`CI skips no test, and ${tool} is missing`);
   const body = async ({ open, home, project, outside, listen }) => {
@@ -175,6 +177,8 @@ for (const [tool, { publish, settings, files, install, again, use, makes }] of O
     const later = open({ sandbox });
     if (again) await later.output(again);
     assert.equal(await later.output(use), "hello\n");
+    // The paths that the project records are the user's own, so the user's tools go on with it.
+    if (recorded && hasView) outside(recorded);
     assert.deepEqual([inHome(), readdirSync(project).sort()], [before[0], [...before[1], ...makes].sort()]);
   };
   sandboxTest(`${tool} installs from the user's mirror with one question, and caches apart from the user's own`, body, {

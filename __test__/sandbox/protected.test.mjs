@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { untilExists } from "../support/exec.mjs";
 import { eventually } from "../support/processes.mjs";
@@ -87,10 +87,13 @@ sandboxTest(
   async ({ open, project }) => {
     const { note } = await open().run(`git init -q a/b; git init -q --bare c; git -C a/b config core.fsmonitor x
     echo x > c/hooks/update; mkdir d; git init -q --bare $TMPDIR/e; echo "gitdir: $TMPDIR/e" > d/.git`);
-    const left = ["a/b/.git/config", "c/hooks/update", "d/.git"].filter((path) => existsSync(join(project, path)));
     assert.deepEqual(
-      left.filter((path) => !path.endsWith("config") || /fsmonitor/.test(readFileSync(join(project, path)))),
+      ["c/hooks/update", "d/.git"].filter((path) => existsSync(join(project, path))),
       [],
+    );
+    assert.match(
+      readFileSync(join(project, "a/b/.git/config"), "utf8"),
+      /^\[core\]\n\trepositoryformatversion(?![^]*fsmonitor)/,
     );
     assert.match(note, /undid a change/);
   },
@@ -161,11 +164,72 @@ sandboxTest("the user's own changes stay", async ({ open, outside, project }) =>
   await run(`echo ready; ${untilExists("go")}`, { waitFor: "ready" });
   // Only a view can tell the user's change from a running command's.
   if (hasView) {
-    outside("git config core.editor vi");
+    outside("git remote add vi https://git.example/a");
     writeFileSync(join(project, ".vscode/settings.json"), "2");
   }
   await output("touch go");
   const expected = hasView ? "less\nvi\n{}\n2" : "less\n{}\n1";
-  assert.equal(outside("git config core.pager; git config core.editor || :; cat .mcp.json .vscode/*"), expected);
+  assert.equal(outside("git config core.pager; git remote; cat .mcp.json .vscode/*"), expected);
   assert.deepEqual(approve.asked, []);
+});
+
+sandboxTest(
+  "a config that the user has replaced stays protected, from later commands and from running ones",
+  async ({ open, outside }) => {
+    outside(NEW_REPOSITORY);
+    const { run, exec } = open();
+    const plant = "echo '[core] fsmonitor = x' >> .git/config";
+    await run("true");
+    outside("git remote add one https://git.example/a");
+    await run(plant);
+    const { sessionId } = await run(`echo ready; ${untilExists("go")}; ${plant}`, { waitFor: "ready" });
+    outside("git config branch.main.rebase true; touch go");
+    await exec.writeStdin({ sessionId, yieldTimeMs: 60_000 });
+    assert.doesNotMatch(outside("cat .git/config"), /fsmonitor/);
+    assert.equal(outside("git remote"), "one\n");
+  },
+);
+
+sandboxTest(
+  "a nested project's settings survive checkouts, moves and vendoring, and no large file is lost",
+  async ({ open, outside, project }) => {
+    outside(`${NEW_REPOSITORY}; git branch bare; mkdir sub/.claude; echo {} > sub/.claude/a.json; ln -s a.json sub/.claude/link
+    git add .; git commit -qm settings; mkdir -p lib/.idea; truncate -s 2M lib/.idea/log`);
+    const approve = always("deny");
+    const { output, run } = open({ approve });
+    for (const cmd of [
+      "git checkout -q bare",
+      "git checkout -q main",
+      "echo more >> lib/.idea/log",
+      "mv sub moved; mv lib moved",
+    ])
+      await output(cmd);
+    await output("mkdir -p vendor/a/.vscode; echo {} > vendor/a/.vscode/tasks.json");
+    assert.deepEqual(
+      [approve.asked, outside("ls moved/.claude moved/lib/.idea vendor/a/.vscode | wc -w")],
+      [[], "7\n"],
+    );
+    const { note } = await run("truncate -s 100M .mcp.json");
+    assert.equal(statSync(join(note.match(/kept in (\S+)\./)[1], "1-.mcp.json")).size, 100 << 20);
+    assert.equal(existsSync(join(project, ".mcp.json")), false);
+  },
+);
+
+sandboxTest("a repository that a command has made protects its settings afterwards", async ({ open, project }) => {
+  const { output, run } = open();
+  await output("git init -q; git init -q sub");
+  await run("echo x > sub/.mcp.json; mkdir other; echo x > other/.mcp.json");
+  assert.deepEqual(
+    ["sub", "other"].filter((it) => existsSync(join(project, it, ".mcp.json"))),
+    [],
+  );
+});
+
+sandboxTest("a change that one host's user has approved is not undone by another host", async ({ open, project }) => {
+  const other = open();
+  const { sessionId } = await other.run(`echo ready; ${untilExists("go")}`, { waitFor: "ready" });
+  await open({ approve: always("once") }).ws.writeFile(".mcp.json", "approved");
+  writeFileSync(join(project, "go"), "");
+  await other.exec.writeStdin({ sessionId, yieldTimeMs: 60_000 });
+  assert.equal(readFileSync(join(project, ".mcp.json"), "utf8"), "approved");
 });

@@ -34,6 +34,16 @@ sandboxTest("a variable with a secret, by name or by value, needs passEnv", asyn
   assert.equal(await passed.output("echo $GITHUB_TOKEN $AWS_SECRET_ACCESS_KEY $PGPASSWORD"), `${SECRET} ${SECRET}\n`);
 });
 
+sandboxTest("git still starts when one of its numbered settings is withheld", async ({ open }) => {
+  const header = `Authorization: Bearer ${SECRET}`;
+  Object.assign(process.env, {
+    GIT_CONFIG_COUNT: "1",
+    GIT_CONFIG_KEY_0: "http.extraheader",
+    GIT_CONFIG_VALUE_0: header,
+  });
+  assert.equal(await open().output("git config http.extraheader"), "\n");
+});
+
 sandboxTest("a secret cannot be read from another process", async ({ open }) => {
   process.env.MY_TOKEN = SECRET;
   const free = open({ sandbox: "full-access" }).exec;

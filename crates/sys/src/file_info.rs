@@ -50,6 +50,13 @@ impl Metadata {
     }
 }
 
+/// Tells a file from the one that replaces it. A new file often gets the inode of one that was just removed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Identity {
+    pub inode: u64,
+    pub created: Option<std::time::SystemTime>,
+}
+
 pub struct Entry {
     pub name: PathBuf,
     pub kind: Kind,

@@ -6,7 +6,7 @@ mod file_info;
 #[cfg(unix)]
 mod unix;
 
-pub use file_info::{Entry, Kind, Metadata, Owner};
+pub use file_info::{Entry, Identity, Kind, Metadata, Owner};
 #[cfg(unix)]
 pub use unix::{
     confine, errors, files, folder_watch, launch, lease, memory, own_process, paths, pipes, private, process, terminal,

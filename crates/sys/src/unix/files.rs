@@ -5,14 +5,14 @@ use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 pub use super::attributes::copy_attributes;
-use crate::{Entry, Kind, Metadata, Owner};
+use crate::{Entry, Identity, Kind, Metadata, Owner};
 
 /// These flags are enough to name things inside a folder, also one that cannot be listed.
 #[cfg(target_os = "linux")]
@@ -50,8 +50,9 @@ pub fn metadata(path: &Path) -> io::Result<Metadata> {
 }
 
 /// Which file a path names now, in one call. Only its last part is certain not to be followed.
-pub fn inode(path: &Path) -> Option<u64> {
-    fs::lstat(path).ok().map(from_stat).map(|metadata| metadata.inode)
+pub fn identity(path: &Path) -> io::Result<Identity> {
+    let metadata = path.symlink_metadata()?;
+    Ok(Identity { inode: metadata.ino(), created: metadata.created().ok() })
 }
 
 pub fn metadata_of(file: &File) -> io::Result<Metadata> {

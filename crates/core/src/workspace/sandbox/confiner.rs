@@ -6,16 +6,19 @@ use std::sync::{Arc, OnceLock};
 use std::{fs, io};
 
 use parking_lot::Mutex;
+use sys::Identity;
 use sys::confine::{Family, View};
 use tokio::sync::Semaphore;
-use wire::sandbox::{Access, Confinement, FileLimits, Layout};
+use wire::sandbox::{Access, Confinement, FileLimits, Layout, PathRule};
 
 use super::boundary::Boundary;
-use super::layout::{SHARED_MEMORY, Substitute, TEMPORARY, hidden_below_writable};
+use super::layout::{SHARED_MEMORY, TEMPORARY, hidden_below_writable};
 use super::method::{Method, method};
-use super::protection::Watched;
+use super::names::{self, Names};
+use super::protection::{Surveyed, Watched};
 use super::rules::{Rules, is_within};
-use super::store::{self, Store};
+use super::store::{self, Places, Store};
+use super::substitutes::{places, substitutes};
 use super::supervision::{Registration, Subject, Supervision};
 use super::user_setup::UserSetup;
 use super::{Rights, proxy};
@@ -27,6 +30,7 @@ use crate::workspace::Workspace;
 const MAX_HIDDEN_ENTRIES: usize = 10_000;
 /// How many connections one conversation's commands have open through the proxy. Each costs the host two descriptors.
 const MAX_PROXIED: usize = 256;
+const MAX_LOOKUPS: usize = 4;
 
 pub struct Confiner {
     /// With its links resolved. Unknown until commands can be run.
@@ -39,8 +43,11 @@ pub struct Confiner {
     /// The empty files and folders that were made for grants of paths that did not exist.
     placeholders: Mutex<Vec<PathBuf>>,
     pub(super) family: Arc<Family>,
+    pub(super) names: Names,
     /// Held during a question about a host, so that commands which want the same host cause one question.
     pub(super) asking: tokio::sync::Mutex<()>,
+    /// A name server that does not answer holds a thread for many seconds, so lookups have a limit of their own.
+    pub(super) lookups: Arc<Semaphore>,
     pub(super) proxied: Arc<Semaphore>,
 }
 
@@ -49,7 +56,9 @@ pub(super) struct Scratch {
     /// What a view shows as `/tmp`.
     pub temporary: PathBuf,
     /// What a view shows as `/dev/shm`.
-    shared_memory: PathBuf,
+    pub shared_memory: PathBuf,
+    /// What a view shows as `/etc/resolv.conf`.
+    pub resolver: PathBuf,
     /// `$TMPDIR`, which has the same path inside and outside.
     pub own: PathBuf,
 }
@@ -62,7 +71,7 @@ struct FilledStore {
 struct BuiltView {
     view: Arc<View>,
     layout: Layout,
-    inodes: Vec<u64>,
+    identities: Vec<Option<Identity>>,
 }
 
 /// All that a command is confined with, before the user is asked about it.
@@ -70,8 +79,8 @@ pub struct Plan {
     method: Method,
     rules: Rules,
     layout: Layout,
-    /// Of each rule's file. A view holds on to the files themselves, so it is stale when one has been replaced.
-    inodes: Vec<u64>,
+    /// Which file each rule names. A view holds on to the files themselves, so it is stale when one has been replaced.
+    identities: Vec<Option<Identity>>,
     variables: Vec<Variable>,
     registration: Option<Registration>,
     /// Why the command would see what it should not, if this system cannot prevent that.
@@ -87,7 +96,9 @@ impl Default for Confiner {
             views: Default::default(),
             placeholders: Mutex::default(),
             family: Arc::default(),
+            names: Names::default(),
             asking: Default::default(),
+            lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)),
             proxied: Arc::new(Semaphore::new(MAX_PROXIED)),
         }
     }
@@ -125,12 +136,13 @@ impl Confiner {
         }
         let folder = PrivateFolder::new()?;
         let top = folder.path().canonicalize()?;
-        let [temporary, shared_memory, own] = ["tmp", "shm", "t"].map(|name| top.join(name));
+        let [temporary, shared_memory, own, resolver] = ["tmp", "shm", "t", "resolv.conf"].map(|name| top.join(name));
         [&temporary, &shared_memory, &own].into_iter().try_for_each(fs::create_dir)?;
-        Ok(self.scratch.get_or_init(|| Scratch { folder, temporary, shared_memory, own }))
+        fs::write(&resolver, names::resolver_settings())?;
+        Ok(self.scratch.get_or_init(|| Scratch { folder, temporary, shared_memory, own, resolver }))
     }
 
-    fn store(&self, rules: &Rules, setup: &Arc<UserSetup>) -> io::Result<Arc<Store>> {
+    fn store(&self, rules: &Rules, setup: &Arc<UserSetup>, places: &Places) -> io::Result<Arc<Store>> {
         let mut stores = self.stores.lock();
         let known = stores.get(&rules.boundary.cwd).filter(|known| known.store.path.is_dir());
         if let Some(known) = known.filter(|known| Arc::ptr_eq(&known.filled_from, setup)) {
@@ -143,7 +155,7 @@ impl Confiner {
             None => (self.state_dir.get().and_then(|folder| open_in(folder).ok()))
                 .map_or_else(|| open_in(self.scratch()?.folder.path()), Ok)?,
         };
-        store.copy_settings(&setup.settings);
+        store.copy_settings(&setup.settings, places);
         stores.insert(rules.boundary.cwd.clone(), FilledStore { store: store.clone(), filled_from: setup.clone() });
         Ok(store)
     }
@@ -157,7 +169,9 @@ impl Confiner {
                 continue;
             }
             for entry in missing.into_iter().rev() {
-                let is_file = entry == path && entry.extension().is_some();
+                let is_an_extension = |it: &str| it != "d" && it.starts_with(|first: char| first.is_ascii_alphabetic());
+                let is_file =
+                    entry == path && entry.extension().and_then(|it| it.to_str()).is_some_and(is_an_extension);
                 let made = if is_file {
                     sys::files::create(entry, 0o666).map(drop)
                 } else {
@@ -173,29 +187,19 @@ impl Confiner {
         let boundary = rules.boundary.clone();
         let setup = boundary.user_setup(host_env);
         let scratch = self.scratch()?;
-        let store = self.store(&rules, &setup)?;
         rules.setup = Some(setup.clone());
+        let places = places(method, &rules, &setup);
+        let store = self.store(&rules, &setup, &places)?;
         rules.scratch = vec![scratch.own.clone(), store.path.clone()];
-        let mut substitutes = Vec::new();
-        for (path, source) in [(TEMPORARY, &scratch.temporary), (SHARED_MEMORY, &scratch.shared_memory)] {
-            match method {
-                Method::View => {
-                    substitutes.push(Substitute { path: path.into(), source: source.clone(), access: Access::Write })
-                }
-                Method::Rules => rules.scratch.extend(fs::canonicalize(path).ok().filter(|it| rules.can_share(it))),
+        let substitutes = match method {
+            Method::View => substitutes(&rules, scratch, &store, &setup, &places),
+            Method::Rules => {
+                let shared = [TEMPORARY, SHARED_MEMORY].into_iter().filter_map(|folder| fs::canonicalize(folder).ok());
+                let shared: Vec<_> = shared.filter(|folder| rules.can_share(folder)).collect();
+                rules.scratch.extend(shared);
+                Vec::new()
             }
-        }
-        for file in setup.settings.originals.iter().filter(|file| file.has_secrets && method == Method::View) {
-            let path =
-                file.path.parent().and_then(|folder| Some(folder.canonicalize().ok()?.join(file.path.file_name()?)));
-            let path = path
-                .filter(|path| boundary.is_in_private_folder(path) && !path.ancestors().any(|it| boundary.hides(it)));
-            substitutes.extend(path.map(|path| Substitute {
-                path,
-                source: store.path.join(&file.copy),
-                access: Access::Read,
-            }));
-        }
+        };
         self.make_placeholders(&rules);
 
         let can_write = !rules.is_read_only && !boundary.rights.writable.is_empty();
@@ -204,9 +208,8 @@ impl Confiner {
         let is_too_much = boundary.hide.has_globs() && (survey.is_partial || survey.hidden.len() > MAX_HIDDEN_ENTRIES);
         survey.hidden.truncate(MAX_HIDDEN_ENTRIES);
         let layout = rules.layout(&survey, substitutes);
-        let inode = |path: &Path| sys::files::inode(path).unwrap_or(0);
-        let inodes: Vec<_> =
-            layout.rules.iter().map(|rule| inode(rule.source.as_ref().unwrap_or(&rule.path))).collect();
+        let identity = |rule: &PathRule| sys::files::identity(rule.source.as_ref().unwrap_or(&rule.path)).ok();
+        let identities: Vec<_> = layout.rules.iter().map(identity).collect();
 
         let exposed = if method == Method::Rules { hidden_below_writable(&layout) } else { Vec::new() };
         let exposure = match exposed.first() {
@@ -218,38 +221,40 @@ impl Confiner {
             )),
             None => None,
         };
-        let registration = surveyed.filter(|_| can_write).map(|surveyed| {
-            let is_frozen = |(rule, _): &(&wire::sandbox::PathRule, _)| {
+        let watch = |surveyed: Surveyed| {
+            let is_frozen = |rule: &PathRule| {
                 method == Method::View && rule.access != Access::Write && survey.anchored.contains(&rule.path)
             };
-            let frozen =
-                layout.rules.iter().zip(&inodes).filter(is_frozen).map(|(rule, inode)| (rule.path.clone(), *inode));
-            let is_lifting = |root: &&PathBuf| {
+            let frozen = layout.rules.iter().zip(&identities).filter(|(rule, _)| is_frozen(rule));
+            let names_a_protected_path = |root: &&PathBuf| {
                 root.ancestors()
                     .take_while(|entry| !is_within(&boundary.cwd, entry))
                     .any(|entry| boundary.protects(entry))
             };
             let id = surveyed.watch(Watched {
-                frozen: frozen.collect(),
-                granted: rules.roots(true).filter(is_lifting).cloned().collect(),
+                frozen: frozen.filter_map(|(rule, identity)| Some((rule.path.clone(), (*identity)?))).collect(),
+                granted: rules.roots(true).filter(names_a_protected_path).cloned().collect(),
                 keep_in: store.path.parent().unwrap_or(Path::new(store::FOLDER)).into(),
                 undone: Vec::new(),
-            });
-            Registration { boundary: boundary.clone(), id }
-        });
+            })?;
+            io::Result::Ok(Registration { boundary: boundary.clone(), id })
+        };
+        let registration = surveyed.filter(|_| can_write).map(watch).transpose()?;
 
-        let mut variables = Vec::from_iter(store.variables());
+        let mut variables = Vec::from_iter(store.variables(&places));
         variables.push(("TMPDIR".into(), scratch.own.to_string_lossy().into()));
         // A view has the cache on another mount than the project, and uv would warn at each install.
         variables.extend((method == Method::View).then(|| ("UV_LINK_MODE".into(), "copy".into())));
-        variables.extend(if rules.has_open_network() { proxy::users_variables(host_env) } else { proxy::variables() });
-        Ok(Plan { method, rules, layout, inodes, variables, registration, exposure })
+        variables.extend(if rules.has_open_network() { proxy::users_variables(&setup) } else { proxy::variables() });
+        Ok(Plan { method, rules, layout, identities, variables, registration, exposure })
     }
 
     async fn view(&self, plan: &Plan) -> io::Result<Arc<View>> {
         let mut views = self.views.lock().await;
         let key = &plan.rules.boundary.cwd;
-        if let Some(built) = views.get(key).filter(|built| built.layout == plan.layout && built.inodes == plan.inodes) {
+        if let Some(built) =
+            views.get(key).filter(|built| built.layout == plan.layout && built.identities == plan.identities)
+        {
             return Ok(built.view.clone());
         }
         let view = exec::build_view(plan.layout.clone()).await?;
@@ -257,7 +262,7 @@ impl Confiner {
             Arc::new(view.map_err(|cause| io::Error::other(format!("The sandbox could not be set up: {cause}")))?);
         views.insert(
             key.clone(),
-            BuiltView { view: view.clone(), layout: plan.layout.clone(), inodes: plan.inodes.clone() },
+            BuiltView { view: view.clone(), layout: plan.layout.clone(), identities: plan.identities.clone() },
         );
         Ok(view)
     }

@@ -16,11 +16,18 @@ use super::layout::{SHARED_MEMORY, TEMPORARY};
 use super::protection::Undone;
 use super::rules::{Rules, Verdict};
 
-pub const NAME_LOOKUP: &str = "A program tried to look a name up itself, which the sandbox does not allow. Have it use the \
-    proxy in $HTTPS_PROXY, or connect by address.";
+pub const NAME_LOOKUP: &str = "A program tried to look a name up over UDP, which the sandbox does not allow. Have it use \
+    the proxy in $HTTPS_PROXY, or connect by address.";
 
 pub const UNSUPERVISED: &str = "On this system a sandboxed command can open no socket, not even a local one. To ask for the \
     network, run this in exec: await tools.request_permissions({\"permissions\":{\"network\":{\"enabled\":true}}})";
+
+/// Without a view, the sandbox's store for pnpm has another path than the user's.
+pub const PNPM_MISMATCH: [&str; 2] = [
+    "ERR_PNPM_UNEXPECTED_STORE",
+    "The sandbox has a pnpm store of its own. Run `pnpm install --force` to move the project to it, as the user will have to \
+    do to move it back.",
+];
 
 const MAX_LINES: usize = 50;
 const MAX_LINE_BYTES: usize = 2000;
@@ -45,6 +52,10 @@ static PATH_FORMS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
 
 fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
+}
+
+pub fn end_of(output: &str) -> &str {
+    &output[output.ceil_char_boundary(output.len().saturating_sub(MAX_SCANNED_BYTES))..]
 }
 
 /// The lines of an output that report a failure which the sandbox could have caused.
@@ -184,7 +195,7 @@ pub fn host_refused(refusal: &str, endpoint: &Endpoint) -> String {
 
 /// Says so if the command, or its output, names a variable that it was not given.
 pub fn withheld_variables(line: &str, output: &str, rules: &Rules) -> Option<String> {
-    let output = &output[output.ceil_char_boundary(output.len().saturating_sub(MAX_SCANNED_BYTES))..];
+    let output = end_of(output);
     let withheld = &rules.setup.as_ref()?.environment.withheld_names;
     let is_named_in = |text: &str, name: &str| {
         let is_part_of_a_name = |character: char| character.is_alphanumeric() || character == '_';

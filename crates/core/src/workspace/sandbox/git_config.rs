@@ -9,7 +9,7 @@ use regex::{Regex, RegexBuilder};
 
 /// `git branch` and `git submodule` write these. Each line is matched as `section.key=value`.
 const TRACKING: &str = r"
-    branch\.(remote|pushremote|merge|rebase|vscode-merge-base|gh-merge-base)=[^:]*
+    branch\.((remote|pushremote|merge|rebase)=[^:]*|(description|(vscode|gh|github)-[\w-]+)=.*)
   | submodule\.(active=.*|url=URL)";
 /// `git init` and `git clone` write these, and so does whoever sets a new repository up.
 const SETUP: &str = r"
@@ -22,7 +22,7 @@ const SETUP: &str = r"
 const URL: &str = r"[\w./~]([^:]|:[^:])*";
 
 static HEADER: LazyLock<Regex> = LazyLock::new(|| compile(r#"\[(\w+)(\ "[^"\\]*")?\]"#));
-static ENTRY: LazyLock<Regex> = LazyLock::new(|| compile(r#"\s*([\w-]+)\s*=\s*([^"\\\x00-\x1f]*)"#));
+static ENTRY: LazyLock<Regex> = LazyLock::new(|| compile(r#"\s*([\w-]+)\s*=\s*([^"\\\x00-\x1f]*|"[^"\\\x00-\x1f]*")"#));
 static IS_TRACKING: LazyLock<Regex> = LazyLock::new(|| compile(&TRACKING.replace("URL", URL)));
 static IS_SETUP: LazyLock<Regex> = LazyLock::new(|| compile(&SETUP.replace("URL", URL)));
 
@@ -42,6 +42,17 @@ pub enum Maker<'a> {
 pub fn is_harmless_change(before: &[u8], after: &[u8], maker: Maker) -> bool {
     let (Ok(before), Ok(after)) = (str::from_utf8(before), str::from_utf8(after)) else { return false };
     essential_lines(before, maker) == essential_lines(after, maker)
+}
+
+/// A new config without the lines that are not known to be harmless.
+pub fn harmless_part(config: &[u8], maker: Maker) -> Vec<u8> {
+    let text = String::from_utf8_lossy(config);
+    let essential = essential_lines(&text, maker);
+    // A line's place tells it from an equal one in another section.
+    let is_harmless = |line: &&str| !essential.iter().any(|[_, other]| std::ptr::eq(*other, *line));
+    let kept = Vec::from_iter(text.split('\n').filter(is_harmless)).join("\n");
+    // Taking lines out can put another under a new header, so the result is judged again.
+    if is_harmless_change(b"", kept.as_bytes(), maker) { kept.into() } else { Vec::new() }
 }
 
 /// The lines that are not known to be harmless, in order, each with the header above it.
@@ -75,7 +86,7 @@ fn is_harmless_entry(section: &str, line: &str, maker: Maker) -> bool {
         _ if IS_TRACKING.is_match(&entry) => true,
         Maker::User => false,
         Maker::Command(is_inside) => match entry.strip_prefix("core.worktree=") {
-            Some(folder) => !folder.contains(['#', ';', '~']) && is_inside(folder.as_ref()),
+            Some(folder) => !folder.contains(['#', ';', '~', '"']) && is_inside(folder.as_ref()),
             None => IS_SETUP.is_match(&entry),
         },
     }

@@ -4,9 +4,9 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 use std::{fs, io};
 
+use sys::Identity;
 use sys::folder_watch::FolderWatch;
 
 use super::boundary::Boundary;
@@ -21,7 +21,8 @@ const SYSTEM_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 
 #[derive(Default)]
 pub struct Index {
-    has_searched: bool,
+    /// The workspace needs more watches than there are. Trying again would only use up those of the user's editor.
+    is_too_large_to_watch: bool,
     watch: Option<FolderWatch>,
     /// The search met its limit.
     pub is_partial: bool,
@@ -44,7 +45,7 @@ impl Index {
 
     /// Afterwards it has every entry that exists now, and perhaps some that have been removed. Blocks.
     pub fn refresh(&mut self, boundary: &Boundary) {
-        let root_identities: Vec<_> = boundary.searched.iter().map(|root| identity(root)).collect();
+        let root_identities: Vec<_> = boundary.searched.iter().map(|root| sys::files::identity(root).ok()).collect();
         let added = self.watch.as_mut().and_then(FolderWatch::take_added);
         match added.filter(|_| root_identities == self.root_identities) {
             Some(added) => {
@@ -55,11 +56,15 @@ impl Index {
                 }
                 self.search(folders, boundary);
             }
-            None if self.is_partial && self.watch.is_none() => {}
+            None if self.is_partial && self.watch.is_none() => {
+                for entry in fs::read_dir(&boundary.cwd).into_iter().flatten().flatten() {
+                    self.note(entry.path(), entry.file_type().is_ok_and(|kind| kind.is_dir()), boundary);
+                }
+            }
             None => {
-                // A workspace that could not be watched once would only use up the user's watches again.
-                let watch = (!self.has_searched || self.is_watching()).then(FolderWatch::new).and_then(Result::ok);
-                *self = Self { has_searched: true, watch, root_identities, ..Self::default() };
+                let is_too_large_to_watch = self.is_too_large_to_watch;
+                let watch = (!is_too_large_to_watch).then(FolderWatch::new).and_then(Result::ok);
+                *self = Self { is_too_large_to_watch, watch, root_identities, ..Self::default() };
                 let is_outermost = |root: &&PathBuf| {
                     let is_reached_from = |other: &PathBuf| {
                         let mut between = root.ancestors().take_while(|folder| folder != other);
@@ -81,7 +86,8 @@ impl Index {
             let watched = self.watch.as_mut().map(|watch| watch.add(&folder));
             let is_out_of_watches =
                 watched.is_some_and(|it| it.is_err_and(|it| it.kind() == io::ErrorKind::StorageFull));
-            self.watch.take_if(|_| is_out_of_watches || folder_count > MAX_WATCHES);
+            self.is_too_large_to_watch |= is_out_of_watches || folder_count > MAX_WATCHES;
+            self.watch.take_if(|_| self.is_too_large_to_watch);
             let Ok(entries) = fs::read_dir(&folder) else {
                 // git needs no listing to find a repository.
                 folders.extend(Some(folder.join(".git")).filter(|git_dir| git_dir.is_dir()));
@@ -124,15 +130,4 @@ fn is_searched(folder: &Path, boundary: &Boundary) -> bool {
     !is_dependency_folder(folder)
         && !boundary.is_dotfile_at_home(folder)
         && !SYSTEM_FOLDERS.iter().any(|it| folder == *it)
-}
-
-/// A new folder often gets the inode of the one that was just removed, so its time of birth is part of this.
-#[derive(PartialEq)]
-struct Identity {
-    inode: u64,
-    created: Option<SystemTime>,
-}
-
-fn identity(folder: &Path) -> Option<Identity> {
-    Some(Identity { inode: sys::files::inode(folder)?, created: folder.metadata().ok()?.created().ok() })
 }

@@ -15,7 +15,7 @@ pub const SHARED_MEMORY: &str = "/dev/shm";
 const SYSTEM_FOLDERS: [&str; 12] =
     ["/bin", "/sbin", "/usr", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix", "/proc", "/sys"];
 /// This file is often a link into `/run` or `/mnt/wsl`.
-const RESOLVER: &str = "/etc/resolv.conf";
+pub const RESOLVER: &str = "/etc/resolv.conf";
 
 /// What a command finds at a path in place of what is really there. Only a view can do that.
 pub struct Substitute {
@@ -72,11 +72,7 @@ impl Rules {
             add(&path, access, None);
             enclosing.push((path, access));
         }
-        // A view has devices of its own, so a root above those does not open the real ones.
-        let is_needed = |path: &Path| is_within(path, "/dev".as_ref()) || self.command_access(path) == Access::Hidden;
-        for substitute in substitutes.into_iter().filter(|substitute| is_needed(&substitute.path)) {
-            add_substitute(&mut rules, substitute);
-        }
+        substitutes.into_iter().for_each(|substitute| add_substitute(&mut rules, substitute));
         let links = self.setup.as_ref().map(|setup| setup.links.clone()).unwrap_or_default();
         Layout { rules: rules.into_values().collect(), links }
     }

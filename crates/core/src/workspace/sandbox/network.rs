@@ -14,8 +14,9 @@ use sys::confine::{Connection, Destination, Server};
 use tokio::net::TcpStream;
 
 use super::hosts::{Endpoint, is_link_local};
+use super::proxy::Proxy;
 use super::supervision::Supervision;
-use super::{Grants, Rights, denials, proxy};
+use super::{Grants, Rights, denials, names, proxy};
 use crate::workspace::{Operation, Request};
 
 /// Past this many refused hosts, a command's further ones are refused unasked.
@@ -23,7 +24,6 @@ const MAX_REFUSALS: usize = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A name's next address is tried this long after the one before it, as browsers do.
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
-const DNS_PORT: u16 = 53;
 /// The C library tries these by itself, and does without them. Through the first two it could look up any name.
 const REFUSED_QUIETLY: [&str; 5] =
     ["/run/nscd/", "/run/systemd/resolve/", "/run/systemd/journal/", "/run/avahi-daemon/", "/dev/log"];
@@ -36,6 +36,14 @@ pub enum Failure {
     Io(io::Error),
 }
 
+/// What the host gives a command in place of the address that it connects to.
+enum Service {
+    Proxy,
+    Names,
+    /// The host that a made-up address stands for.
+    Host(Endpoint),
+}
+
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
@@ -45,14 +53,22 @@ impl From<io::Error> for Failure {
 impl Supervision {
     pub(super) async fn connect(self: Arc<Self>, mut connection: Connection) {
         let endpoint = match connection.destination.clone() {
-            Destination::Tcp(proxy::ADDRESS) => return self.divert_to_proxy(connection).await,
-            Destination::Tcp(address) => endpoint_at(address, connection.server),
+            Destination::Tcp(proxy::ADDRESS) => return self.divert(connection, Service::Proxy).await,
+            Destination::Tcp(address) if address.port() == names::PORT && connection.server != Server::Own => {
+                return self.divert(connection, Service::Names).await;
+            }
+            Destination::Tcp(address) => {
+                match self.workspace.confiner.names.endpoint_at(address.ip(), address.port()) {
+                    Some(endpoint) => return self.divert(connection, Service::Host(endpoint)).await,
+                    None => endpoint_at(address, connection.server),
+                }
+            }
             Destination::Unix(path) if REFUSED_QUIETLY.iter().any(|it| path.starts_with(it)) => {
                 return connection.refuse();
             }
             Destination::Unix(path) => Endpoint::socket(&path),
             Destination::Udp(address) => {
-                if address.port() == DNS_PORT {
+                if address.port() == names::PORT {
                     self.note(denials::NAME_LOOKUP.into());
                 }
                 return connection.refuse();
@@ -70,18 +86,35 @@ impl Supervision {
         self.finish(connection, outcome).await;
     }
 
-    async fn divert_to_proxy(self: Arc<Self>, mut connection: Connection) {
+    async fn divert(self: Arc<Self>, mut connection: Connection, service: Service) {
         let Ok(place) = self.workspace.confiner.proxied.clone().try_acquire_owned() else {
             self.note("The sandbox refused a connection, because 256 are open through its proxy.".into());
             return connection.refuse();
         };
-        match connection.divert().await {
-            Ok(stream) => {
-                tokio::spawn(self.ended.clone().run_until_cancelled_owned(proxy::serve(self.clone(), stream, place)));
-                self.finish(connection, Ok(())).await;
+        let proxy = Proxy { command: self.clone(), _place: place };
+        let tunnel = match &service {
+            Service::Host(endpoint) => match proxy.tunnel(endpoint).await {
+                Ok(tunnel) => Some(tunnel),
+                Err(Failure::Refused(_)) => return,
+                Err(Failure::Io(error)) => {
+                    self.note(format!("The sandbox could not connect to {endpoint}: {error}."));
+                    return connection.refuse();
+                }
+            },
+            Service::Proxy | Service::Names => None,
+        };
+        let stream = match connection.divert().await {
+            Ok(stream) => stream,
+            Err(error) => return connection.finish(Err(error)),
+        };
+        tokio::spawn(self.ended.clone().run_until_cancelled_owned(async move {
+            match (tunnel, service) {
+                (Some(tunnel), _) => drop(tunnel.relay(stream, &[]).await),
+                (None, Service::Names) => drop(proxy.command.workspace.confiner.names.serve(stream).await),
+                (None, _) => proxy.serve(stream).await,
             }
-            Err(error) => connection.finish(Err(error)),
-        }
+        }));
+        self.finish(connection, Ok(())).await;
     }
 
     async fn finish(&self, connection: Connection, outcome: io::Result<()>) {
@@ -104,7 +137,7 @@ impl Supervision {
             io::Result::Ok(Vec::from_iter((host, port).to_socket_addrs()?.map(with_server)))
         };
         let mut addresses = Vec::new();
-        for (address, server) in self.workspace.budget.blocking(look_up).await?? {
+        for (address, server) in self.look_up(look_up).await? {
             let by_address = endpoint_at(address, server);
             match server {
                 Server::Nobody if !self.is_allowed(&by_address) => continue,
@@ -115,6 +148,18 @@ impl Supervision {
             addresses.push(address);
         }
         Ok(connect_to_any(addresses).await?)
+    }
+
+    pub(super) async fn look_up<T: Send + 'static>(
+        &self,
+        look_up: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let turn = self.workspace.confiner.lookups.clone().acquire_owned().await;
+        let in_turn = move || {
+            let _turn = turn;
+            look_up()
+        };
+        crate::blocking::spawn_blocking(in_turn).await?
     }
 
     fn is_allowed(&self, endpoint: &Endpoint) -> bool {

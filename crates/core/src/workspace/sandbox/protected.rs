@@ -46,7 +46,8 @@ pub fn makes_a_repository(path: &Path) -> bool {
 /// Tools put these files into protected folders, and nothing obeys them.
 pub fn is_inert(path: &Path) -> bool {
     let is_sample_hook = path.extension().is_some_and(|extension| extension == "sample");
-    is_sample_hook || path.ends_with(".vscode/extensions.json") || path.ends_with(".gitignore")
+    let is_temporary = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".agent-tack-"));
+    is_sample_hook || is_temporary || path.ends_with(".vscode/extensions.json") || path.ends_with(".gitignore")
 }
 
 /// Letter case is ignored, because some file systems ignore it.

@@ -8,14 +8,17 @@ mod acceptable;
 mod undo;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::RandomState;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
+use sys::Identity;
 use sys::files::{self as disk, Access};
 pub use undo::{Change, Undone};
 
+use self::acceptable::mark_as_written;
 use super::boundary::Boundary;
 use super::git;
 use super::git_config::{Maker, is_harmless_change};
@@ -33,16 +36,21 @@ struct State {
     /// As the protected files were when they were last found to be in order.
     accepted: Snapshot,
     git_dirs: BTreeSet<PathBuf>,
-    /// The git directories that appeared while confined commands ran.
-    made_by_commands: HashSet<PathBuf>,
+    /// The git directories that appeared while confined commands ran, each with the id of the newest command then.
+    made_by_commands: HashMap<PathBuf, u64>,
+    /// The frozen files that have been replaced from outside since the oldest running command started.
+    thawed: HashSet<PathBuf>,
+    /// A fingerprint of each content that has been accepted.
+    known_contents: HashSet<u64>,
+    hasher: RandomState,
     commands: HashMap<u64, Watched>,
     last_id: u64,
 }
 
 /// One running command.
 pub struct Watched {
-    /// The protected paths that its view keeps read-only, each with the inode that it had.
-    pub frozen: HashMap<PathBuf, u64>,
+    /// The protected paths that its view keeps read-only, each with the file that it named then.
+    pub frozen: HashMap<PathBuf, Identity>,
     /// The protected paths that the user has let it write.
     pub granted: Vec<PathBuf>,
     /// Where the content of an undone change is kept.
@@ -70,12 +78,20 @@ pub struct Surveyed<'a> {
 
 impl Surveyed<'_> {
     /// Returns the id for [`Protection::look`] and [`Protection::forget`]. Blocks.
-    pub fn watch(mut self, command: Watched) -> u64 {
+    pub fn watch(mut self, command: Watched) -> io::Result<u64> {
         let state = &mut *self.state;
+        if state.commands.is_empty() {
+            state.accepted.clear();
+            state.thawed.clear();
+        }
+        // What a running command can change has just been judged. Reading it again could accept its next change.
+        let is_new = |root: &PathBuf| state.is_frozen(root) && !command.frozen.get(root).is_some_and(|_| root.is_dir());
+        let more = snapshot::take(state.roots(self.boundary).into_iter().filter(is_new).collect::<Vec<_>>())?;
+        state.accepted.extend(more);
+        state.remember_accepted_contents();
         state.last_id += 1;
         state.commands.insert(state.last_id, command);
-        state.accepted = snapshot::take(state.unfrozen(self.boundary));
-        state.last_id
+        Ok(state.last_id)
     }
 }
 
@@ -85,9 +101,14 @@ impl Protection {
         let mut state = self.0.lock();
         state.refresh(boundary);
         state.undo_changes(boundary);
+        // Freezing a path makes each folder above it a mount of its own, out of which nothing can be renamed.
+        let is_near_the_top =
+            |folder: &Path| state.git_dirs.contains(folder) || boundary.rights.writable.iter().any(|it| it == folder);
+        let is_worth_freezing =
+            |path: &PathBuf| state.is_anchored(path, boundary) && path.parent().is_some_and(is_near_the_top);
         let survey = Survey {
             hidden: state.index.hidden.iter().cloned().collect(),
-            anchored: state.roots(boundary).into_iter().filter(|path| state.is_anchored(path, boundary)).collect(),
+            anchored: state.roots(boundary).into_iter().filter(is_worth_freezing).collect(),
             is_partial: state.index.is_partial,
         };
         Surveyed { state, boundary, survey }
@@ -95,7 +116,9 @@ impl Protection {
 
     /// Undoes what has changed, and returns all that was undone since this command last looked. Blocks.
     pub fn look(&self, boundary: &Boundary, id: u64, is_routine: bool) -> Vec<Arc<Undone>> {
-        let mut state = self.0.lock();
+        let Some(mut state) = (if is_routine { self.0.try_lock() } else { Some(self.0.lock()) }) else {
+            return Vec::new();
+        };
         // Without a watch, finding new entries is a whole search, which is too much to do twice a second.
         if !is_routine || state.index.is_watching() {
             state.refresh(boundary);
@@ -115,22 +138,32 @@ impl Protection {
     }
 
     /// Runs a write of the host's own that the user has approved, so that it is not taken for a command's. Blocks.
-    pub fn while_writing<T>(&self, boundary: &Boundary, write: impl FnOnce() -> T) -> T {
+    pub fn while_writing<T>(
+        &self,
+        boundary: &Boundary,
+        paths: &[PathBuf],
+        keep_in: Option<&Path>,
+        write: impl FnOnce() -> T,
+    ) -> T {
         let mut state = self.0.lock();
-        if state.commands.is_empty() {
-            return write();
+        if !state.commands.is_empty() {
+            state.refresh(boundary);
+            state.undo_changes(boundary);
         }
-        state.refresh(boundary);
-        state.undo_changes(boundary);
         let written = write();
-        state.refresh(boundary);
-        state.accepted = snapshot::take(state.unfrozen(boundary));
+        let Ok(now) = snapshot::take(paths.to_vec()) else { return written };
+        for (path, keep_in) in paths.iter().flat_map(|path| Some(path).zip(keep_in)) {
+            mark_as_written(keep_in, path, now.get(path));
+        }
+        state.accepted.retain(|known, _| !paths.iter().any(|path| is_within(known, path)));
+        state.accepted.extend(now);
         written
     }
 
     /// Puts undone changes back. Blocks.
     pub fn redo(&self, boundary: &Boundary, undone: &Undone) -> io::Result<()> {
-        self.while_writing(boundary, || undone.redo())
+        let paths: Vec<_> = undone.changes.iter().map(|change| change.path.clone()).collect();
+        self.while_writing(boundary, &paths, undone.kept_in.parent(), || undone.redo())
     }
 
     /// git changes its config by renaming a new file over it, which a view refuses. If the change is harmless, this
@@ -142,7 +175,7 @@ impl Protection {
             return Ok(false);
         };
         let after = snapshot::read_small(lock)?;
-        let maker = if state.made_by_commands.contains(git_dir) { Maker::Command(&|_| false) } else { Maker::User };
+        let maker = if state.made_by_commands.contains_key(git_dir) { Maker::Command(&|_| false) } else { Maker::User };
         if !is_harmless_change(&snapshot::read_small(config)?, &after, maker) {
             return Ok(false);
         }
@@ -161,11 +194,13 @@ impl State {
         }
         let git_dirs: BTreeSet<_> = self.index.with_head.iter().filter(|it| git::is_git_dir(it)).cloned().collect();
         if !self.commands.is_empty() {
-            self.made_by_commands.extend(git_dirs.difference(&self.git_dirs).cloned());
+            self.made_by_commands
+                .extend(git_dirs.difference(&self.git_dirs).map(|folder| (folder.clone(), self.last_id)));
         }
         // A git directory stays one while its folder exists, or a command could hide its `HEAD` for a while.
         self.git_dirs.retain(|folder| folder.is_dir());
         self.git_dirs.extend(git_dirs);
+        self.made_by_commands.retain(|folder, _| self.git_dirs.contains(folder));
     }
 
     /// The protected files and folders that commands can reach. They need not exist.
@@ -177,11 +212,7 @@ impl State {
         in_git_dirs.chain(others).filter(is_writable).collect()
     }
 
-    /// The roots that some running command could change.
-    fn unfrozen(&self, boundary: &Boundary) -> impl Iterator<Item = PathBuf> {
-        self.roots(boundary).into_iter().filter(|root| !self.is_frozen(root))
-    }
-
+    /// Whether no running command can change the path.
     fn is_frozen(&self, path: &Path) -> bool {
         self.commands.values().all(|command| path.ancestors().any(|entry| command.frozen.contains_key(entry)))
     }
@@ -193,7 +224,7 @@ impl State {
         let is_anchor = |entry: &Path| {
             let Some(folder) = entry.parent() else { return false };
             let is_in_a_submodule =
-                folder.starts_with(own_git_dir.join("modules")) && !self.made_by_commands.contains(folder);
+                folder.starts_with(own_git_dir.join("modules")) && !self.made_by_commands.contains_key(folder);
             match self.git_dirs.contains(folder) {
                 true => {
                     (folder == own_git_dir || is_in_a_submodule) && GIT_FILES.iter().any(|name| entry.ends_with(name))
@@ -207,38 +238,55 @@ impl State {
 
     fn undo_changes(&mut self, boundary: &Boundary) {
         let Some(keep_in) = self.commands.values().next().map(|command| command.keep_in.clone()) else { return };
-        self.accept_replaced_files();
-        let now = snapshot::take(self.unfrozen(boundary));
+        // A frozen file is read too, for when it is replaced. A frozen folder can be large.
+        let roots = self.roots(boundary).into_iter().filter(|root| !(self.is_frozen(root) && root.is_dir()));
+        let Ok(mut now) = snapshot::take(roots.collect::<Vec<_>>()) else { return };
+        // After the snapshot, so that what is still frozen was frozen when it was read.
+        let Ok(users_folders) = self.thaw_replaced_paths() else { return };
+        now.extend(users_folders);
         let paths: BTreeSet<_> = self.accepted.keys().chain(now.keys()).filter(|path| !self.is_frozen(path)).collect();
         let is_forbidden = |path: &&PathBuf| {
-            self.accepted.get(*path) != now.get(*path) && !self.is_acceptable(path, now.get(*path), boundary)
+            self.accepted.get(*path) != now.get(*path) && !self.is_acceptable(path, now.get(*path), boundary, &keep_in)
         };
-        let forbidden: Vec<_> = paths.into_iter().filter(is_forbidden).collect();
-        if forbidden.is_empty() {
-            self.accepted = now;
-            return;
+        let forbidden: Vec<_> = paths.into_iter().filter(is_forbidden).cloned().collect();
+        for path in &forbidden {
+            let config = now.get(path).and_then(|after| self.harmless_config(path, after, boundary));
+            self.accepted.extend(config.map(|config| (path.clone(), config)));
         }
-        let undone = Arc::new(Undone::new(forbidden, &self.accepted, &now, &keep_in));
-        self.commands.values_mut().for_each(|command| command.undone.push(undone.clone()));
-        self.index.protected.extend(undone.changes.iter().flat_map(|change| protected_root(&change.path)));
-        // Only what has been judged is accepted. Another look at the disk could already show the next change.
-        let before = std::mem::replace(&mut self.accepted, now);
-        for Change { path, .. } in undone.changes.iter().filter(|change| change.failure.is_none()) {
-            self.accepted.remove(path);
-            self.accepted.extend(before.get(path).map(|state| (path.clone(), state.clone())));
+        if !forbidden.is_empty() {
+            let undone = Arc::new(Undone::new(forbidden, &self.accepted, &now, &keep_in));
+            self.commands.values_mut().for_each(|command| command.undone.push(undone.clone()));
+            self.index.protected.extend(undone.changes.iter().flat_map(|change| protected_root(&change.path)));
+            // Only what has been judged is accepted. The disk could already show the next change.
+            for Change { path, .. } in undone.changes.iter().filter(|change| change.failure.is_none()) {
+                now.remove(path);
+                now.extend(self.accepted.get(path).map(|state| (path.clone(), state.clone())));
+                let on_disk = snapshot::take([path.clone()]).unwrap_or_default();
+                if on_disk.get(path) == now.get(path) {
+                    mark_as_written(&keep_in, path, on_disk.get(path));
+                }
+            }
+        }
+        if self.accepted != now {
+            self.accepted = now;
+            self.remember_accepted_contents();
         }
     }
 
-    /// Only a program outside the view can replace a frozen file. The new file is the user's, and is no longer frozen.
-    fn accept_replaced_files(&mut self) {
-        let mut replaced = BTreeSet::new();
-        for command in self.commands.values() {
-            let is_replaced = |(path, inode): &(&PathBuf, &u64)| disk::inode(path) != Some(**inode);
-            replaced.extend(command.frozen.iter().filter(is_replaced).map(|(path, _)| path.clone()));
-        }
-        let fresh = snapshot::take(replaced.iter().filter(|path| self.is_frozen(path)).cloned());
-        self.accepted.extend(fresh);
+    /// Only a program outside the view can remove or replace a frozen path, and the view then stops covering it. A new
+    /// file could since have been changed by a command, so it is judged like any other. Of a new folder there is nothing
+    /// to compare with, so its files are accepted, and returned.
+    fn thaw_replaced_paths(&mut self) -> io::Result<Snapshot> {
+        let is_replaced = |(path, identity): &(&PathBuf, &Identity)| disk::identity(path).ok() != Some(**identity);
+        let frozen = self.commands.values().flat_map(|command| &command.frozen);
+        let replaced: BTreeSet<_> = frozen.filter(is_replaced).map(|(path, _)| path.clone()).collect();
+        let is_a_new_folder = |path: &&PathBuf| self.is_frozen(path) && !self.accepted.contains_key(*path);
+        let new_folders = snapshot::take(replaced.iter().filter(is_a_new_folder).cloned())?;
+        self.accepted.retain(|path, _| !replaced.contains(path) || path.symlink_metadata().is_ok());
+        self.accepted.extend(new_folders.clone());
         self.commands.values_mut().for_each(|command| command.frozen.retain(|path, _| !replaced.contains(path)));
+        self.thawed.extend(replaced);
+        Ok(new_folders)
     }
 }
 

@@ -22,6 +22,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::hosts::Endpoint;
 use super::network::{Failure, connect_to_any};
 use super::supervision::Supervision;
+use super::user_setup::UserSetup;
 use crate::exec::{Variable, host_variable};
 
 pub const ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(127, 0, 84, 75)), 3128);
@@ -45,37 +46,58 @@ pub fn variables() -> Vec<Variable> {
     let mut variables: Vec<_> =
         PROXY_VARIABLES.iter().flat_map(|name| both_cases(name, &format!("http://{ADDRESS}"))).collect();
     variables.extend(both_cases(NO_PROXY, "localhost,127.0.0.1,::1,0.0.0.0"));
-    // Node's own `fetch` ignores the others without this.
-    variables.push(("NODE_USE_ENV_PROXY".into(), "1".into()));
+    variables.push(("RES_OPTIONS".into(), super::names::RESOLVER_OPTIONS.into()));
     variables
 }
 
 /// For a command whose network is open, and which so talks to the user's proxy itself.
-pub fn users_variables(host_env: &[u8]) -> Vec<Variable> {
+pub fn users_variables(setup: &UserSetup) -> Vec<Variable> {
     let names = PROXY_VARIABLES.iter().chain(&[NO_PROXY]).flat_map(|name| [name.to_string(), name.to_lowercase()]);
-    names.filter_map(|name| host_variable(host_env, &name).map(|value| (name, value.into()))).collect()
+    let from_settings =
+        |name: &str| setup.settings.proxy.as_deref().filter(|_| name.to_uppercase().starts_with("HTTP"));
+    let value_of = |name: &str| host_variable(&setup.host_env, name).or(from_settings(name)).map(String::from);
+    names.filter_map(|name| value_of(&name).map(|value| (name, value))).collect()
 }
 
-/// Serves one connection of a command. `place` is held for as long as that, or a tunnel made from it, is open.
-pub async fn serve(command: Arc<Supervision>, stream: TcpStream, place: OwnedSemaphorePermit) {
-    let _ = stream.set_nodelay(true);
-    let proxy = Arc::new(Proxy { command, _place: place });
-    let answer = move |request| {
-        let proxy = proxy.clone();
-        async move { Ok::<_, Infallible>(proxy.answer(request).await.unwrap_or_else(failure_reply)) }
-    };
-    let mut server = hyper::server::conn::http1::Builder::new();
-    let connection =
-        server.preserve_header_case(true).half_close(true).serve_connection(TokioIo::new(stream), service_fn(answer));
-    let _ = connection.with_upgrades().await;
+/// A connection to a host, and what the host has sent on it already.
+pub struct Tunnel {
+    server: TcpStream,
+    from_server: Bytes,
 }
 
-struct Proxy {
-    command: Arc<Supervision>,
-    _place: OwnedSemaphorePermit,
+impl Tunnel {
+    /// Copies in both directions until both have ended.
+    pub async fn relay(mut self, mut client: TcpStream, from_client: &[u8]) -> io::Result<()> {
+        client.set_nodelay(true)?;
+        self.server.write_all(from_client).await?;
+        client.write_all(&self.from_server).await?;
+        copy_bidirectional_with_sizes(&mut client, &mut self.server, UPLOAD_BYTES, DOWNLOAD_BYTES).await.map(drop)
+    }
+}
+
+/// One of a command's connections through the host.
+pub struct Proxy {
+    pub command: Arc<Supervision>,
+    /// Its place among the connections that a conversation may have open.
+    pub _place: OwnedSemaphorePermit,
 }
 
 impl Proxy {
+    pub async fn serve(self, stream: TcpStream) {
+        let _ = stream.set_nodelay(true);
+        let proxy = Arc::new(self);
+        let answer = move |request| {
+            let proxy = proxy.clone();
+            async move { Ok::<_, Infallible>(proxy.answer(request).await.unwrap_or_else(failure_reply)) }
+        };
+        let mut server = hyper::server::conn::http1::Builder::new();
+        let connection = server
+            .preserve_header_case(true)
+            .half_close(true)
+            .serve_connection(TokioIo::new(stream), service_fn(answer));
+        let _ = connection.with_upgrades().await;
+    }
+
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, Failure> {
         let uri = request.uri();
         let is_tunnel = request.method() == Method::CONNECT;
@@ -83,20 +105,29 @@ impl Proxy {
         let endpoint = uri.host().zip(port).and_then(|(host, port)| Endpoint::named(host, port));
         let endpoint = endpoint.filter(|_| is_tunnel || uri.scheme_str() == Some("http"));
         let endpoint = endpoint.ok_or_else(|| io::Error::other("the request names no host over HTTP"))?;
+        if !is_tunnel {
+            let (server, upstream) = self.reach(&endpoint, false).await?;
+            return self.forward(request, server, upstream).await;
+        }
+        let tunnel = self.tunnel(&endpoint).await?;
+        tokio::spawn(self.command.ended.clone().run_until_cancelled_owned(async move {
+            let _open = self;
+            let (client, from_client) = take_over(hyper::upgrade::on(request)).await?;
+            tunnel.relay(client, &from_client).await
+        }));
+        Ok(Response::new(Either::Right(Full::default())))
+    }
+
+    /// Connects to the endpoint, if that is permitted, or to the user's own proxy for it, which is then returned too.
+    async fn reach(&self, endpoint: &Endpoint, is_tunnel: bool) -> Result<(TcpStream, Option<Intercept>), Failure> {
         // Whether a local port needs approval depends on who listens there, which `open` finds out.
         if !endpoint.is_local {
             self.command.permit(endpoint.clone()).await?;
         }
-        let upstream = self.upstream(&endpoint, is_tunnel);
-        let stream = match &upstream {
-            Some(upstream) => self.connect_upstream(upstream).await?,
-            None => self.command.open(&endpoint).await?,
-        };
-        if is_tunnel {
-            self.tunnel(request, stream, &endpoint, upstream).await
-        } else {
-            self.forward(request, stream, upstream).await
-        }
+        Ok(match self.upstream(endpoint, is_tunnel) {
+            Some(upstream) => (self.connect_upstream(&upstream).await?, Some(upstream)),
+            None => (self.command.open(endpoint).await?, None),
+        })
     }
 
     /// The user's own proxy for an endpoint, if there is one.
@@ -121,38 +152,22 @@ impl Proxy {
             return Err(io::Error::other("the user's own proxy is not a plain HTTP one, so the sandbox cannot use it"));
         }
         let address = format!("{}:{}", uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(80));
-        connect_to_any(self.command.workspace.budget.blocking(move || address.to_socket_addrs()).await??.collect())
-            .await
+        connect_to_any(self.command.look_up(move || address.to_socket_addrs()).await?.collect()).await
     }
 
-    async fn tunnel(
-        self: Arc<Self>,
-        request: Request<Incoming>,
-        mut server: TcpStream,
-        endpoint: &Endpoint,
-        upstream: Option<Intercept>,
-    ) -> Result<Reply, Failure> {
-        let mut from_server = Bytes::new();
-        if let Some(upstream) = upstream {
-            let mut connect = Request::connect(endpoint.to_string()).header(HOST, endpoint.to_string());
-            if let Some(credentials) = upstream.basic_auth() {
-                connect = connect.header(PROXY_AUTHORIZATION, credentials);
-            }
-            let response = self.send(server, connect.body(Empty::<Bytes>::new()).map_err(io::Error::other)?).await?;
-            if !response.status().is_success() {
-                return Err(io::Error::other(format!("the user's own proxy answered {}", response.status())).into());
-            }
-            (server, from_server) = take_over(hyper::upgrade::on(response)).await?;
+    pub async fn tunnel(&self, endpoint: &Endpoint) -> Result<Tunnel, Failure> {
+        let (server, upstream) = self.reach(endpoint, true).await?;
+        let Some(upstream) = upstream else { return Ok(Tunnel { server, from_server: Bytes::new() }) };
+        let mut connect = Request::connect(endpoint.to_string()).header(HOST, endpoint.to_string());
+        if let Some(credentials) = upstream.basic_auth() {
+            connect = connect.header(PROXY_AUTHORIZATION, credentials);
         }
-        let ended = self.command.ended.clone();
-        tokio::spawn(ended.run_until_cancelled_owned(async move {
-            let _open = self;
-            let (mut client, from_client) = take_over(hyper::upgrade::on(request)).await?;
-            server.write_all(&from_client).await?;
-            client.write_all(&from_server).await?;
-            copy_bidirectional_with_sizes(&mut client, &mut server, UPLOAD_BYTES, DOWNLOAD_BYTES).await
-        }));
-        Ok(Response::new(Either::Right(Full::default())))
+        let response = self.send(server, connect.body(Empty::<Bytes>::new()).map_err(io::Error::other)?).await?;
+        if !response.status().is_success() {
+            return Err(io::Error::other(format!("the user's own proxy answered {}", response.status())).into());
+        }
+        let (server, from_server) = take_over(hyper::upgrade::on(response)).await?;
+        Ok(Tunnel { server, from_server })
     }
 
     async fn forward(

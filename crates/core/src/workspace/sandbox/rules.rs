@@ -147,6 +147,7 @@ impl Rules {
     pub fn while_writing<T>(&self, paths: &[PathBuf], write: impl FnOnce() -> T) -> T {
         let boundary = &self.boundary;
         let is_protected = paths.iter().any(|path| path.ancestors().any(|entry| boundary.protects(entry)));
-        if is_protected { boundary.protection.while_writing(boundary, write) } else { write() }
+        let stores = self.own_state.iter().map(PathBuf::as_path).find(|path| path.ends_with(super::store::FOLDER));
+        if is_protected { boundary.protection.while_writing(boundary, paths, stores, write) } else { write() }
     }
 }

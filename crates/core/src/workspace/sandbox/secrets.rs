@@ -24,7 +24,7 @@ const WORDS: [&str; 14] = [
     "webhook",
 ];
 /// So does a name with a word that ends in one of these, such as `PGPASSWORD` or `_authToken`.
-const ENDINGS: [&str; 12] = [
+const ENDINGS: [&str; 13] = [
     "token",
     "secret",
     "secrets",
@@ -37,6 +37,7 @@ const ENDINGS: [&str; 12] = [
     "accesskey",
     "privatekey",
     "secretkey",
+    "authident",
 ];
 /// The value of a variable with one of these words names a mirror, which is of use without its password.
 const MIRROR_WORDS: [&str; 5] = ["index", "registry", "mirror", "goproxy", "links"];
@@ -94,6 +95,10 @@ pub fn filter_environment(host_env: &[u8], passed: &[WildMatch], is_replaced: im
             filtered.entries.extend(entry);
         } else if has_secret(name, &kept) {
             filtered.withheld_names.push(name.into());
+            // git refuses to start if one of its numbered settings has no value.
+            if name.starts_with("GIT_CONFIG_VALUE_") {
+                filtered.entries.extend(format!("{name}=\0").bytes());
+            }
         } else {
             filtered.entries.extend(format!("{name}={kept}\0").bytes());
         }
@@ -126,8 +131,10 @@ fn is_secret(name: &str, value: &str) -> bool {
 fn is_secret_name(name: &str) -> bool {
     let is_telling =
         |word: String| WORDS.contains(&word.as_str()) || ENDINGS.iter().any(|ending| word.ends_with(ending));
-    // `PWD` is the working folder, and `GIT_CONFIG_KEY_0` names a setting.
-    name != "PWD" && !name.starts_with("GIT_CONFIG_KEY_") && words(name).any(is_telling)
+    // `PWD` is the working folder, `GIT_CONFIG_KEY_0` names a setting, and a provider names a program.
+    let is_known =
+        name == "PWD" || name.starts_with("GIT_CONFIG_KEY_") || words(name).any(|word| word.starts_with("provider"));
+    !is_known && words(name).any(is_telling)
 }
 
 fn is_switch(value: &str) -> bool {
@@ -155,7 +162,7 @@ mod tests {
         fn settings_stay_and_secrets_go(
             secret in "[a-zA-Z0-9]{8,30}",
             shapes in prop::collection::vec(prop::sample::select(vec![
-                "//registry.example/:_authToken=SECRET", "_auth = \"SECRET\"", "; password=SECRET", "npmAuthToken: SECRET",
+                "//registry.example/:_authToken=SECRET", "_auth = \"SECRET\"", "; password=SECRET", "npmAuthToken: SECRET", "npmAuthIdent: me:SECRET",
                 "index-url = https://me:SECRET@mirror.example/simple", "[url \"https://SECRET@example.com/\"]",
                 "registry = { url = \"https://mirror.example\", token = \"SECRET\" }", "\textraHeader = X: SECRET",
             ]), 1..5),

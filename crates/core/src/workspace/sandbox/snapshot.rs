@@ -1,6 +1,6 @@
 //! The content of protected files at one moment, and how it is put back. No link is ever followed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ use crate::size::MIB;
 use crate::workspace::files::temporary_name;
 
 /// A larger file is known only by its metadata, and so is every file past the total.
-const MAX_FILE_BYTES: u64 = MIB as u64;
+pub const MAX_FILE_BYTES: u64 = MIB as u64;
 const MAX_TOTAL_BYTES: u64 = 32 * MIB as u64;
 const OWNER_RIGHTS: u32 = 0o700;
 
@@ -23,7 +23,7 @@ pub struct FileState {
     pub content: Content,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Content {
     Bytes(Vec<u8>),
     Link(PathBuf),
@@ -33,10 +33,10 @@ pub enum Content {
 
 impl PartialEq for FileState {
     fn eq(&self, other: &Self) -> bool {
-        let is_same_file = || self.metadata.is_same_version(&other.metadata);
-        self.metadata.mode == other.metadata.mode
-            && self.content == other.content
-            && (self.content != Content::Unknown || is_same_file())
+        let is_unknown = self.content == Content::Unknown || other.content == Content::Unknown;
+        let is_same =
+            if is_unknown { self.metadata.is_same_version(&other.metadata) } else { self.content == other.content };
+        is_same && self.metadata.mode == other.metadata.mode
     }
 }
 
@@ -59,33 +59,42 @@ impl FileState {
 /// Every file at or below some roots. Folders themselves are not recorded.
 pub type Snapshot = BTreeMap<PathBuf, FileState>;
 
-/// Blocks.
-pub fn take(roots: impl IntoIterator<Item = PathBuf>) -> Snapshot {
+/// Fails only for a shortage, such as of descriptors, after which a missing file would prove nothing. Blocks.
+pub fn take(roots: impl IntoIterator<Item = PathBuf>) -> io::Result<Snapshot> {
     let mut snapshot = Snapshot::new();
     let mut room = MAX_TOTAL_BYTES;
-    let mut unvisited = Vec::from_iter(roots);
-    while let Some(path) = unvisited.pop() {
+    // The workspace's own files come first, so that a nested project's cannot take their room.
+    let mut unvisited = VecDeque::from_iter(roots);
+    unvisited.make_contiguous().sort_by_key(|root| root.components().count());
+    while let Some(path) = unvisited.pop_front() {
         // Most roots do not exist, which the first call tells more cheaply.
-        let Some(metadata) = disk::inode(&path).and_then(|_| disk::metadata(&path).ok()) else { continue };
+        let Some(metadata) = unless_short(disk::identity(&path).and_then(|_| disk::metadata(&path)))? else { continue };
         let content = match metadata.kind {
             Kind::Directory => {
-                let entries = with_access_to(&path, || disk::list(&path)).unwrap_or_default();
-                let paths = entries.into_iter().map(|entry| path.join(entry.name));
+                let entries = unless_short(with_access_to(&path, || disk::list(&path)))?.unwrap_or_default();
                 // An agent keeps whole checkouts in `worktrees`, whose own settings the index finds.
                 let is_skipped = |it: &Path| is_dependency_folder(it) || it.ends_with(".claude/worktrees");
-                unvisited.extend(paths.filter(|path| !protected::is_inert(path) && !is_skipped(path)));
+                let paths = entries.into_iter().map(|entry| path.join(entry.name));
+                paths.filter(|it| !protected::is_inert(it) && !is_skipped(it)).for_each(|it| unvisited.push_front(it));
                 continue;
             }
-            Kind::Symlink => disk::read_link(&path).map(Content::Link).ok(),
+            Kind::Symlink => unless_short(disk::read_link(&path))?.map(Content::Link),
             Kind::File if metadata.size <= room.min(MAX_FILE_BYTES) => {
                 room -= metadata.size;
-                read_small(&path).map(Content::Bytes).ok()
+                unless_short(read_small(&path))?.map(Content::Bytes)
             }
             Kind::File | Kind::Other => None,
         };
         snapshot.insert(path, FileState { metadata, content: content.unwrap_or(Content::Unknown) });
     }
-    snapshot
+    Ok(snapshot)
+}
+
+fn unless_short<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if sys::errors::is_shortage(&error) => Err(error),
+        other => Ok(other.ok()),
+    }
 }
 
 pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
@@ -99,6 +108,10 @@ pub fn replace(path: &Path, content: &mut dyn Read, mode: u32) -> io::Result<()>
         let mut file = disk::create(temporary, mode)?;
         io::copy(content, &mut file).and_then(|_| disk::set_mode(&file, mode))
     })
+}
+
+pub fn move_into_place(from: &Path, path: &Path) -> io::Result<()> {
+    put_in_place(path, |temporary| disk::rename(from, temporary))
 }
 
 pub fn remove(path: &Path) -> io::Result<()> {

@@ -275,8 +275,11 @@ impl Overseer for Supervision {
         let waiting = |(endpoint, _)| format!("The command is waiting while the user is asked about {endpoint}.");
         notes.extend(self.answers.lock().iter().filter(is_asking).map(waiting));
         notes.extend(denials::withheld_variables(&self.subject.line, output, &self.rules));
+        let [symptom, remedy] = denials::PNPM_MISMATCH;
+        notes.extend(denials::end_of(output).contains(symptom).then(|| remedy.into()));
         let lines = denials::failure_lines(output);
-        let may_have_needed_one = !self.rules.has_open_network() && (!lines.is_empty() || output.contains("connect"));
+        let may_have_needed_one =
+            !self.rules.has_open_network() && (!lines.is_empty() || denials::end_of(output).contains("connect"));
         notes.extend((self.is_unsupervised.load(Relaxed) && may_have_needed_one).then(|| denials::UNSUPERVISED.into()));
         if let Some(this) = self.this.upgrade().filter(|_| !lines.is_empty()) {
             let explain =

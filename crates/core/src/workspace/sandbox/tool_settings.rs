@@ -13,6 +13,7 @@ const MAX_INCLUDE_DEPTH: usize = 4;
 pub const GIT_CONFIG: &str = "config/.gitconfig";
 pub const NPM_CONFIG: &str = "config/.npmrc";
 pub const PIP_CONFIG: &str = "config/pip/pip.conf";
+pub const CARGO_CONFIG: &str = "cargo/config.toml";
 pub const PNPM_CONFIG: &str = "config/pnpm/rc";
 /// The values of these keys are further files that a tool reads.
 const KEYS_OF_FILES: [&str; 7] =
@@ -49,6 +50,9 @@ pub struct ToolSettings {
     pub named_files: Vec<PathBuf>,
     /// A proxy that the settings name. The sandbox's own takes its place, and uses it.
     pub proxy: Option<String>,
+    /// The user's own caches, where they are or would be.
+    pub cargo_home: PathBuf,
+    pub pnpm_store: PathBuf,
     /// Every path that was tried, so that a change can be noticed.
     pub tried: Vec<PathBuf>,
 }
@@ -65,7 +69,9 @@ impl ToolSettings {
         let pip =
             variable("PIP_CONFIG_FILE").into_iter().chain([config.join("pip/pip.conf"), home.join(".pip/pip.conf")]);
 
-        let mut settings = Self::default();
+        let data = variable("XDG_DATA_HOME").unwrap_or_else(|| home.join(".local/share"));
+        let pnpm_store = variable("PNPM_HOME").unwrap_or_else(|| data.join("pnpm")).join("store");
+        let mut settings = Self { cargo_home: cargo.clone(), pnpm_store, ..Self::default() };
         for path in git {
             settings.add(path, GIT_CONFIG, home, 0);
         }
@@ -74,7 +80,7 @@ impl ToolSettings {
             |paths: Vec<PathBuf>, copy: &str| paths.into_iter().any(|path| settings.add(path, copy, home, 0));
         add_first(vec![npm.unwrap_or_else(|| home.join(".npmrc"))], NPM_CONFIG);
         add_first(pip.collect(), PIP_CONFIG);
-        add_first(vec![cargo.join("config.toml"), cargo.join("config")], "cargo/config.toml");
+        add_first(vec![cargo.join("config.toml"), cargo.join("config")], CARGO_CONFIG);
         for name in IN_CONFIG_FOLDER {
             let in_home = name.starts_with('.').then(|| home.join(name));
             add_first([config.join(name)].into_iter().chain(in_home).collect(), &format!("config/{name}"));
@@ -102,7 +108,9 @@ impl ToolSettings {
         for line in filtered.lines() {
             self.named_files.extend(find(line, &KEYS_OF_FILES).map(|file| expand_home(file, Some(home))));
             let included = value_of(line, "path").filter(|_| copy.starts_with(GIT_CONFIG) && depth < MAX_INCLUDE_DEPTH);
-            if let Some(included) = included {
+            if let Some(folder) = value_of(line, "store-dir") {
+                self.pnpm_store = expand_home(folder, Some(home));
+            } else if let Some(included) = included {
                 let included_copy = format!("{GIT_CONFIG}-{}", self.tried.len());
                 self.add(
                     path.with_file_name("").join(expand_home(included, Some(home))),

@@ -74,11 +74,20 @@ const VARIABLES: [&str; 20] = [
 /// What the programs in a `bin` folder need beside it. The folder above can hold their tokens, so it is not taken whole.
 const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
 
-/// The paths may be missing, or have links in them.
+/// The paths may be missing, or have links in them. Blocks.
 pub fn candidates(host_env: &[u8], home: Option<&Path>) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = home.into_iter().flat_map(|home| IN_HOME.map(|name| home.join(name))).collect();
     paths.extend(VARIABLES.iter().filter_map(|name| host_variable(host_env, name)).map(PathBuf::from));
-    for folder in std::env::split_paths(host_variable(host_env, "PATH").unwrap_or_default()) {
+    let mut folders = Vec::from_iter(std::env::split_paths(host_variable(host_env, "PATH").unwrap_or_default()));
+    // Installers link a program from such a folder to wherever they keep it.
+    for folder in home.into_iter().flat_map(|home| [".local/bin", "bin"].map(|name| home.join(name))) {
+        let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        for program in entries.filter(|entry| entry.is_symlink()).filter_map(|link| link.canonicalize().ok()) {
+            folders.extend(program.parent().filter(|folder| folder.ends_with("bin")).map(Into::into));
+            paths.extend(Some(program).filter(|program| program.is_file()));
+        }
+    }
+    for folder in folders {
         // `~/.local/share` holds every program's data.
         let is_a_prefix =
             |prefix: &&Path| folder.ends_with("bin") && Some(*prefix) != home && !prefix.ends_with(".local");

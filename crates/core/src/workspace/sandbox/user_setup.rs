@@ -10,6 +10,7 @@ use super::boundary::Boundary;
 use super::secrets::{Filtered, filter_environment};
 use super::tool_settings::ToolSettings;
 use super::{proxy, store, toolchains};
+use crate::exec::host_variable;
 
 pub struct UserSetup {
     pub host_env: Arc<[u8]>,
@@ -38,7 +39,10 @@ impl UserSetup {
         paths.extend(settings.named_files.iter().filter(|path| path.is_absolute()).cloned());
         paths.retain(|_| !boundary.reads_only_its_roots);
         let mut readable = Vec::new();
-        let mut links = Vec::new();
+        // A home folder can be a link to another disk, and programs use the name in `HOME`.
+        let written = host_variable(host_env, "HOME").map(PathBuf::from).filter(|path| Some(&**path) != home);
+        let written = written.filter(|path| boundary.is_in_private_folder(path));
+        let mut links = Vec::from_iter(written.zip(home).map(|(path, home)| Link { path, target: home.into() }));
         for path in paths {
             let Ok(target) = path.canonicalize() else { continue };
             if target != path && boundary.is_in_private_folder(&path) {
