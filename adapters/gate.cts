@@ -22,7 +22,7 @@ export interface InternalPromptArgs<Input> extends Omit<GateSettings, "send" | "
   signal?: AbortSignal;
 }
 
-// Existing callers pass options of their own too, which the class would refuse.
+// Only these options are passed on. Existing callers add options of their own, which `PromptGate` would refuse.
 const FORWARDED = [
   "queue",
   "checkStatus",

@@ -11,12 +11,12 @@ export interface Plugin {
   setup(context: V2Context): Promise<(() => Promise<void>) | undefined>;
 }
 
-/** A plugin of your own. What a user writes in opencode's config overrides `defaults`. */
+/** Makes a plugin with your own id and defaults. What a user writes in opencode's config overrides `defaults`. */
 export function createPlugin(id: string, defaults: PluginOptions = {}): Plugin {
   return {
     id,
     server: async (input, options) => (await import("./opencode/v1.mjs")).serveV1(input, { ...defaults, ...options }),
-    // opencode 1 calls this too, with a context that has no tools.
+    // opencode 1 calls `setup` too, with a context that has no `tool`. There is nothing to do then.
     setup: async (context) =>
       context.tool && (await import("./opencode/v2.mjs")).setUpV2(context, { ...defaults, ...context.options }),
   };

@@ -13,7 +13,7 @@ use crate::promise::{KeepAlive, OrInternal};
 use crate::values::{cast, invalid, is};
 use crate::waker::GateWaker;
 
-/// Claims the option `gate`, and the two that hold the host and the hooks.
+/// Reads the agents' callbacks from the options named `host_option`, `hooks_option` and `gate`.
 pub fn callbacks(options: &mut Options, host_option: &str, hooks_option: &str) -> Result<Callbacks> {
     let env = options.env;
     let mailbox = Bridge::of(&env).or_internal()?.mailbox.clone();

@@ -1,5 +1,5 @@
-//! The way from any Rust thread to one JavaScript thread: a single queue of tasks, called jobs here, run in order and
-//! in batches.
+//! Lets any Rust thread run code on one JavaScript thread,
+//! through a single queue of jobs that run in order and in batches.
 //!
 //! There is one bridge for the main thread and one for each Worker. It keeps its thread alive only while a promise is
 //! open or background work runs.
@@ -26,7 +26,7 @@ use crate::callback;
 /// How long jobs may run before the event loop gets a turn.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
-/// Long enough for a script to take a reply and make its next call.
+/// How long the JavaScript thread spins for a job: long enough for a script to take a reply and make its next call.
 const SPIN: Duration = Duration::from_micros(50);
 
 type Job = Box<dyn FnOnce(&Env, &Bridge) -> napi::Result<()> + Send>;
@@ -72,7 +72,8 @@ impl Mailbox {
         async { drop(is_reached.await) }
     }
 
-    /// Waits a moment for a job without sleeping. If it returns true, the caller has to run the jobs.
+    /// Waits a moment for a job without sleeping. Returns true if the caller must now run the jobs,
+    /// because no wake-up will be sent for them.
     fn spin(&self) -> bool {
         if std::mem::replace(&mut self.queue.lock().awake, true) {
             return false;
@@ -106,7 +107,7 @@ pub struct Bridge {
     pub runtime: &'static Runtime,
     /// What to do when each open call of a callback finishes.
     pub open_calls: RefCell<HashMap<i64, callback::OpenCall>>,
-    /// While a constructor runs: the callbacks that it has registered.
+    /// While [`callback::Held::during`] runs, this collects the ids of the callbacks that are registered.
     pub recording: RefCell<Option<Vec<i64>>>,
     script: ObjectRef<false>,
     /// A cache of the functions of `script`, because looking one up by its name costs as much as calling it.
@@ -114,7 +115,7 @@ pub struct Bridge {
     last_id: Cell<i64>,
     /// How many open promises and pieces of background work keep the thread alive.
     holds: Cell<usize>,
-    /// The time that jobs have taken since the event loop last had a turn for certain.
+    /// The time that jobs have taken since `run_jobs` last stopped to give the event loop a turn.
     busy: Cell<Duration>,
     first_spin: Cell<Instant>,
 }
@@ -189,7 +190,8 @@ impl Bridge {
         Function::<FnArgs<Arguments>, Return>::from_unknown(function.to_unknown())?.call(FnArgs { data: arguments })
     }
 
-    /// The value of a script, which is evaluated once for this thread.
+    /// Returns the value of the JavaScript in `source`, which is evaluated once for this thread
+    /// and cached under `name`.
     pub fn module<T: FromNapiValue>(&self, env: &Env, name: &str, source: &str) -> napi::Result<T> {
         match self.call::<_, Option<T>>(env, "module", (name,))? {
             Some(module) => Ok(module),
@@ -225,7 +227,7 @@ impl Bridge {
     /// Runs the queued jobs. Returns true if it stopped to give the event loop a turn, and must be called again.
     fn run_jobs(&self, env: &Env) -> bool {
         let started = Instant::now();
-        // Node may run one wake-up after another without returning to its loop, so the slice spans them.
+        // Node may run one wake-up after another without returning to its loop, so `busy` carries the time across them.
         while self.busy.get() + started.elapsed() < TIME_SLICE {
             let Some(job) = self.mailbox.next_job() else {
                 self.busy.update(|busy| busy + started.elapsed());
@@ -239,7 +241,7 @@ impl Bridge {
     }
 }
 
-/// Gives a script's helper object a method.
+/// Adds a Rust function to `object` as a method, for the addon's embedded JavaScript to call.
 pub fn export<T: ToNapiValue>(
     env: &Env,
     object: &mut Object,

@@ -1,4 +1,4 @@
-//! A JavaScript function as a [`Callback`]. Whatever it throws or rejects with costs only its own call.
+//! Wraps a JavaScript function as a [`Callback`] for the core. If it throws or rejects, only that call fails.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -119,7 +119,7 @@ pub enum OutcomeKind {
 }
 
 /// Called by `bridge.js` with the id, kind and body of each call that has just finished, in one flat array.
-/// Returns whether that answered a script.
+/// Returns whether that sent a message to a worker, such as a tool's reply to a script.
 pub fn finish_calls(call: FunctionCallContext) -> napi::Result<bool> {
     let bridge = Bridge::of(call.env)?;
     let finished = call.first_arg::<Array>()?;
@@ -137,7 +137,7 @@ pub fn finish_calls(call: FunctionCallContext) -> napi::Result<bool> {
     Ok(tack_core::program::batched(|| (0..finished.len()).step_by(3).filter_map(finish).for_each(drop)))
 }
 
-/// Called by `bridge.js` with a call's id and a part of its list.
+/// Called by `bridge.js` with a call's id and the next part of the long list that the call returns.
 pub fn send_part(call: FunctionCallContext) -> napi::Result<()> {
     let bridge = Bridge::of(call.env)?;
     let (id, part) = call.args::<(i64, String)>()?;

@@ -1,5 +1,5 @@
-//! Sends a long response's items ahead of it, in batches. Parsing it at once would stall the event loop, and need two
-//! more copies of it.
+//! Sends a long response's items to JavaScript in batches, ahead of the response itself. Parsing it all at once would
+//! stall the event loop, and need two more copies of it.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::bridge::Mailbox;
 use crate::output::json;
 
 const BATCH_BYTES: usize = 512 << 10;
-/// About what an item's JSON has beside its text.
+/// About how many bytes an item's JSON has on top of its text.
 const ITEM_BYTES: usize = 64;
 
 pub struct Delivery {
@@ -30,7 +30,7 @@ impl Delivery {
         reply
     }
 
-    /// Takes the items away if they fill more than one batch.
+    /// If `items` fill more than one batch, sends them all and leaves the list empty. Otherwise it does nothing.
     async fn send_ahead(&self, items: &mut Vec<Item>) {
         if items.iter().map(json_bytes).sum::<usize>() <= BATCH_BYTES {
             return;
@@ -48,7 +48,7 @@ impl Delivery {
         }
     }
 
-    /// An item that fills a batch alone has its text sent as a plain string, which saves quoting and parsing it.
+    /// Sends one batch. If that is a single item, its text goes as a plain string, which saves quoting and parsing it.
     fn send_batch(&self, mut batch: Vec<Item>) {
         let id = self.promise;
         self.mailbox.post(move |env, bridge| {

@@ -266,7 +266,7 @@ impl CapturedProcess {
     }
 }
 
-/// Claims the options of `ExecSettings`, and `stateDir`.
+/// Reads the options of `ExecSettings`, and `stateDir`.
 pub fn settings(options: &mut Options) -> Result<Settings> {
     let guard = match options.value("guard")? {
         None => Guard::Default,
@@ -277,7 +277,7 @@ pub fn settings(options: &mut Options) -> Result<Settings> {
     Ok(Settings::new(options.read()?, state_dir, guard))
 }
 
-/// In the API of `bash`, a wrong argument is a result too.
+/// Like [`promise_of_command`], but a wrong argument resolves with an error result, as all failures of `bash` do.
 fn promise_of_bash_result<F: Future<Output = Result<BashResult>> + Send + 'static>(
     env: &Env,
     start: impl FnOnce(&Call, Handover) -> Result<F>,

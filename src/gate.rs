@@ -1,4 +1,5 @@
-//! `PromptGate`. Its driver is `gate.js`, because a dispatch must take effect before it returns, on JavaScript's clock.
+//! The JavaScript API for the prompt gate: `PromptGate`. Its methods forward to `gate.js`, because a dispatch must take
+//! effect before it returns, on JavaScript's clock.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -84,7 +85,7 @@ fn drive<'env>(env: &'env Env, this: This, method: &str, values: Vec<Unknown>) -
     driver.call(FnArgs::from((this.object, method, values)))
 }
 
-/// The state machine, as `gate.js` uses it.
+/// Wraps the core's state machine in an object for `gate.js` to call.
 fn machine(env: &Env) -> napi::Result<Object<'_>> {
     let mut object = Object::new(env)?;
     let gate = Rc::new(RefCell::new(Gate::default()));
@@ -94,7 +95,7 @@ fn machine(env: &Env) -> napi::Result<Object<'_>> {
         Ok(serde_json::to_string(&gate.handle(&session_id, serde_json::from_str(&event)?, now))?)
     })?;
     method.add("readMessage", |_, call| {
-        // What JSON in Rust cannot hold, such as half of a surrogate pair, decides nothing.
+        // A message that serde cannot parse, such as one with half of a surrogate pair, is read as `null`.
         let message = serde_json::from_str(&call.first_arg::<String>()?).unwrap_or_default();
         Ok(serde_json::to_string(&history::read(&message))?)
     })?;

@@ -1,4 +1,4 @@
-//! `process.env` as it is now. Rust's own view of the environment misses changes made under Bun and in Workers.
+//! Reads `process.env` as it is now. Rust's own view of the environment misses changes made under Bun and in Workers.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ pub fn all(env: &Env) -> Result<Arc<[u8]>> {
     Ok(entries.into())
 }
 
-/// The variables that a cell's worker is started with.
+/// Returns the locale variables, which are the ones that a cell's worker is started with.
 pub fn locale(env: &Env) -> Result<Vec<Variable>> {
     let variables = object(env).or_internal()?;
     let read = |name: &&str| Some((name.to_string(), variables.get::<String>(name).ok()??));

@@ -24,7 +24,7 @@ use crate::output::{Output, camel};
 use crate::promise::{Call, KeepAlive, OrInternal, Promise, abortable, promise};
 use crate::values::{cast, is, read};
 
-/// Every call on one job takes these, and ignores those that it has no use for.
+/// The options that every method on one job accepts. A method ignores those that it has no use for.
 const JOB_OPTIONS: [&str; 3] = ["offset", "limit", "outputCsvPath"];
 
 /// CSV jobs that survive a crash: one worker for each row, and every result stored before it is acknowledged.
@@ -161,14 +161,14 @@ impl AgentJobs {
     }
 }
 
-/// Waits for the job's end, unless it runs in the background. Then it keeps the process alive until that end.
+/// Waits for the job's end. A background job is returned at once instead, and keeps the process alive until it ends.
 async fn follow(job: Job, run: Run, background: Option<KeepAlive>) -> Result<Job> {
     let Some(keep_alive) = background else { return run.await };
     tokio::spawn(run.map(|_| drop(keep_alive)));
     Ok(job)
 }
 
-/// Claims the options of `JobRunOptions`. A job in the background also gets its [`KeepAlive`].
+/// Reads the options of `JobRunOptions`. For a background job, it also returns a [`KeepAlive`].
 fn run_setup(call: &Call, options: &mut Options) -> Result<(RunSetup, Option<KeepAlive>)> {
     let env = call.env;
     let worker = options.required("worker")?;

@@ -54,7 +54,8 @@ fn start_log(env: &Env) -> napi::Result<()> {
     Ok(())
 }
 
-/// napi has no way to declare a method under a symbol.
+/// Gives each class that has `close` a `Symbol.asyncDispose` method.
+/// That takes JavaScript, because napi cannot declare a method under a symbol.
 fn support_await_using(exports: Object, env: &Env) -> napi::Result<()> {
     let script = "(exports) => {
         for (const { prototype } of Object.values(exports)) {

@@ -1,4 +1,5 @@
-//! Reads an options object strictly: every option has to be claimed, and an unknown one is named.
+//! Reads an options object strictly. Reading an option claims it,
+//! and one that nothing has claimed by the end is refused by name.
 
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ pub struct Options<'env> {
 }
 
 impl<'env> Options<'env> {
-    /// Leaving the object out is the same as passing `{}`.
+    /// Wraps an options object. Leaving the object out is the same as passing `{}`.
     pub fn of(env: &Env, value: Option<Unknown<'env>>) -> Result<Self> {
         let object = match value {
             Some(value) if is(value, ValueType::Object) => cast("options", value)?,
@@ -32,7 +33,7 @@ impl<'env> Options<'env> {
         Ok(Self { env: *env, object, claimed: Vec::new(), replaced: None })
     }
 
-    /// Claims the options that are the fields of one of the core's types, in camelCase.
+    /// Reads one of the core's types from the options, whose names are those of its fields in camelCase.
     pub fn read<T: DeserializeOwned>(&mut self) -> Result<T> {
         T::deserialize(self).map_err(|mistake| mistake.about("An option"))
     }
@@ -50,7 +51,7 @@ impl<'env> Options<'env> {
         Err(invalid(format!("Unknown option \"{unknown}\". The options are: {}", self.claimed.join(", "))))
     }
 
-    /// Claims an option whose value is not plain data.
+    /// Claims an option and returns its JavaScript value unconverted, as for a function or a signal.
     pub fn value(&mut self, name: &str) -> Result<Option<Unknown<'env>>> {
         if let Some((_, value)) = self.replaced.filter(|(replaced, _)| *replaced == name) {
             return Ok(Some(value));
@@ -64,7 +65,7 @@ impl<'env> Options<'env> {
         self.value(name)?.ok_or_else(|| wrong_type(name, "missing"))
     }
 
-    /// Claims one option of plain data.
+    /// Claims one option and converts it to plain data.
     pub fn get<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
         self.value(name)?.map(|value| values::read(&self.env, name, value)).transpose()
     }
@@ -90,7 +91,7 @@ impl<'env> Options<'env> {
         }
     }
 
-    /// Later readings find `value` under `name`.
+    /// Makes later reads of the option `name` return `value`, whatever the object holds.
     pub fn replace(&mut self, name: &'static str, value: Unknown<'env>) {
         self.replaced = Some((name, value));
     }

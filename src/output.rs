@@ -17,7 +17,8 @@ use crate::jobs::AgentJobs;
 pub trait Output: 'static {
     type Js: ToNapiValue + Send + 'static;
 
-    /// Runs before the value reaches the JavaScript thread, so that writing its JSON does not hold that thread up.
+    /// Converts the result before it reaches the JavaScript thread,
+    /// so that writing its JSON does not hold that thread up.
     fn prepare(self) -> Self::Js;
 }
 
@@ -35,7 +36,7 @@ macro_rules! outputs {
 
 outputs!(std::convert::identity => Self: (), String, Buffer, CapturedProcess, AgentJobs);
 
-// The core writes these in snake_case, because a model reads them too.
+// These results need their keys renamed: the core writes them in snake_case, because a model reads them too.
 outputs!(camel => Json:
     exec::ExecResult, exec::BashResult, exec::Snapshot, Vec<exec::Snapshot>, exec::Page, jobs::Job, Vec<jobs::Job>
 );
@@ -46,14 +47,15 @@ outputs!(json => Json:
     agents::Info, agents::Waited, jobs::Verdict, Vec<jobs::Item>
 );
 
-/// JSON text that arrives as its value. One `JSON.parse` is faster than building an object field by field.
+/// JSON text that JavaScript receives parsed. One `JSON.parse` is faster than building an object field by field.
 pub struct Json(pub String);
 
 pub fn json(value: impl Serialize) -> Json {
     Json(serde_json::to_string(&value).expect("a result is plain data"))
 }
 
-/// Only for results whose keys are all ours: it would rename those of a user's data too.
+/// Serializes a result with its keys in camelCase.
+/// Do not use it for one that holds a user's data, whose keys it would rename too.
 pub fn camel(result: impl Serialize) -> Json {
     let mut bytes = Vec::with_capacity(256);
     result

@@ -1,4 +1,4 @@
-//! Runs a future for JavaScript. Every failure, a wrong argument included, is a rejection with a `code`.
+//! Runs a future as a JavaScript promise. Every failure, a wrong argument included, is a rejection with a `code`.
 
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -31,7 +31,7 @@ impl<T> ToNapiValue for Promise<T> {
     }
 }
 
-/// An async method's call, while it reads its arguments.
+/// The context that an async method has while it reads its arguments, on the JavaScript thread.
 pub struct Call<'env> {
     pub env: &'env Env,
     bridge: Rc<Bridge>,
@@ -39,7 +39,8 @@ pub struct Call<'env> {
 }
 
 impl Call<'_> {
-    /// For a call that is often answered sooner than a sleeping thread wakes up.
+    /// Has the JavaScript thread spin briefly for the answer, for a call that is often answered
+    /// sooner than a sleeping thread could wake up.
     pub fn expect_answer_soon(&self) -> Result<()> {
         self.bridge.call::<_, ()>(self.env, "linger", (0,)).or_internal()
     }
@@ -60,7 +61,7 @@ impl Call<'_> {
         Ok(abortable(signal, answer(service.clone(), options.read_last()?)))
     }
 
-    /// Claims an option that is an `AbortSignal`. The signal cancels the token while this call is open.
+    /// Reads an option that is an `AbortSignal`, and returns a token that the signal cancels while this call is open.
     pub fn signal(&self, options: &mut Options, name: &str) -> Result<CancellationToken> {
         let token = CancellationToken::new();
         let Some(signal) = options.value(name)? else { return Ok(token) };
@@ -79,7 +80,8 @@ impl Call<'_> {
     }
 }
 
-/// `start` runs now, on the JavaScript thread, so calls take effect in the order in which they were made.
+/// Returns a promise for the future that `start` makes. `start` runs now, on the JavaScript thread, so calls take
+/// effect in the order in which they were made.
 pub fn promise<T: Output, F: Future<Output = Result<T>> + Send + 'static>(
     env: &Env,
     start: impl FnOnce(&Call) -> Result<F>,
@@ -87,7 +89,7 @@ pub fn promise<T: Output, F: Future<Output = Result<T>> + Send + 'static>(
     promise_with_last_step(env, |call| Ok(start(call)?.map_ok(T::prepare).map_ok(|value| || Ok(value))))
 }
 
-/// Like [`promise`], for a call that starts a command. An abort that comes before the promise settles kills the command.
+/// Like [`promise`], for a call that starts a command. An abort before the promise settles kills the command.
 pub fn promise_of_command<T: Output, F: Future<Output = Result<T>> + Send + 'static>(
     env: &Env,
     start: impl FnOnce(&Call, Handover) -> Result<F>,
@@ -98,7 +100,7 @@ pub fn promise_of_command<T: Output, F: Future<Output = Result<T>> + Send + 'sta
     })
 }
 
-/// Like [`promise`], but the future gives a last step, which runs on the JavaScript thread right as the promise settles.
+/// Like [`promise`], but the future returns a closure, which runs on the JavaScript thread just as the promise settles.
 pub fn promise_with_last_step<T, L, F>(env: &Env, start: impl FnOnce(&Call) -> Result<F>) -> napi::Result<Promise<T>>
 where
     T: Output,
@@ -121,8 +123,8 @@ where
     Ok(Promise { value: promise.raw(), result: PhantomData })
 }
 
-/// A getter among the arguments may have thrown. Left pending, that would be thrown in place of returning the promise,
-/// which would then be rejected with nobody to handle it.
+/// Clears the pending exception, which a getter among the arguments may have thrown. Otherwise the method would throw
+/// it instead of returning its promise, and that promise would be rejected with nobody to handle it.
 fn forget_exception(env: &Env) {
     let mut exception = std::ptr::null_mut();
     // SAFETY: `env` is the live environment of this call, and `exception` is valid to write to.
@@ -144,7 +146,7 @@ impl KeepAlive {
         Ok(Self(bridge.mailbox.clone()))
     }
 
-    /// From any thread. It takes effect before whatever is posted later.
+    /// Like [`Self::new`], but callable from any thread. It takes effect before any job that is posted later.
     pub fn through(mailbox: &Arc<Mailbox>) -> Self {
         mailbox.post(|env, bridge| bridge.hold_event_loop(env, true));
         Self(mailbox.clone())
@@ -157,7 +159,7 @@ impl Drop for KeepAlive {
     }
 }
 
-/// The body of a synchronous method or a constructor, whose failure is thrown with its `code`.
+/// Runs the body of a synchronous method or a constructor. A failure is thrown as an error with its `code`.
 pub fn now<T>(env: &Env, body: impl FnOnce(&Bridge) -> Result<T>) -> napi::Result<T, &'static str> {
     let run = || {
         let bridge = Bridge::of(env).or_internal()?;

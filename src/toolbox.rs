@@ -146,7 +146,7 @@ impl Toolbox {
     }
 }
 
-/// Reads the last of the constructor's options.
+/// Reads the constructor's remaining options into a [`Setup`], and refuses unknown ones.
 fn setup(mut options: Options) -> Result<Setup> {
     let env = options.env;
     let workspace = options.required("workspace");

@@ -29,7 +29,7 @@ fn tool(env: &Env, key: &str, value: Unknown) -> Result<Tool> {
     if !is(value, ValueType::Object) {
         return Err(invalid("it must be a function, or an object with a run function"));
     }
-    // A tool is often an object of the host's own, so its other fields are no mistake.
+    // Unknown fields are allowed here, because a tool is often an object that the host also uses for other things.
     let mut fields = Options::of(env, Some(value))?;
     let run = register_method(env, "run", fields.required("run")?, value.to_unknown())?;
     Ok(Tool::described(key, fields.read()?, run))

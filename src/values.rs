@@ -26,7 +26,7 @@ pub fn cast<T: FromNapiValue>(name: &str, value: Unknown) -> Result<T> {
     T::from_unknown(value).map_err(|_| wrong_type(name, kind(value)))
 }
 
-/// napi casts any value to an object or a function, so these two need a check of their own.
+/// Like [`cast`], but checks the type first, because napi would cast any value to an object or a function.
 pub fn cast_checked<T: FromNapiValue>(name: &str, value: Unknown, expected: ValueType) -> Result<T> {
     if is(value, expected) { cast(name, value) } else { Err(wrong_type(name, kind(value))) }
 }
@@ -53,7 +53,7 @@ pub fn kind(value: Unknown) -> String {
     }
 }
 
-/// The error of a reading. serde makes some of them itself, without knowing the value's name.
+/// An error in reading a value. serde makes some itself, without knowing the value's name, which `about` adds later.
 #[derive(Debug, thiserror::Error)]
 pub enum Mistake {
     #[error(transparent)]
@@ -89,7 +89,7 @@ pub struct Named<'env> {
 }
 
 impl Named<'_> {
-    /// A count, size or time. `Infinity` means as much as there can be.
+    /// Reads a count, size or time, which must not be negative. `Infinity` becomes `u64::MAX`.
     fn amount(&self) -> Result<u64> {
         match cast::<f64>(&self.name, self.value)? {
             number if number >= 0.0 => Ok(number as u64),
@@ -154,7 +154,7 @@ impl<'de> Deserializer<'de> for Named<'_> {
         visitor.visit_u16(self.amount()?.try_into().unwrap_or(u16::MAX))
     }
 
-    /// The only newtype among the options is `JsonText`.
+    /// Reads a value as its JSON text, because the only newtype among the options is `JsonText`.
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Mistake> {
         visitor.visit_newtype_struct(self.json_text()?.into_deserializer())
     }

@@ -21,7 +21,7 @@ use crate::output::Output;
 use crate::promise::{Promise, abortable, now, promise};
 use crate::values::{cast, is, read};
 
-/// Every file call takes these, and ignores those that it has no use for.
+/// The options that every file method accepts. A method ignores those that it has no use for.
 const FILE_OPTIONS: [&str; 6] = ["recursive", "force", "path", "limit", "include", "ignoreCase"];
 
 type Core = Arc<workspace::Workspace>;
@@ -229,7 +229,7 @@ impl Workspace {
     }
 }
 
-/// A `Workspace`, or a folder to which the caller gives a sandbox and `approve`.
+/// Reads the option `workspace`: either a `Workspace`, or a folder, for which one is made with `sandbox` and `approve`.
 pub fn workspace_or_folder(
     value: Unknown,
     sandbox: Option<Sandbox>,

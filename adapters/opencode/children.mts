@@ -1,20 +1,21 @@
-// Subagents and job workers, as child sessions. A child runs as its parent's opencode agent, so it has the same rules.
+// Runs subagents and job workers as child sessions.
+// A child runs as its parent's opencode agent, so it has the same rules.
 import type { AgentHost } from "../../index.js";
 import type { Child, Host, ModelChoice, Rule } from "./host.mjs";
 
 export const REPORT_TOOL = "report_agent_job_result";
 
-/** Nobody watches a child, and a subagent of opencode's own would escape the tree's limits and rights. */
+/** The tools that wait for the user's answer. Nobody watches a child, so it may not use them. */
 const DENIED_TO_CHILDREN = ["question", "plan_enter", "plan_exit"];
-/** opencode's own tools that change nothing. Its shell is not among them, because nothing confines that. */
+/** opencode's own tools that a read-only child may use. Its shell is left out, because nothing confines that shell. */
 const READING_TOOLS = ["read", "glob", "grep", "list", "lsp", "skill", "todowrite", "webfetch", "websearch", "invalid"];
 
 interface Entry extends Child {
   readOnly: boolean;
   worker: boolean;
-  /** Its root's rules on subagents. */
+  /** The top conversation's rules on subagents, which decide what subagents this child may start. */
   rootRules: Rule[];
-  /** Goes before its first message. */
+  /** Text to put before the child's first prompt: the history that it was forked with, if any. */
   preface: string;
   turn?: { ended: Promise<unknown>; signal: AbortSignal };
 }
@@ -32,12 +33,12 @@ export class Children {
     this.entries.delete(sessionId);
   }
 
-  /** For a tool that is not ours. */
+  /** Whether a session may use a tool that is not ours. A read-only child may use only `READING_TOOLS`. */
   mayUse(sessionId: string, tool: string): boolean {
     return !this.entries.get(sessionId)?.readOnly || READING_TOOLS.includes(tool);
   }
 
-  /** opencode loses an abort that comes before the turn has started. */
+  /** Repeats an abort once the child's turn has started, because opencode loses one that comes earlier. */
   async onBusy(sessionId: string): Promise<void> {
     if (this.entries.get(sessionId)?.turn?.signal.aborted) await this.host.abortChild(sessionId);
   }

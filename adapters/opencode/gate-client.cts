@@ -1,8 +1,10 @@
-// An opencode 1 client and its events, as a PromptGate needs them.
+// Adapts an opencode 1 client and its events to the callbacks and notifications that a `PromptGate` takes.
 import type { GateSettings, PromptGate } from "../../index.js";
 import { dig } from "./dig.cjs";
 
-/** Each method may be missing. A result may or may not be wrapped in `data`. */
+/**
+ * The part of opencode 1's client that the gate uses. Any method may be missing, and a result may be wrapped in `data`.
+ */
 export interface GateClient<Input> {
   session?: {
     prompt?(input: Input): unknown;
@@ -46,7 +48,10 @@ export function callbacksOf<Input>(
   };
 }
 
-/** The prompt that carries a session on after compaction. Several hooks send one, each in its own words. */
+/**
+ * Whether `input` is the prompt that continues a session after compaction. Several hooks send one, each in its own
+ * words, so comparing their texts would not find the duplicates.
+ */
 export function isContinuation(input: unknown): boolean {
   const parts = dig(input, "body", "parts");
   const continues = (part: unknown) =>

@@ -10,25 +10,25 @@ export interface Question {
   /** What the answer "always" allows from then on. */
   always: string[];
   metadata: Record<string, unknown>;
-  /** A rule for all permissions allows this, and that is not enough. */
+  /** Set when only a rule for all permissions allows this request. That is not enough, so the user must be asked. */
   mustAsk?: boolean;
 }
 
-/** A model is `provider/model`. */
+/** A model, written as `provider/model`, and its reasoning effort. */
 export interface ModelChoice {
   model?: string;
   reasoningEffort?: string;
 }
 
-/** A model's call of a tool. It can still ask after it has returned. */
+/** A model's call of a tool. `ask` still works after the call has returned. */
 export interface HostCall {
   sessionId: string;
   callId: string;
   agent: string;
   signal: AbortSignal;
-  /** Rejects if a rule or the user says no. */
+  /** Asks for a permission. Rejects if a rule or the user says no. */
   ask(question: Question): Promise<void>;
-  /** The agent's, then the session's. */
+  /** The permission rules for this call: the agent's, followed by the session's. */
   rules(): Promise<Rule[]>;
   model(): Promise<ModelChoice>;
   progress(text: string): unknown;
@@ -39,33 +39,36 @@ export interface Child extends ModelChoice {
   title: string;
   agent: string;
   instructions: string;
-  /** On top of its parent's. */
+  /** The permission rules that the child gets on top of its parent's. */
   rules: Rule[];
 }
 
 export interface McpTool {
-  /** As opencode shows it to a model. */
+  /** The tool's name as opencode shows it to a model. */
   name: string;
   description?: string;
   inputSchema?: object;
-  /** Checks the user's rules, and resolves with an MCP result. */
+  /** Checks the user's rules, calls the tool, and resolves with an MCP result. */
   run(input: unknown, call: HostCall, signal: AbortSignal): Promise<unknown>;
 }
 
 export interface Host {
   directory: string;
-  /** The top of the repository, or `/`. */
+  /** The top folder of the repository, or `/` if there is no repository. */
   worktree: string;
   /** The names of the permissions for commands and for subagents. */
   shell: string;
   subagent: string;
-  /** Rules name a file from the worktree, or else from `directory` if it is in the project and in full if not. */
+  /**
+   * If true, rules name every file relative to `worktree`. If false, they name the project's files relative to
+   * `directory`, and other files by their absolute path.
+   */
   pathsFromWorktree: boolean;
   replyLimit(): { maxReplyBytes: number; maxReplyLines: number };
-  /** The user has said no, and given no advice. opencode ends the turn when a tool throws this. */
+  /** Whether `error` means that the user said no and gave no advice. opencode ends the turn when a tool throws it. */
   isRejection(error: unknown): boolean;
   openQuestions(sessionId: string): Promise<{ callId?: string; reject(): Promise<unknown> }[]>;
-  /** It wakes no subagent of opencode's own, whose answer nobody would read. */
+  /** How the prompt gate wakes a session. Child sessions are not woken, because nobody would read their answer. */
   gate: GateSettings;
   models(): Promise<{ id: string; efforts: string[] }[]>;
   history(sessionId: string): Promise<HistoryItem[]>;
@@ -73,11 +76,11 @@ export interface Host {
   /** Runs one turn, and resolves with its answer. */
   promptChild(sessionId: string, child: Child, text: string): Promise<string>;
   abortChild(sessionId: string): Promise<unknown>;
-  /** At least those that are needed. */
+  /** Lists MCP tools: those that a script needs, and possibly others. */
   mcpTools(needed: Needed): Promise<McpTool[]>;
 }
 
-/** Both versions cut a reply at these, unless they are configured otherwise. */
+/** opencode 1 and 2 both cut a tool's reply at these limits, unless they are configured otherwise. */
 export const DEFAULT_REPLY_LIMIT = { maxReplyBytes: 51_200, maxReplyLines: 2000 };
 
 export function splitModel(model: string): [provider: string, id: string] {

@@ -1,16 +1,16 @@
-// What a script calls MCP tools, and which servers it is going to need.
+// Works out the names that MCP tools have in a script, and from a script's source, which servers it will need.
 import { scriptName } from "../../index.js";
 
-/** A script that lists its tools, hands them on, or picks one by a computed name. */
+/** Matches a script that may use any tool: it lists `tools`, passes it on, or picks a tool by a computed name. */
 const USES_ANY_TOOL = /ALL_TOOLS|\btools\s*(?:\?\.)?\[|(?:[(=,]|\bin|\.\.\.)\s*tools(?!\s*\??\.|[\w/-])/;
 
 export interface Needed {
   any: boolean;
-  /** Those of `servers` whose tools it names. */
+  /** Returns those of `servers` whose tools the script names. */
   servers(servers: string[]): string[];
 }
 
-/** How opencode makes a server's or a tool's name part of an id. */
+/** Cleans a server's or a tool's name as opencode does when it builds a tool's id. */
 export function mcpName(name: string): string {
   return name.replace(/[^\w-]/g, "_");
 }
@@ -24,7 +24,7 @@ export function neededBy(source: string, ownTools: Set<string>): Needed {
   return {
     any: USES_ANY_TOOL.test(source),
     servers(servers) {
-      // `git_hub_search` belongs to `git_hub`, even if there is a `git`.
+      // Longest name first, so that `git_hub_search` belongs to the server `git_hub` even if there is a server `git`.
       const longestFirst = servers.toSorted((left, right) => right.length - left.length);
       return [...new Set(foreign.flatMap((name) => longestFirst.find((server) => isOf(name, server)) ?? []))];
     },

@@ -1,4 +1,4 @@
-// What a user can set in opencode's config.
+// The plugin's options, which a user sets in opencode's config, and their validation.
 import type { CellRuntimeOptions, ExecSettings, OwnerOptions, ToolboxOptions, WorkspaceOptions } from "../../index.js";
 
 export interface PluginOptions
@@ -8,7 +8,7 @@ export interface PluginOptions
     Pick<ToolboxOptions, "show" | "stateDir" | "agents" | "agentHooks">,
     Pick<OwnerOptions, "maxReplyBytes" | "maxReplyLines">,
     Pick<WorkspaceOptions, "environments"> {
-  /** Holds commands and file tools to more than the user's rules do. Default: `full-access`, like opencode's own tools. */
+  /** Restricts commands and file tools beyond the user's rules. Default: `full-access`, like opencode's own tools. */
   sandbox?: WorkspaceOptions["sandbox"];
   /** Whether scripts can call the user's MCP servers. Default: true. */
   mcp?: boolean;
@@ -48,7 +48,7 @@ const NAMES = Object.keys({
   maxTotalArtifactBytes: 0,
 } satisfies Record<keyof PluginOptions, 0>);
 
-/** The addon checks the values of those that it is given at the start. */
+/** Refuses unknown options. Checks only the values that the addon is not given at the start, and so cannot check. */
 export function checkOptions(options: PluginOptions): void {
   const unknown = Object.keys(options).find((name) => !NAMES.includes(name));
   if (unknown) throw new Error(`Unknown option "${unknown}". The options are: ${NAMES.join(", ")}`);

@@ -1,4 +1,4 @@
-// opencode 1 as a `Host`, over its HTTP API.
+// Implements `Host` for opencode 1, over its HTTP API.
 import type { AgentMail, GateSettings, HistoryItem } from "../../index.js";
 import { dig } from "./dig.cjs";
 import {
@@ -27,7 +27,7 @@ import type {
 const textOf = ({ parts }: V1Message) =>
   parts.flatMap(({ type, text, synthetic }) => (type === "text" && !synthetic ? (text ?? []) : [])).join("\n");
 
-/** Only these fields, so that no message is kept. */
+/** Copies the user's choices out of a message, so that the message itself is not kept in memory. */
 const settingsOf = ({ agent, model, system }: V1UserMessage): V1UserMessage => ({ agent, model, system });
 
 export class V1Host implements Host {
@@ -39,9 +39,12 @@ export class V1Host implements Host {
   config: V1Config = {};
   private readonly transport: V1Transport;
   private readonly mcp = new McpServers(this);
-  /** These change only with the config, and opencode then starts the plugin anew. */
+  /** A cache of opencode's agents. They change only with the config, and opencode then restarts the plugin. */
   private agents?: { name: string; permission: Rule[] }[];
-  /** Those that have used a tool. opencode resets whatever a prompt leaves out, so a wake-up repeats the user's choices. */
+  /**
+   * The sessions that have used one of our tools. opencode resets whatever a prompt leaves out, so a prompt that wakes
+   * a session repeats the user's choices from `chosen`.
+   */
   private readonly sessions = new Map<string, { chosen?: V1UserMessage; rules?: Rule[] }>();
 
   constructor({ client, directory, worktree }: V1Input) {
@@ -72,7 +75,10 @@ export class V1Host implements Host {
     this.sessions.delete(sessionId);
   }
 
-  /** `finish` ends the reports of progress. One that came late would turn the finished call back into a running one. */
+  /**
+   * Wraps opencode's tool context as a `HostCall`. Its `finish` stops the progress reports, because a late one would
+   * turn the finished call back into a running one.
+   */
   callOf(context: V1ToolContext): HostCall & { finish(): Promise<void> } {
     const { sessionID: sessionId, callID: callId, messageID, agent, abort: signal } = context;
     const user = context.messages.findLast(({ info }) => info.role === "user")?.info as V1UserMessage;
@@ -142,7 +148,7 @@ export class V1Host implements Host {
       const body = { ...chosen, variant: chosen?.model.variant, parts: [{ type: "text", text, synthetic: true }] };
       return this.send({ method: "POST", url: `/session/${sessionId}/prompt_async`, body });
     },
-    // While the user has undone messages, any prompt would delete them for good.
+    // A session in which the user has undone messages counts as busy, because a prompt would delete them for good.
     status: async (sessionId) =>
       (await this.session(sessionId)).revert
         ? "busy"

@@ -1,4 +1,4 @@
-// opencode 1 lets no plugin call its MCP tools, so scripts get a second connection to each server that they use.
+// Gives scripts a second connection to each MCP server that they use, as opencode 1 lets no plugin call its MCP tools.
 import { resolve } from "node:path";
 import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
@@ -7,7 +7,7 @@ import type { McpTool } from "./host.mjs";
 import { mcpName, type Needed, unreachable } from "./mcp-names.mjs";
 import type { V1Config, V1McpServer } from "./v1-types.mjs";
 
-/** opencode's own default. */
+/** The timeout of an MCP request. It is the same as opencode's default. */
 const TIMEOUT_MS = 30_000;
 
 interface Opencode {
@@ -16,7 +16,7 @@ interface Opencode {
   request<T>(method: "GET", url: string): Promise<T>;
 }
 
-// The library is loaded only here, because that takes longer than all the rest of the plugin.
+// The MCP library is imported on first use, because loading it takes longer than loading the rest of the plugin.
 async function transportsTo(server: V1McpServer, directory: string): Promise<Transport[]> {
   if (server.type === "local") {
     const { StdioClientTransport } = await import("@modelcontextprotocol/sdk/client/stdio.js");
@@ -30,7 +30,7 @@ async function transportsTo(server: V1McpServer, directory: string): Promise<Tra
   const { SSEClientTransport } = await import("@modelcontextprotocol/sdk/client/sse.js");
   const url = new URL(server.url);
   const options = { requestInit: { headers: server.headers } };
-  // The config does not say which of the protocol's two transports a server speaks.
+  // The config does not say which of MCP's two HTTP transports a server speaks, so both are tried.
   return [new StreamableHTTPClientTransport(url, options), new SSEClientTransport(url, options)];
 }
 
@@ -68,18 +68,21 @@ export class McpServers {
 
   constructor(private readonly opencode: Opencode) {}
 
-  /** Rejects if the script names a server that cannot be reached. */
+  /**
+   * Refreshes the needed servers' tools and returns all known ones. Rejects if a server that the script names is down.
+   */
   async tools(needed: Needed): Promise<McpTool[]> {
     const all = Object.keys(this.opencode.config.mcp ?? {});
     const named = needed.servers(all);
     const wanted = needed.any ? all : named;
     if (wanted.length > 0) {
-      // The user can switch a server off while opencode runs.
+      // Ask for the statuses each time, because the user can switch a server off while opencode runs.
       const statuses = await this.opencode.request<Record<string, { status: string }>>("GET", "/mcp");
       const refresh = async (name: string) => {
         try {
           if (statuses[name]?.status !== "connected") throw `it is ${statuses[name]?.status}`;
-          // A server that has restarted no longer knows our connection.
+          // A server that has restarted no longer knows our connection,
+          // so a failure on an old one is retried on a new one.
           const isOld = this.clients.has(name);
           this.listed.set(
             name,
@@ -121,7 +124,7 @@ export class McpServers {
     });
   }
 
-  /** Connects on first use, and again after a drop. */
+  /** Returns the client for a server. It connects on first use, and again after the connection has dropped. */
   private client(name: string): Promise<Client> {
     const server = this.opencode.config.mcp?.[name] as V1McpServer;
     const known = this.clients.get(name);

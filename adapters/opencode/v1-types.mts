@@ -15,7 +15,9 @@ export interface V1Input {
   worktree: string;
 }
 
-/** The client's transport. Its typed methods lack some routes, such as the one that updates a part. */
+/**
+ * The HTTP transport under opencode's client, whose typed methods lack some routes, such as updating a message part.
+ */
 export interface V1Transport {
   request(request: V1Request): Promise<{ data?: unknown; error?: unknown }>;
 }

@@ -1,4 +1,4 @@
-// The hooks that opencode 1 takes.
+// Builds the tools and hooks that the plugin returns to opencode 1.
 import { REPORT_TOOL } from "./children.mjs";
 import { dig } from "./dig.cjs";
 import { notificationOf, type SessionEvent, sessionOf } from "./gate-client.cjs";
@@ -8,10 +8,16 @@ import { type Notification, Runtime } from "./runtime.mjs";
 import { V1Host } from "./v1-host.mjs";
 import type { V1Config, V1Hooks, V1Input, V1Tool } from "./v1-types.mjs";
 
-/** opencode allows a permission that it does not know. Denying a tool hides it, and a worker's session allows it again. */
+/**
+ * The defaults for our own permissions, since opencode allows any permission that it does not know. Denying the report
+ * tool hides it from models, and a job worker's session allows it again.
+ */
 const DEFAULT_RULES = { [UNCHECKED_COMMAND]: "ask", [BEYOND_SANDBOX]: "ask", [REPORT_TOOL]: "deny" };
 
-/** They go last, because the last rule wins, and so into each agent that has rules of its own too. */
+/**
+ * Adds `DEFAULT_RULES` after the user's rules, because the last matching rule wins. For the same reason, they are also
+ * added to each agent that has rules of its own.
+ */
 function addDefaultRules(config: V1Config): void {
   const patterns = (rule: unknown): object => (typeof rule === "string" ? { "*": rule } : Object(rule));
   for (const scope of [config, ...Object.values(config.agent ?? {}).filter(({ permission }) => permission)]) {
@@ -23,7 +29,10 @@ function addDefaultRules(config: V1Config): void {
   }
 }
 
-/** An abort has no event of its own. In a turn it is an error, and outside one it is an `idle` that ends nothing. */
+/**
+ * Makes a function that turns opencode's events into notifications. An abort has no event of its own: during a turn it
+ * arrives as an error, and outside a turn as an `idle` status for a session that was not busy.
+ */
 function notificationReader(): (sessionId: string, event: SessionEvent) => Notification[] {
   const busy = new Set<string>();
   const failed = new Set<string>();
@@ -55,7 +64,7 @@ export function serveV1(input: V1Input, options: PluginOptions): V1Hooks {
   });
   return {
     tool: Object.fromEntries(runtime.definitions.map(({ name, description }) => [name, toolOf(name, description)])),
-    // `args` would make every argument required.
+    // Sets each of our tools' JSON Schema here, because declaring it in `args` would make every argument required.
     async "tool.definition"({ toolID }, definition) {
       const own = runtime.definitions.find(({ name }) => name === toolID);
       if (own?.description === definition.description) definition.jsonSchema = own.inputSchema;

@@ -1,4 +1,4 @@
-// opencode 2 as a `Host`.
+// Implements `Host` for opencode 2, over its plugin API.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentMail, GateSettings, HistoryItem } from "../../index.js";
 import { dig } from "./dig.cjs";
@@ -45,7 +45,7 @@ export class V2Host implements Host {
   readonly shell = "shell";
   readonly subagent = "subagent";
   readonly pathsFromWorktree = false;
-  /** Of each running session's latest request. A session that uses the default model does not name it. */
+  /** The model of each running session's latest request. A session that uses the default model does not name it. */
   readonly modelsInUse = new Map<string, V2Model>();
 
   constructor(private readonly opencode: V2Context) {
@@ -73,7 +73,8 @@ export class V2Host implements Host {
           agent,
           action,
           resources,
-          // A saved answer could not be told from the rule that allows everything.
+          // With `mustAsk`, "always" saves nothing: a saved answer could not be told from the
+          // rule that allows everything.
           ...(mustAsk ? { metadata: { ...metadata, mustAsk } } : { metadata, save: always }),
           source: { type: "tool", messageID, id },
         }),
@@ -87,7 +88,7 @@ export class V2Host implements Host {
     return (await this.opencode.session.get({ sessionID })).permissions ?? [];
   }
 
-  /** A plugin cannot read `tool_output`. */
+  /** Always the default, because opencode 2 does not let a plugin read the `tool_output` setting. */
   replyLimit(): typeof DEFAULT_REPLY_LIMIT {
     return DEFAULT_REPLY_LIMIT;
   }
@@ -104,7 +105,7 @@ export class V2Host implements Host {
     }));
   }
 
-  /** A session keeps its agent and model by itself. */
+  /** A wake-up sends only its text, because an opencode 2 session remembers its agent and model. */
   readonly gate: GateSettings = {
     send: async (sessionID, { text }: AgentMail) => {
       const { session } = this.opencode;
@@ -157,9 +158,12 @@ export class V2Host implements Host {
     return this.opencode.session.interrupt({ sessionID });
   }
 
-  /** Only these, which check the user's rules themselves. Another plugin's tool may count on being hidden. */
+  /**
+   * Lists the tools of MCP servers, which check the user's rules themselves. Other plugins' tools are left out, because
+   * they may rely on being hidden from the model.
+   */
   private async toolsOfServers(needed: Needed): Promise<(V2Tool & { id: string })[]> {
-    // opencode connects in the background, and announces no tool to a plugin.
+    // Poll, because opencode connects to servers in the background and does not tell a plugin when their tools arrive.
     for (const deadline = Date.now() + MCP_START_MS; ; await sleep(25)) {
       const servers = (await this.opencode.mcp.list()).data;
       const all = servers.length > 0 ? await this.opencode.tool.list() : [];

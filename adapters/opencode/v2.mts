@@ -66,7 +66,7 @@ export async function setUpV2(opencode: V2Context, options: PluginOptions): Prom
       fitToSession(runtime, request);
     }),
     opencode.agent.transform((agents) => agents.list().forEach(({ permissions }) => addDefaultRules(permissions))),
-    // For when a later rule for all permissions overrides those.
+    // A later rule that allows all permissions overrides our default rules. This hook makes opencode ask anyway.
     opencode.permission.hook("evaluate", (evaluation) => {
       if (evaluation.metadata?.mustAsk && evaluation.effect === "allow") evaluation.effect = "ask";
     }),

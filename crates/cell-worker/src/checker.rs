@@ -21,7 +21,7 @@ struct Compiled {
 
 pub fn serve(heap_bytes: usize, host_pid: i32) -> ! {
     sys::own_process::detach_worker();
-    // No script runs here, so a system without seccomp does not stop the work.
+    // Carry on if the limits cannot be imposed, as on a system without seccomp, since a checker runs no script.
     let _ = limits::impose(host_pid, heap_bytes);
     let mut compiled = Compiled::default();
     loop {

@@ -1,4 +1,8 @@
-//! A script's event loop: tool replies and timers in turn, running freely or one step at a time.
+//! A script's event loop, which hands it tool replies and due timers one at a time.
+//!
+//! The loop either runs freely or is stepped by the host. In a step, the script handles only the events that had queued
+//! up when the step began. The worker then reports that it is idle, and freezes until the host starts the next step or
+//! resumes it.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::time::{Duration, Instant};

@@ -1,4 +1,5 @@
-//! Misuse and refusals, each with a stable code. Outcomes, such as a script's exception, are data and never come here.
+//! The error type for misuse and refusals, with its stable codes.
+//! Outcomes, such as a script's exception, are results and not errors.
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

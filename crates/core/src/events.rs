@@ -1,4 +1,4 @@
-//! The stream of events that says what each conversation does. Nothing waits for its listener.
+//! The stream of events that tells the host what each conversation does. Emitting never waits for the listener.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,13 +15,15 @@ use crate::callback::Callback;
 use crate::size::MIB;
 use crate::workspace::Operation;
 
-/// What one conversation's events may hold until the listener has finished with them. Further ones are only counted.
+/// The most memory that one conversation's events may hold while the listener has not finished with them. Further
+/// events are dropped, and counted as lost.
 const MAX_BACKLOG_BYTES: usize = 8 * MIB;
-/// What an event holds beyond its JSON.
+/// The memory that each event is assumed to take on top of its JSON.
 const EVENT_BYTES: usize = 1024;
-/// A longer diff or command keeps its two ends.
+/// A diff or a command that is longer than this keeps only its start and its end in an event.
 pub const MAX_TEXT_TOKENS: usize = 16_000;
-/// A call's input or error keeps its two ends past this size. A script can make thousands of calls.
+/// A call's input or error keeps only its start and end past this size.
+/// It is small, as a script can make thousands of calls.
 const MAX_CALL_TOKENS: usize = 500;
 /// How many of a question's paths its event lists.
 pub const MAX_PATHS: usize = 100;
@@ -89,14 +91,15 @@ pub enum Event<'a> {
     },
 }
 
-/// Without a listener, emitting costs nothing.
+/// The handle through which events are emitted. Without a listener, emitting costs nothing.
 #[derive(Clone, Default)]
 pub struct Events(Option<Arc<Stream>>);
 
 struct Stream {
     listener: Arc<dyn Callback>,
     last_number: AtomicU64,
-    /// By owner, while it has a backlog or has lost events.
+    /// Each conversation's backlog, by owner. An entry lasts while events are pending or a loss
+    /// is still to be reported.
     backlogs: Mutex<HashMap<String, Backlog>>,
 }
 
@@ -116,7 +119,7 @@ impl Events {
         self.0.is_some()
     }
 
-    /// Ends once the listener has been given the events so far.
+    /// Returns a future that ends once the listener has been given the events so far, or `None` without a listener.
     pub fn caught_up(&self) -> Option<BoxFuture<'static, ()>> {
         Some(self.0.as_ref()?.listener.caught_up())
     }
@@ -175,11 +178,11 @@ pub struct ReportedCall<'a> {
     pub call_id: Option<&'a str>,
     pub tool: &'a str,
     pub cell_id: Option<&'a str>,
-    /// As JSON.
+    /// The call's input, as JSON text.
     pub input: &'a str,
 }
 
-/// Copies no more than it keeps, because a text can have many megabytes.
+/// Keeps the start and the end of a long text. It copies only those, because a text can have many megabytes.
 fn shortened(text: &str) -> String {
     let half = MAX_CALL_TOKENS * BYTES_PER_TOKEN / 2;
     if text.len() <= 2 * half {
@@ -201,13 +204,14 @@ impl Stream {
     }
 }
 
-/// A call or a question that has begun. One that is dropped without an outcome, as by an abort, ends as a failure.
+/// A call or an approval question that has begun. Dropping the span emits its end event, as a failure if no outcome was
+/// set, such as after an abort.
 pub struct Span {
     events: Events,
     owner: String,
     call_id: Option<String>,
     number: u64,
-    /// `None` for a success.
+    /// The error that the end event will report, or `None` for a success.
     error: Option<String>,
     end: fn(u64, Option<String>) -> Event<'static>,
 }

@@ -1,10 +1,10 @@
-//! Helpers for JSON: what it costs before it is built, and options that have a short form.
+//! Helpers for JSON: estimating its size without building it, and reading options that have a short form.
 
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-/// What a value or a key takes once it is parsed, however short its text.
+/// The memory that a JSON value or key is assumed to take once it is parsed, however short its text.
 pub const PARSED_VALUE_BYTES: usize = 100;
 
 /// The size of a character inside a JSON string.
@@ -47,7 +47,8 @@ pub fn count_values(json: &str) -> usize {
     count
 }
 
-/// Reads an option that is an object, or a string in its short form. An untagged enum would not say what is wrong.
+/// Reads an option that is either an object or, as a short form, a string. An untagged enum could do that too, but its
+/// error would not say what is wrong.
 pub fn text_or_object<'de, D: Deserializer<'de>, T: DeserializeOwned + From<String>>(
     from: D,
 ) -> Result<Option<T>, D::Error> {

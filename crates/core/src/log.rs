@@ -1,4 +1,4 @@
-//! Turns on the log that `AGENT_TACK_LOG` asks for. Events have ids, names and sizes, and never a user's or a model's text.
+//! Turns on the log that `AGENT_TACK_LOG` asks for. It holds ids, names and sizes, never a user's or a model's text.
 
 use std::io;
 use std::sync::Arc;
@@ -10,7 +10,8 @@ use tracing_subscriber::prelude::*;
 
 use crate::error::{Code, Result};
 
-/// `level` is the value of `AGENT_TACK_LOG`, and `file` that of `AGENT_TACK_LOG_FILE`. The first call in a process counts.
+/// Starts the log. `level` is the value of `AGENT_TACK_LOG`, and `file` that of `AGENT_TACK_LOG_FILE`. Only the first
+/// call in a process takes effect.
 pub fn start(level: &str, file: Option<&str>) -> Result<()> {
     let level = match level.trim().to_lowercase().as_str() {
         "warn" => Level::WARN,
@@ -29,7 +30,7 @@ pub fn start(level: &str, file: Option<&str>) -> Result<()> {
         }
         None => BoxMakeWriter::new(io::stderr),
     };
-    // Libraries are left out, because they log what they handle.
+    // Log only this crate's events, because libraries log the data that they handle.
     let only_ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(writer);
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(only_ours));

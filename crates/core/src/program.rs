@@ -19,7 +19,8 @@ use tokio::task::JoinHandle;
 use crate::blocking::spawn_blocking;
 use crate::budget::Budget;
 
-/// Starting one is mostly waiting for it to get a core. A burst would fill the run queue, and hold up the host's own thread.
+/// Limits how many programs start at once. A start is mostly a wait for a CPU core, so a burst would fill the system's
+/// run queue and delay the host's own thread.
 static STARTING: Semaphore = Semaphore::const_new(2);
 
 /// A running executable. Dropping this kills and reaps it.
@@ -35,7 +36,8 @@ impl Process {
         self.pid.get().copied()
     }
 
-    /// Asks the process to leave, if it has started. It is not reaped before `self` is gone, so the id is still its own.
+    /// Sends SIGTERM, if the process has started. It is not reaped before `self` is gone,
+    /// so its id cannot have been reused.
     pub fn terminate(&self) -> bool {
         self.pid.get().is_some_and(|pid| pid.terminate())
     }
@@ -62,8 +64,8 @@ impl Process {
     }
 }
 
-/// Returns at once: messages can be sent while the process starts. If it cannot start, the socket closes.
-/// With a `budget`, it waits behind that conversation's other starts first.
+/// Starts the executable `name` and returns at once: messages can be sent while it starts. If it cannot start, the
+/// socket closes. With a `budget`, the start first waits behind that conversation's other starts.
 pub fn start(
     name: &'static str,
     arguments: &[String],
@@ -97,7 +99,7 @@ pub fn start(
         tracing::debug!(program = name, pid = pid.0, "a program started");
         let _ = stopped.await;
         child.kill()?;
-        // Giving back a large heap takes the kernel a while.
+        // Reap on a blocking thread, because the kernel takes a while to free a large heap.
         let status = spawn_blocking(move || child.wait()).await??;
         tracing::debug!(program = name, pid = pid.0, %status, "a program was ended, or had ended");
         Ok(status)

@@ -1,4 +1,4 @@
-//! Sizes as an error message gives them.
+//! Formats sizes in bytes for error messages.
 
 pub const MIB: usize = 1 << 20;
 

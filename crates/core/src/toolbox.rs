@@ -45,33 +45,33 @@ use crate::exec;
 use crate::jobs::Jobs;
 use crate::workspace::Workspace;
 
-/// What every conversation starts from.
+/// The settings and services from which each new conversation is made.
 pub struct Setup {
     pub workspace: Arc<Workspace>,
     pub exec: exec::Settings,
     pub cells: SessionConfig,
     pub agents: Config,
-    /// Is asked before a script uses a tool, and about each child.
+    /// The host's callback that is asked before a script uses a tool, and before a subagent is started.
     pub permit: Option<Arc<dyn Callback>>,
     pub events: Events,
 }
 
-/// Dropping it ends every conversation. Each open call keeps it alive.
+/// The tools and the conversations that use them. Dropping it ends every conversation. Each open call keeps it alive.
 pub struct Toolbox {
     setup: Setup,
     callbacks: Arc<Callbacks>,
     natives: Vec<Native>,
     pub offer: Offer,
-    /// What scripts can call.
+    /// The tools that scripts can call.
     catalog: Mutex<Arc<Catalog>>,
     owners: Mutex<Owners>,
-    /// Opened for the first job.
+    /// The job database, which is opened when it is first needed.
     jobs: OnceCell<Arc<Jobs>>,
     closing: CancellationToken,
 }
 
 impl Toolbox {
-    /// `shown` names the tools to offer a model. The toolbox also ends with `parent`.
+    /// `shown` names the tools to offer a model. Cancelling `parent` also ends the toolbox.
     pub fn new(
         mut setup: Setup,
         callbacks: Callbacks,
@@ -98,7 +98,7 @@ impl Toolbox {
         }))
     }
 
-    /// Gives later scripts the native tools and `own`, which are the host's.
+    /// Sets the tools of the scripts that start from now on: the native tools, and the host's `own`.
     pub fn set_tools(self: &Arc<Self>, own: Vec<Tool>) -> Result<()> {
         let guard = |tool| match &self.setup.permit {
             Some(permit) => permit::guarded(tool, permit),
@@ -112,7 +112,7 @@ impl Toolbox {
         Ok(())
     }
 
-    /// Answers a model. Its mistakes are replies too.
+    /// Answers a model's tool call. A mistake in the call becomes a reply that the model can read, and not an `Err`.
     pub fn call(
         self: &Arc<Self>,
         owner: &str,
@@ -151,7 +151,7 @@ impl Toolbox {
             };
             tool.run(call, input).await.map(Reply::from)
         };
-        // A script exists once this returns, so that an abort which follows finds it.
+        // Start a script before returning, so that an abort which follows this call finds its cell.
         let answer = if is_script { eagerly(answer).left_future() } else { answer.right_future() };
         Ok(async move {
             let answer = answer.await;
@@ -181,14 +181,14 @@ impl Toolbox {
         }))
     }
 
-    /// Begins a call of the model's own on the stream of events. `input` is written only if someone listens.
+    /// Emits `call_began` for a call that a model made directly. `input` is evaluated only if there is a listener.
     fn report(&self, owner: &str, origin: &Origin, tool: &str, input: impl FnOnce() -> String) -> Option<Span> {
         let events = &self.setup.events;
         let input = events.has_listener().then(input)?;
         events.call(ReportedCall { owner, call_id: origin.call_id.as_deref(), tool, cell_id: None, input: &input })
     }
 
-    /// Running jobs are left to be resumed.
+    /// Ends every conversation. Running jobs are stopped, and can be resumed later.
     pub fn close(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
         self.closing.cancel();
         let closed: Vec<_> = self.owners.lock().drain().map(|conversation| conversation.close()).collect();

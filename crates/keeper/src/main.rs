@@ -19,16 +19,17 @@ use sys::wakeups::{Source, Wakeups};
 use wire::frame;
 use wire::keeper::{FromKeeper, Start, ToKeeper};
 
-/// A process that the keeper inherits while it kills sends no signal, so the keeper looks again this often.
+/// How often the keeper looks for more processes while it kills a tree. No signal tells it when it inherits an orphan.
 const KILL_INTERVAL: Duration = Duration::from_millis(20);
 
 struct Keeper {
-    /// `None` once the host has gone.
+    /// The socket to the host, or `None` once the host has gone.
     host: Option<ProgramEnd>,
     tree: Tree,
-    /// The last command's environment, which is nearly always the next one's too.
+    /// The last command's environment variables. The next command nearly always has the same,
+    /// and they are then not set again.
     environment: Vec<u8>,
-    /// The command's first process. Until it is reaped, its id and its group's are certainly its own.
+    /// The command's first process. Until it is reaped, neither its id nor its group's can be reused.
     leader: Option<Pid>,
     /// Whether the host is still to be told that the tree is empty.
     occupied: bool,
@@ -112,7 +113,7 @@ impl Keeper {
                     Ok(files) => self.tell(&FromKeeper::ViewBuilt, &Vec::from_iter(&files)),
                     Err(error) => self.tell(&FromKeeper::Failed(error.to_string()), &[]),
                 }
-                // This process now lives in the view, so it can keep no command.
+                // Building the view has moved this process into its mount namespace, so it exits and runs no command.
                 self.host = None;
             }
             ToKeeper::Count => {
@@ -166,7 +167,8 @@ impl Keeper {
         }
     }
 
-    /// Other keepers are still killing the commands that write there, so a removal can fail at first.
+    /// Removes the host's temporary folders. It retries, because other keepers may still be
+    /// killing commands that write there.
     fn remove_folders(&mut self) {
         for _ in 0..50 {
             self.folders_to_remove.retain(|folder| remove_tree(folder).is_err());
@@ -177,7 +179,7 @@ impl Keeper {
         }
     }
 
-    /// A failure is ignored, because the next read notices that the host has gone.
+    /// Sends the host a message. A failure is ignored, because the next read notices that the host has gone.
     fn tell(&self, message: &FromKeeper, files: &[&File]) {
         let Some(host) = &self.host else { return };
         let mut bytes = Vec::new();

@@ -32,7 +32,7 @@ pub struct Metadata {
     pub mode: u32,
     pub owner: Owner,
     pub modified_ms: f64,
-    /// SFTP tells neither of these, and they are 0 there.
+    /// SFTP reports neither `inode` nor `links`, so both are 0 for a remote file.
     pub inode: u64,
     pub links: u64,
 }

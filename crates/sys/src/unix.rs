@@ -1,4 +1,4 @@
-//! Linux and macOS.
+//! The system layer for Linux and macOS.
 
 mod attributes;
 pub mod confine;

@@ -35,7 +35,8 @@ impl Inbox {
         (std::mem::take(&mut self.parts) + last).into()
     }
 
-    /// Takes a part or an item of output. Any other message is refused.
+    /// Takes an item of output, or a [`FromWorker::Part`], which can begin any long message and is kept until that
+    /// message arrives. Any other message is refused.
     pub fn accept(&mut self, message: FromWorker, cell: &Cell) -> Result<(), Refusal> {
         let output = &mut cell.state.lock().output;
         let accepted = match message {

@@ -1,4 +1,5 @@
-//! One command, as its driver and the two APIs share it. Output and status are read under one lock.
+//! The state of one command, shared by its driver task and the `exec_command` and `bash` APIs. Its output and its
+//! status are read under one lock.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -18,15 +19,16 @@ use crate::budget::{Budget, Charge};
 use crate::head_tail::{Buffer, Excerpt};
 use crate::watched::Watched;
 
-/// How much unread output a command keeps for a model. It may always keep this much, whatever its conversation holds.
+/// How much unread output a command keeps for a model.
+/// This much is allowed even when the conversation's budget is full.
 pub const DEFAULT_UNREAD_BYTES: usize = 256 << 10;
 
 pub struct Command {
-    /// `None` if no process was needed.
+    /// `None` if the command was carried out without starting a process.
     pub pid: Option<i32>,
     pub shown_cwd: String,
     pub(super) state: Watched<State>,
-    /// `None` without a terminal.
+    /// The contents of the command's terminal, or `None` if it has no terminal.
     pub(super) screen: Option<Screen>,
     /// `None` unless the command is confined.
     pub(super) overseer: Option<Arc<dyn Overseer>>,
@@ -34,7 +36,8 @@ pub struct Command {
     pub(super) stops: mpsc::UnboundedSender<Stop>,
 }
 
-/// Each ends the whole tree. The polite ones kill whatever is left after a grace.
+/// The ways to stop a command. Each ends its whole process tree:
+/// `Interrupt` and `Terminate` kill whatever is left after a grace period.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stop {
     Interrupt,
@@ -49,18 +52,18 @@ impl Stop {
 }
 
 pub(super) struct State {
-    /// Behind a relay, the real command starts some time after the local process.
+    /// Whether the command itself has started. Over SSH, that is some time after the local `ssh` process has.
     pub started: bool,
     pub unread: Buffer,
     max_unread_bytes: usize,
     charge: Charge,
     pub total_bytes: u64,
     pub silence: Silence,
-    /// `None` without open input.
+    /// The command's standard input, or `None` if it has none or that was closed.
     pub input: Option<Arc<File>>,
-    /// `None` without a terminal, or if the caller wants its raw output.
+    /// Converts terminal output to plain text. `None` without a terminal, or if the caller wants raw output.
     pub plain: Option<PlainText>,
-    /// While a call waits for a pattern: the output that it has not looked at yet.
+    /// While a call waits for a pattern, this collects the output that has not been searched for the pattern yet.
     pub unmatched: Option<Vec<u8>>,
     pub exit: Option<Exit>,
     pub end: Option<End>,
@@ -75,7 +78,7 @@ pub(super) struct RawOutput {
 }
 
 impl RawOutput {
-    /// Also returns the converter, which remembers an unfinished line.
+    /// Converts the output to text. Also returns the converter, which remembers an unfinished line for the next read.
     pub fn into_text(mut self) -> (Excerpt, Option<PlainText>) {
         let excerpt = self.bytes.into_excerpt();
         let text = match &mut self.plain {
@@ -86,17 +89,17 @@ impl RawOutput {
     }
 }
 
-/// How a command ended. It is set once the leader is reaped and its output has been drained.
+/// How a command ended. This is known once its first process, the leader, is reaped and its output has been drained.
 #[derive(Clone, Debug)]
 pub struct End {
     pub at: Instant,
     pub exit: Option<Exit>,
-    /// We stopped it before its leader exited.
+    /// Whether we stopped the command before its leader exited.
     pub stopped: bool,
     pub error: Option<String>,
-    /// Processes that are still running.
+    /// How many of the command's processes are still running.
     pub survivors: u32,
-    /// They still hold the output open.
+    /// Whether those surviving processes still hold the output open, so that more of it may come.
     pub incomplete: bool,
 }
 
@@ -126,7 +129,7 @@ impl End {
 
 impl Command {
     pub fn stop(&self, stop: Stop) {
-        // With no driver left, there is nothing to stop.
+        // Sending fails only when the driver task has ended, and then there is nothing to stop.
         let _ = self.stops.send(stop);
     }
 
@@ -150,7 +153,7 @@ impl Command {
         PlainText::default().convert_part(&self.state.lock().unread.last(bytes))
     }
 
-    /// Saves the whole output so far. If that fails, the reason joins `note`.
+    /// Saves the whole output so far as an artifact. If that fails, the reason is appended to `note`.
     pub(super) async fn artifact(&self, note: &mut Option<String>) -> Option<Artifact> {
         transcript::persist(&self.transcript).await.map_err(|reason| append(note, reason)).ok()
     }
@@ -187,9 +190,10 @@ impl State {
         }
     }
 
-    /// Returns whether a call is waiting for this output.
+    /// Adds `bytes` to the unread output. Returns whether a call is waiting to search them for a pattern.
     pub fn capture(&mut self, bytes: &[u8]) -> bool {
-        // What does not fit is still in the artifact, and the result says so.
+        // With the budget full, the buffer stops growing.
+        // What it drops is still in the artifact, and the result says so.
         if !self.charge.budget().can_spare(bytes.len()) {
             self.unread.stop_growing(DEFAULT_UNREAD_BYTES);
         }
@@ -200,7 +204,7 @@ impl State {
         self.unmatched.as_mut().map(|unmatched| unmatched.extend(bytes)).is_some()
     }
 
-    /// The two ends of the unread output, which stays unread.
+    /// Returns the start and the end of the unread output, which stays unread.
     pub fn peek(&self) -> Excerpt {
         self.peek_raw(DEFAULT_UNREAD_BYTES).into_text().0
     }

@@ -1,4 +1,5 @@
-//! `bash` and its check and stop: a command runs in the foreground, and moves to the background if it is slow.
+//! The `bash`, `check_background_command` and `stop_background_command` calls. A command runs in the foreground, and
+//! moves to the background if it is slow.
 //!
 //! Every failure is a result with an error code, because these results go to a model as they are.
 
@@ -71,7 +72,7 @@ impl From<Error> for BashResult {
 }
 
 impl Sessions {
-    /// `Err` only if the call was cancelled or the sessions are closed.
+    /// Runs a command. Returns `Err` only if the call was cancelled or the sessions are closed.
     pub async fn bash(&self, request: Bash, invocation: Invocation) -> Result<BashResult> {
         self.run_bash(request, invocation).await.or_else(|error| match error.code {
             Code::Aborted | Code::Closed => Err(error),
@@ -95,7 +96,8 @@ impl Sessions {
         }
     }
 
-    /// Commands in the foreground end or move on in a bounded time, so their places are worth waiting for.
+    /// Waits for a free foreground slot, which is worthwhile because a foreground command soon ends or times out. Fails
+    /// once every slot is held by a command that has moved to the background.
     async fn queue_for_foreground(&self) -> Result<OwnedSemaphorePermit> {
         let limit = self.config.max_handles;
         tokio::select! {
@@ -181,7 +183,7 @@ impl Sessions {
     }
 }
 
-/// A slow command keeps its place in the foreground until it ends, so that timing out is no way round the limit.
+/// Holds a slow command's foreground slot until it ends, so that timing out is no way around the limit on commands.
 struct MovedToBackground {
     count: Arc<Watched<usize>>,
     _place: Option<OwnedSemaphorePermit>,
@@ -239,7 +241,8 @@ fn with_output(output: Preview, error_code: Option<Code>, metadata: Metadata) ->
     }
 }
 
-/// Writes the input, and then endless `y` lines or nothing. A command may end without reading it.
+/// Writes `text` to the command's input, followed with `auto_confirm` by endless `y` lines. Stops when the command
+/// ends, which it may do without reading them.
 async fn feed(command: Arc<Command>, text: String, auto_confirm: bool) {
     let Some(file) = command.state.lock().input.take() else { return };
     let write_all = async {

@@ -1,4 +1,4 @@
-//! Asks whether a command is too dangerous to run. The default rules are in `shell/guard.rs`.
+//! Refuses a command that is too dangerous to run, by the host's guard or by the default rules in `shell/guard.rs`.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,4 +1,5 @@
-//! The polled API: each call returns the output since the last, and a handle while the command runs.
+//! The `exec_command` and `write_stdin` calls. Each returns the output since the previous call, and a handle to poll
+//! with while the command runs.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -36,10 +37,10 @@ const MAX_REMEMBERED_EXPIRED: usize = 1024;
 /// How long one call waits, and what it returns.
 struct Poll {
     yield_time: Option<Duration>,
-    /// A regular expression.
+    /// A regular expression that ends the wait as soon as the output matches it.
     wait_for: Option<String>,
     max_tokens: Option<u64>,
-    /// A script reads the output, so `max_tokens` has no default and no ceiling.
+    /// Whether a script reads the output. If so, `max_tokens` has no default and no ceiling.
     is_for_a_script: bool,
     screen: bool,
 }
@@ -77,7 +78,7 @@ pub struct ExecResult {
 pub struct Handles {
     open: HashMap<String, Arc<Handle>>,
     starting: usize,
-    /// The latest `wait_for`, because a prompt is waited for again and again.
+    /// The latest `wait_for` pattern, kept compiled because callers wait for the same prompt again and again.
     pattern: Option<Arc<Pattern>>,
     /// The id of each expired handle, and what to say about its output.
     expired: VecDeque<(String, Arc<SetOnce<String>>)>,
@@ -87,11 +88,11 @@ struct Handle {
     id: String,
     command: Arc<Command>,
     scope: Option<Scope>,
-    /// Calls on one handle run in turn.
+    /// Held during a call, so that calls on one handle run one at a time.
     turn: tokio::sync::Mutex<()>,
 }
 
-/// A place among the handles, held while its command starts.
+/// Counts against the limit on handles while a command is starting and has no handle yet.
 struct Reservation<'a>(&'a Sessions);
 
 impl Drop for Reservation<'_> {
@@ -130,7 +131,7 @@ impl Sessions {
             ..Setup::default()
         };
         let command = self.start(Program::Line { text: &cmd, shell: &self.config.shell }, &invocation, setup).await;
-        // These are mistakes in the call, in this API.
+        // `exec_command` reports a bad working folder as an invalid argument. Only `bash` has separate codes for it.
         let command = command.map_err(|error| match error.code {
             Code::PathEscapesWorkspace | Code::InvalidExecDir => Code::InvalidArguments.error(error.message),
             _ => error,
@@ -150,7 +151,7 @@ impl Sessions {
         self.read(&handle, &poll, note).await
     }
 
-    /// Cancelling it leaves the command running and its output unread.
+    /// Types into a command or polls it. Cancelling the call leaves the command running and its output unread.
     pub async fn write_stdin(&self, request: WriteStdin, invocation: &Invocation) -> Result<ExecResult> {
         let cancel = &invocation.cancel;
         let poll = Poll {
@@ -208,7 +209,7 @@ impl Sessions {
         Ok(())
     }
 
-    /// The handles that were started in `scope` and are still running.
+    /// Returns the ids of the polled and background commands that were started in `scope` and are still running.
     pub fn running_in(&self, scope: &Scope) -> Vec<String> {
         let is_running =
             |handle: &&Arc<Handle>| is_in(&handle.scope, scope) && handle.command.state.lock().end.is_none();
@@ -237,7 +238,8 @@ impl Sessions {
         Ok(Some(pattern))
     }
 
-    /// Until the command ends, the unread output matches, or the time is up. Returns a note if the pattern failed.
+    /// Waits until the command ends, its unread output matches `pattern`, or the time is up. Returns a note if
+    /// searching for the pattern failed.
     async fn wait(&self, command: &Command, pattern: Option<&Arc<Pattern>>, time: Duration) -> Option<String> {
         let matched = async {
             match pattern {
@@ -254,7 +256,8 @@ impl Sessions {
 
     async fn read(&self, handle: &Handle, poll: &Poll, note: Option<String>) -> Result<ExecResult> {
         let unread_bytes = handle.command.state.lock().unread.held_bytes();
-        // Its bytes, its text and that text's JSON, with escapes, exist at the same time.
+        // Reserve four times the output's size: its bytes, its text and that text's escaped JSON
+        // exist at the same time.
         let in_flight =
             OptionFuture::from((unread_bytes > DEFAULT_UNREAD_BYTES).then(|| self.budget.queue_for(4 * unread_bytes)))
                 .await;
@@ -317,7 +320,7 @@ impl Sessions {
         Err(Code::UnknownSession.error(message))
     }
 
-    /// Finished handles expire early to make room. A running command is never evicted.
+    /// Reserves room for one more handle, expiring finished ones early if need be. A running command is never evicted.
     fn reserve(&self) -> Result<Reservation<'_>> {
         let mut handles = self.polled.lock();
         let limit = self.config.max_handles;
@@ -341,7 +344,8 @@ impl Sessions {
 }
 
 impl Handles {
-    /// Frees the handle, and saves what nobody has read.
+    /// Frees the handle, and saves the command's output and exit status as an artifact,
+    /// since nobody has read its result.
     fn expire(&mut self, handle: &Handle) {
         self.open.remove(&handle.id);
         let saved = Arc::new(SetOnce::new());
@@ -407,7 +411,8 @@ async fn type_into(command: &Command, request: &WriteStdin) -> Result<()> {
         written = input::write(&file, &bytes, WRITE_TIMEOUT) => written,
         () = has_exited() => Ok(()),
     };
-    // The pipe breaks a moment before the keeper reports the exit.
+    // If the command has exited, a failed write is no error. Wait briefly to find out, because the pipe breaks a moment
+    // before the keeper reports the exit.
     if let Err(error) = written
         && timeout(Duration::from_millis(250), has_exited()).await.is_err()
     {
@@ -419,7 +424,7 @@ async fn type_into(command: &Command, request: &WriteStdin) -> Result<()> {
     Ok(())
 }
 
-/// Keeps programs from paging, colouring, or printing anything but UTF-8.
+/// Returns the variables that keep programs from paging, colouring, or printing anything but UTF-8.
 fn quiet_variables(streams: Streams, host_env: &[u8]) -> Vec<(String, String)> {
     let term = if matches!(streams, Streams::Terminal { .. }) { "xterm-256color" } else { "dumb" };
     let mut variables = vec![

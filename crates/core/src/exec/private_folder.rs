@@ -1,6 +1,7 @@
 //! A temporary folder that only its user can enter, and that goes away even if the host gets SIGKILL.
 //!
-//! While any such folder exists, one keeper that runs no command knows them all. It removes them when its socket closes.
+//! While any such folder exists, one keeper that runs no command holds the list of them all.
+//! It removes them when its socket closes.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -32,7 +33,7 @@ impl PrivateFolder {
         &self.0
     }
 
-    /// Blocks.
+    /// Removes the folder and its contents now. This call blocks.
     pub fn remove(&self) {
         let _ = remove_tree(&self.0);
         REGISTRY.lock().forget(&self.0);
@@ -51,7 +52,7 @@ impl Registry {
         if self.keeper.as_ref().is_some_and(|(_, sender)| sender.send(&ToKeeper::RemoveAtExit(folder.into())).is_ok()) {
             return Ok(());
         }
-        // This is the first folder, or the keeper has been killed.
+        // Start a keeper and tell it every folder: either this is the first folder, or the last keeper was killed.
         let (process, sender, _) = program::start("keeper", &[], &[], None)?;
         for folder in &self.folders {
             sender.send(&ToKeeper::RemoveAtExit(folder.clone()))?;

@@ -1,4 +1,4 @@
-//! The settings that all of an owner's commands share, with their defaults.
+//! The settings that all of one conversation's commands share, with their defaults.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -54,7 +54,7 @@ pub struct Settings {
     pub result_ttl: Duration,
 }
 
-/// A name and its value.
+/// An environment variable's name and value.
 pub type Variable = (String, String);
 
 impl Settings {
@@ -87,7 +87,7 @@ pub(super) fn checked_variables(option: &str, variables: BTreeMap<String, String
     Ok(variables.into_iter().collect())
 }
 
-/// The folder for what is kept on disk: the one that was given, or else the user's own.
+/// Returns the folder for state that is kept on disk: `given`, or else `agent-tack` in the user's XDG state folder.
 pub fn state_dir(given: Option<PathBuf>, host_env: &Arc<[u8]>) -> Result<PathBuf> {
     let variable = |name| super::host_variable(host_env, name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let below_home = || Some(variable("HOME").or_else(std::env::home_dir)?.join(".local/state"));
@@ -99,7 +99,7 @@ pub fn state_dir(given: Option<PathBuf>, host_env: &Arc<[u8]>) -> Result<PathBuf
 
 #[derive(Clone, Default)]
 pub struct Shell {
-    /// `None` leaves it to the environment.
+    /// The shell to run. `None` means the default shell of the environment that the command runs in.
     pub program: Option<String>,
     pub login: bool,
 }

@@ -1,4 +1,4 @@
-//! The statuses that commands report. Their names in snake case are public.
+//! The statuses that commands report. Their names, in snake case, are part of the public API.
 
 use serde::Serialize;
 use ts_rs::TS;

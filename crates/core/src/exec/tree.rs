@@ -17,13 +17,13 @@ use crate::program::{self, Process, Receiver, Sender};
 
 const MAX_MESSAGE_BYTES: usize = 1 << 16;
 const MAX_IDLE_KEEPERS: usize = 16;
-/// All idle keepers but one leave after this.
+/// All idle keepers but one exit after being idle for this long.
 const LINGER: Duration = Duration::from_millis(250);
-/// A keeper that has not answered by then may have been stopped with SIGSTOP.
+/// How long to wait for a keeper's answer before sending it SIGCONT, in case a command has stopped it with SIGSTOP.
 const ANSWER_TIME: Duration = Duration::from_millis(20);
 
 static IDLE: Mutex<Vec<(Instant, Keeper)>> = Mutex::new(Vec::new());
-/// A burst of starts would otherwise fill the run queue, and the host's own thread would wait behind it.
+/// Limits how many commands start at once. A burst would fill the system's run queue and delay the host's own thread.
 static STARTING: Semaphore = Semaphore::const_new(2);
 
 struct Keeper {
@@ -47,7 +47,7 @@ impl Keeper {
         postcard::from_bytes(self.receiver.next(MAX_MESSAGE_BYTES).await?).map_err(io::Error::other)
     }
 
-    /// For when the keeper owes an answer.
+    /// Receives a message that the keeper owes us. While it is late, the keeper is resumed in case it was stopped.
     async fn receive_answer(&mut self) -> io::Result<FromKeeper> {
         loop {
             match tokio::time::timeout(ANSWER_TIME, self.receive()).await {
@@ -57,7 +57,7 @@ impl Keeper {
         }
     }
 
-    /// Skips the answer to a census of the previous tree.
+    /// Has the keeper start a command. A late answer to a count of the previous command's processes is skipped.
     async fn launch(&mut self, start: &ToKeeper, env: &[u8]) -> io::Result<Result<Launched, String>> {
         self.sender.send_with_body(start, env.to_vec())?;
         loop {
@@ -85,7 +85,7 @@ impl Keeper {
     }
 }
 
-/// Has a keeper ready for the first command.
+/// Starts an idle keeper if there is none, so that the first command need not wait for one.
 pub fn warm_keeper() {
     if IDLE.lock().is_empty()
         && let Ok(keeper) = Keeper::start()
@@ -94,14 +94,15 @@ pub fn warm_keeper() {
     }
 }
 
-/// Has a new keeper build a view. The inner error is the system's refusal, and the outer a failure to try.
+/// Has a new keeper build a view: the mount namespace that confined commands join. The inner error means that the
+/// system refused, and the outer one that the attempt could not be made.
 pub async fn build_view(layout: Layout) -> io::Result<Result<View, String>> {
     let mut keeper = Keeper::start()?;
     keeper.sender.send(&ToKeeper::BuildView(layout))?;
     match keeper.receive().await {
         Ok(FromKeeper::Failed(reason)) => Ok(Err(reason)),
         Ok(_) => Ok(View::new(keeper.receiver.take_files()).map_err(|error| error.to_string())),
-        // A system's filter may kill a process that tries.
+        // The keeper died without answering. A system call filter may kill a process that tries to make a namespace.
         Err(_) => Ok(Err(format!("its process ended ({})", keeper.process.stop().await?))),
     }
 }
@@ -112,7 +113,7 @@ pub struct Started {
     pub output: File,
     pub input: Option<File>,
     pub keeper: Option<Pid>,
-    /// Of a confined command: the system calls that wait for the host.
+    /// For a confined command, the descriptor on which the host hears of the system calls that wait for its decision.
     pub notifications: Option<File>,
 }
 
@@ -121,26 +122,27 @@ pub enum Event {
     Exited(Exit),
     Empty,
     Census(u32),
-    /// The keeper is gone. The leader's group has been killed in its place.
+    /// The keeper has died. The host has killed the leader's process group itself, if the leader was still running.
     Lost,
 }
 
-/// Dropping it kills the tree.
+/// A command's process tree. Dropping this kills the tree.
 pub struct Tree {
     pub pid: i32,
     /// `None` once the tree is empty or the keeper is lost.
     keeper: Option<Keeper>,
     exited: bool,
-    /// Once it has been told to end: when to look again whether the keeper has been stopped.
+    /// When to check next whether the keeper was stopped with SIGSTOP. Set once the tree has been told to end.
     next_look: Option<Instant>,
     is_killing: bool,
 }
 
 impl Tree {
-    /// Dropping the future leaves nothing running.
+    /// Starts a command under a keeper. Dropping the future leaves nothing running.
     pub async fn start(start: Start, env: Vec<u8>) -> io::Result<Started> {
         let _turn = STARTING.acquire().await;
-        // In a task, because a keeper that is dropped is killed, and it may have started the command by then.
+        // Launch in a task of its own, which cannot be dropped halfway. That would kill the keeper, and leave a command
+        // that it had already started without one.
         tokio::spawn(Self::launch(start, env)).await?
     }
 
@@ -153,7 +155,7 @@ impl Tree {
             let mut keeper = idle.map_or_else(Keeper::start, |(_, keeper)| Ok(keeper))?;
             match keeper.launch(&start, &env).await {
                 Ok(launched) => break (keeper, launched),
-                // It died while idle, and has not seen this command.
+                // The keeper died while idle and never saw this command, so it is safe to try another.
                 Err(error) if was_idle && error.kind() == io::ErrorKind::BrokenPipe => {}
                 Err(_) => {
                     return Err(io::Error::other(format!(
@@ -173,7 +175,7 @@ impl Tree {
         let mut files = keeper.receiver.take_files().into_iter();
         let keeper_id = keeper.process.pid();
         let tree = Self { pid, keeper: Some(keeper), exited: false, next_look: None, is_killing: false };
-        // The kernel drops the descriptors that do not fit.
+        // A descriptor is missing if the host is at its limit of open files: the kernel drops those that do not fit.
         let mut next = || files.next().ok_or(OsError::TooManyOpenFiles);
         let output = next()?;
         let input = has_input.then(&mut next).transpose()?;
@@ -188,7 +190,7 @@ impl Tree {
     pub(super) fn send(&mut self, message: ToKeeper) {
         self.is_killing |= matches!(message, ToKeeper::Kill);
         self.next_look = self.next_look.or((!matches!(message, ToKeeper::Count)).then(|| Instant::now() + ANSWER_TIME));
-        // A keeper that is gone is noticed in `next`.
+        // A failure to send is ignored, because `next` notices a keeper that is gone.
         let _ = self.keeper.as_ref().map(|keeper| keeper.sender.send(&message));
     }
 
@@ -199,7 +201,7 @@ impl Tree {
         }
     }
 
-    /// Never returns once the tree is empty.
+    /// Waits for the tree's next event. Once the tree is empty, this never returns.
     pub async fn next(&mut self) -> Event {
         let Some(keeper) = &mut self.keeper else { return std::future::pending().await };
         let message = loop {
@@ -208,8 +210,8 @@ impl Tree {
                 break message;
             }
             *next_look = Instant::now() + ANSWER_TIME;
-            // A command that stops its keeper again and again has to be ended from here. A stopped keeper reaps nobody, so
-            // these ids are still its children's.
+            // A command can stop its keeper again and again, so the host kills the processes itself. A stopped keeper
+            // reaps nothing, so these ids cannot have been reused.
             if self.is_killing && keeper.process.is_stopped() {
                 let leader = (!self.exited).then_some(Pid(self.pid));
                 for child in keeper.process.children().into_iter().chain(leader) {

@@ -1,12 +1,12 @@
-//! The questions about a command line.
+//! Chooses the permission questions that a command line raises, and what the answer "always" allows.
 
 use super::rules::{Action, Pattern};
 use super::{EDIT, EXTERNAL_DIRECTORY, Question, READ, Reviewer, Subject, UNCHECKED_COMMAND};
 use crate::shell::SimpleCommand;
 
-/// The rules on folders cover these.
+/// The commands that change folder. They raise no question as commands, because the rules on folders cover them.
 const CHANGES_FOLDER: [&str; 3] = ["cd", "pushd", "popd"];
-/// Whatever their arguments, these do one kind of thing.
+/// Programs that do one kind of thing whatever their arguments, so the answer "always" allows any arguments.
 const PLAIN_PROGRAMS: [&str; 19] = [
     "cat", "cut", "diff", "echo", "grep", "head", "ls", "mkdir", "printf", "pwd", "rg", "sleep", "sort", "tail",
     "touch", "tr", "uniq", "wc", "which",
@@ -21,7 +21,7 @@ impl Reviewer<'_> {
 
         let unchecked = self.why_unchecked(shell_permission).map(|reason| (self.whole_line(), reason));
         if unchecked.as_ref().is_some_and(|(line, _)| !self.is_vouched_for(line)) {
-            // The user is shown the whole line, and need not be asked about its parts as well.
+            // The user will be asked about the whole line, so of its commands keep only those that a rule denies.
             let rules = self.rules(shell_permission);
             patterns.retain(|pattern| rules.deciding(pattern).action == Action::Deny);
         }
@@ -36,18 +36,21 @@ impl Reviewer<'_> {
     fn ask_about_files_of_command(&mut self) {
         let reads = self.request.reads.as_deref().unwrap_or_default();
         if self.rules(READ).general().action == Action::Ask {
-            // With read set to "ask", the command's own question covers its files. Ask again only for files that a rule names.
+            // With read set to "ask", the command's own question covers its files.
+            // Ask again only for files that a rule names.
             self.questions.add(Question::new(Subject::Files, READ, self.singled_out_files(READ, reads)));
         } else {
             self.ask_about_files(READ, reads);
         }
-        // A read-only agent is denied every edit, but its commands are confined, and may write to their temporary folder.
+        // A read-only agent is denied every edit, but its commands are confined,
+        // and may write to their temporary folder.
         if !self.caller.is_read_only || self.request.beyond_sandbox {
             self.ask_about_files(EDIT, self.request.writes.as_deref().unwrap_or_default());
         }
     }
 
-    /// What a line hides matters only if some rule could restrict it.
+    /// Says why the line cannot be fully checked against the rules. Returns `None` if it can, or if no rule could
+    /// restrict the part that cannot be seen.
     fn why_unchecked(&self, shell_permission: &str) -> Option<&'static str> {
         let restricts = |permission: &str| self.rules(permission).restrict_anything();
         if self.request.opaque == Some(true) && restricts(shell_permission) {
@@ -64,13 +67,15 @@ impl Reviewer<'_> {
     }
 
     /// Whether a rule that names the permission for unchecked commands allows this line.
+    /// A rule for all permissions does not count.
     fn is_vouched_for(&self, line: &str) -> bool {
         let rules = self.rules(UNCHECKED_COMMAND);
         let rule = rules.deciding(line);
         rule.action == Action::Allow && rule.permission == UNCHECKED_COMMAND
     }
 
-    /// `python3*` allows one program, and not what follows a `;`. In parentheses, such a line does not match that rule.
+    /// Returns the line to ask about as an unchecked command. A rule such as `python3*` should allow one program and
+    /// not what follows a `;`, so a compound line is put in parentheses, where that rule no longer matches it.
     fn whole_line(&self) -> String {
         let line = self.request.command.unwrap_or_default();
         let is_simple = matches!(self.request.commands.as_deref(), Some([only]) if only.source == line.trim());
@@ -84,7 +89,8 @@ impl Reviewer<'_> {
     }
 }
 
-/// `X=1 /bin/"rm" x` is `rm x` too. Whether `RM` finds rm depends on the folders of the PATH, so the name is also folded.
+/// Returns the plain spellings of a command, so that a rule on `rm x` also catches `X=1 /bin/"rm" x`. The last has the
+/// name in lower case, because `RM` finds `rm` if a folder on the PATH ignores case.
 fn plain_forms(command: &SimpleCommand) -> [String; 3] {
     let program = &command.words[0].text;
     let arguments: String = command.words[1..].iter().flat_map(|word| [" ", &word.text]).collect();
@@ -92,7 +98,8 @@ fn plain_forms(command: &SimpleCommand) -> [String; 3] {
     [program, file_name, &command.name()].map(|program| format!("{program}{arguments}"))
 }
 
-/// What the answer "always" allows: the start of a command, as far as that says what kind of thing is done.
+/// Returns the pattern that the answer "always" allows: enough of the command's first words to say what kind of thing
+/// it does, such as `git push *`.
 fn always_pattern(command: &SimpleCommand) -> String {
     let words: Vec<_> = command.words.iter().map(|word| word.text.as_str()).collect();
     let subcommands = words[1..].iter().take(2).take_while(|word| is_subcommand(word)).count();

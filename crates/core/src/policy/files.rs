@@ -1,4 +1,4 @@
-//! The questions about files, folders and searches.
+//! Chooses the permission questions that files, folders and searches raise.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -30,8 +30,8 @@ impl Reviewer<'_> {
         self.questions.add(Question { paths: paths.into(), ..Question::new(Subject::Files, permission, patterns) });
     }
 
-    /// An edit can reveal the file that it builds on: it can move or copy it, and a failed patch quotes it.
-    /// So a rule that denies reading that file, or that names it, applies too.
+    /// Asks about reading the files that an edit starts from, if a rule denies that or restricts them by name. An edit
+    /// can reveal such a file: it can move or copy it, and a failed patch quotes it.
     pub(super) fn ask_about_sources(&mut self) {
         let paths = self.request.reads.clone().unwrap_or_default();
         let rules = self.rules(READ);
@@ -54,7 +54,8 @@ impl Reviewer<'_> {
         self.singled_out(permission, paths.iter().chain(&written).map(|path| self.project.spell(path)).collect())
     }
 
-    /// A search shows what files hold, so it passes over those that the model could not simply read.
+    /// Returns patterns for the files that a search must skip. A search shows what files hold, so it skips those that
+    /// the rules on reading deny or restrict by name.
     pub(super) fn unreadable_files(&self) -> Vec<String> {
         let leaves_project = self.request.paths.iter().any(|root| !self.project.contains(root));
         let rules = self.rules(READ);

@@ -1,21 +1,21 @@
-//! Which files belong to the project, and how rules spell them.
+//! Decides which files belong to the project, and writes a path in the form that permission rules match against.
 
 use std::path::{Path, PathBuf};
 
 use crate::error::{Code, Result};
 
 pub struct Project {
-    /// Relative patterns start here.
+    /// The folder that relative patterns in rules start from.
     pub base: PathBuf,
     folders: Vec<PathBuf>,
-    /// Files outside the project are spelled from `base` too, and not in full.
+    /// Whether files outside the project are also written relative to `base`, instead of by their absolute path.
     is_always_relative: bool,
 }
 
 impl Project {
-    /// A worktree of `/` means that there is no repository.
+    /// The project on this machine. A worktree of `/` means that there is no repository.
     pub fn local(directory: &Path, worktree: Option<&Path>, paths_from_worktree: bool) -> Result<Self> {
-        // Requests name paths without links.
+        // Resolve links in the project's folders, because the paths in requests have theirs resolved.
         let real = |path: &Path| {
             path.canonicalize().map_err(|error| Code::InvalidArguments.error(format!("{}: {error}", path.display())))
         };
@@ -35,7 +35,8 @@ impl Project {
         self.folders.iter().any(|folder| Path::new(path).starts_with(folder))
     }
 
-    /// A path that could not be resolved may still have `..` in it, which must not get it past a rule.
+    /// Writes `path` as rules name it. It is cleaned first, because a path that could not be resolved may still have
+    /// `..` in it, which must not get it past a rule.
     pub fn spell(&self, path: &str) -> String {
         let is_relative = self.is_always_relative || self.contains(path);
         match pathdiff::diff_paths(path_clean::clean(path), &self.base).filter(|_| is_relative) {

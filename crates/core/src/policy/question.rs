@@ -1,4 +1,4 @@
-//! A question to the user's rules.
+//! A permission question, which the user's rules or the user must answer, and the list of them that a request raises.
 
 use indexmap::IndexSet;
 use serde::Serialize;
@@ -49,7 +49,7 @@ impl Question {
         Self { action, ..self }
     }
 
-    /// The answer "always" to this question allows the whole permission.
+    /// Makes a question whose answer "always" allows the whole permission, with any pattern.
     pub(super) fn new(subject: Subject, permission: &str, patterns: Vec<String>) -> Self {
         let always = vec!["*".into()];
         Self {
@@ -73,7 +73,7 @@ impl Questions {
         self.0.into_iter().map(|question| question.answered_by(rules)).collect()
     }
 
-    /// A question without patterns is left out, and so is a pattern's repeat.
+    /// Adds a question without its duplicate patterns. A question that has no patterns is left out.
     pub fn add(&mut self, question: Question) {
         let unique = |texts| Vec::from_iter(IndexSet::<String>::from_iter(texts));
         if !question.patterns.is_empty() {

@@ -1,4 +1,4 @@
-//! A user's permission rules. The last rule that matches decides.
+//! Matches texts against a user's permission rules. The last rule that matches decides.
 
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
@@ -26,7 +26,8 @@ pub enum Action {
     Deny,
 }
 
-/// `*` is any text and `?` any character. A backslash counts as a slash, and `git *` also matches a bare `git`.
+/// A rule's wildcard pattern: `*` is any text and `?` any character.
+/// A backslash counts as a slash, and `git *` also matches a bare `git`.
 pub struct Pattern {
     whole: WildMatch,
     without_arguments: Option<WildMatch>,
@@ -49,11 +50,11 @@ pub fn is_catch_all(pattern: &str) -> bool {
     !pattern.is_empty() && pattern.chars().all(|character| character == '*')
 }
 
-/// The rules that count for one permission: its last catch-all, and all that follow that.
+/// The rules that count for one permission: its last catch-all, called the general rule, and all that follow it.
 pub struct Rules(Vec<(Rule, Pattern)>);
 
 impl Rules {
-    /// Without a catch-all of the user's, the general rule is to ask.
+    /// Selects the rules for `permission`. If the user has no catch-all for it, the general rule is to ask.
     pub fn of(all: &[Rule], permission: &str) -> Self {
         let mut own = vec![Rule { permission: "*".into(), pattern: "*".into(), action: Action::Ask }];
         for rule in all.iter().filter(|rule| Pattern::new(&rule.permission).matches(permission)) {
@@ -69,7 +70,7 @@ impl Rules {
         Self(own.into_iter().map(compile).collect())
     }
 
-    /// The general rule comes first.
+    /// Iterates over the rules in order, starting with the general rule.
     pub fn all(&self) -> impl Iterator<Item = &Rule> {
         self.0.iter().map(|(rule, _)| rule)
     }
@@ -92,8 +93,8 @@ impl Rules {
         rule.action != Action::Allow && !is_catch_all(&rule.pattern)
     }
 
-    /// A host compares a text with its rules letter by letter. For each of `texts` that a rule restricts in another
-    /// spelling, this gives a text that does match that rule.
+    /// For each of `texts` that a rule restricts only in another case or Unicode form, returns a text that does match
+    /// that rule. The host needs that, because it compares texts with its rules letter by letter.
     pub fn respelled(&self, texts: &[String]) -> Vec<String> {
         let folded_patterns: Vec<_> = self.all().map(|rule| Pattern::new(&fold(&rule.pattern))).collect();
         let respell = |text: &String| {

@@ -1,4 +1,4 @@
-//! The host's end of a socket to one of its executables.
+//! Sends and receives framed messages on the host's end of the socket to a keeper or a cell worker.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -35,9 +35,9 @@ struct Outbox {
     chunks: VecDeque<Vec<u8>>,
     /// How much of the first chunk has been written.
     written: usize,
-    /// What is left to write. While it is not 0, a batch or a task has undertaken to write it.
+    /// How many bytes are left to write. While this is not 0, a batch or a background task is due to write them.
     backlog: usize,
-    /// The conversation that pays for a backlog, if there is one.
+    /// The backlog's charge to a conversation's budget, if a conversation pays for this link.
     charge: Option<Charge>,
     in_flight: Option<InFlight>,
 }
@@ -57,7 +57,7 @@ impl Outbox {
         self.charge_backlog();
     }
 
-    /// A small backlog is free, which spares the usual message the bookkeeping.
+    /// Charges the backlog to the budget. A small backlog is not charged, which spares most messages the bookkeeping.
     fn charge_backlog(&mut self) {
         if let Some(charge) =
             self.charge.as_mut().filter(|_| self.backlog >= SMALL_CHUNK_BYTES || self.in_flight.is_some())
@@ -88,7 +88,7 @@ impl Outbox {
 }
 
 thread_local! {
-    /// Inside [`batched`]: the links that have something to write at its end.
+    /// While [`batched`] runs on this thread, the links that it must write to when it ends.
     static BATCH: RefCell<Option<Vec<Arc<Link>>>> = const { RefCell::new(None) };
 }
 
@@ -98,13 +98,13 @@ pub fn batched(sends: impl FnOnce()) -> bool {
     sends();
     let links = BATCH.take().unwrap_or_default();
     for link in &links {
-        // The receiver is where a broken link is noticed.
+        // A failed write is ignored, because the [`Receiver`] notices a broken link.
         let _ = link.write(&mut link.outbox.lock());
     }
     !links.is_empty()
 }
 
-/// Sends from any thread, without blocking and in order.
+/// Sends messages from any thread, in order and without blocking.
 #[derive(Clone)]
 pub struct Sender(Arc<Link>);
 
@@ -118,7 +118,7 @@ impl Sender {
         self.0.outbox.lock().charge = Some(budget.empty_charge());
     }
 
-    /// Returns how many earlier bytes are still waiting.
+    /// Sends a message, and returns how many bytes of earlier messages are still waiting to be written.
     pub fn send(&self, message: &impl Serialize) -> io::Result<usize> {
         self.send_with_body(message, Vec::new())
     }
@@ -167,7 +167,7 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    /// The next frame's body. Nothing is lost if the future is dropped.
+    /// Waits for the next frame and returns its body. Nothing is lost if the future is dropped.
     pub async fn next(&mut self, max_bytes: usize) -> io::Result<&[u8]> {
         loop {
             let unread = &self.buffer[self.start..self.end];
@@ -183,12 +183,12 @@ impl Receiver {
         }
     }
 
-    /// The open files that came with the last message to have any.
+    /// Takes the open files that came with the latest message that carried any.
     pub fn take_files(&mut self) -> Vec<File> {
         std::mem::take(&mut self.files)
     }
 
-    /// Frees what a large frame left behind.
+    /// Frees the buffer if a large frame has made it grow and nothing in it is unread.
     pub fn shrink(&mut self) {
         if self.start == self.end && self.buffer.len() > MIN_READ_BYTES {
             self.buffer = Vec::new();

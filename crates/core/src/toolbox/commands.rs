@@ -9,12 +9,13 @@ use crate::exec::requests::{Bash, ExecCommand, ReadArtifact, SearchArtifact, Ses
 use crate::exec::{self, BackgroundStatus, BashResult, BashStatus, ExecResult, Invocation};
 use crate::workspace::Workspace;
 
-/// Each call costs a model a turn, so it may not ask for an answer before there can be one.
+/// The shortest wait that a model may ask for. Each call costs it a turn,
+/// which is wasted if no output can be there yet.
 const MIN_YIELD_MS: u64 = 250;
 const MAX_YIELD_MS: u64 = 30_000;
 const MAX_POLL_MS: u64 = 300_000;
 
-/// A host that `wakes` tells a conversation of a command's end.
+/// Returns the command tools. `wakes` says whether the host can wake a conversation when its command ends.
 pub fn tools(workspace: &Workspace, wakes: bool) -> Vec<Native> {
     let mut about = String::from(
         "Runs a shell command, and returns {status, output, exit_code}. One that is still running when the yield time is up \
@@ -66,19 +67,20 @@ impl Call {
         }
     }
 
-    /// A script may wait for any time. A model's wait has bounds.
+    /// Clamps the time that a model asks to wait. A script may wait for any time.
     fn yield_time_ms(&self, wanted: Option<u64>, max_ms: u64) -> Option<u64> {
         wanted.map(|ms| if self.cell_id.is_some() { ms } else { ms.clamp(MIN_YIELD_MS, max_ms) })
     }
 
-    /// A script may take any amount of output. A model's has to fit its reply.
+    /// Limits a model's output to what fits its reply. A script may take any amount.
     fn max_output_tokens(&self, wanted: Option<u64>) -> Option<u64> {
         let fitting = wanted.unwrap_or(exec::DEFAULT_TOKENS as u64).min(self.reply_limit.output_tokens());
         if self.cell_id.is_some() { wanted } else { Some(fitting) }
     }
 
     fn answer_about(&self, id: &str, result: BashResult) -> Result<Value> {
-        // An id that is missing here may be that of a polled command, whose end still needs a notification.
+        // The model now knows that the command has ended, and needs no notification. `Missing` does not count, because
+        // the id may be that of a running `exec_command`.
         if !matches!(result.metadata.status, Some(BackgroundStatus::Running | BackgroundStatus::Missing)) {
             self.conversation.has_heard(id);
         }
@@ -120,7 +122,7 @@ async fn write_stdin(call: Call, mut request: WriteStdin) -> Result<Value> {
     Ok(into_value(&call, result))
 }
 
-/// Moves the output instead of copying it, because it can be long.
+/// Converts a result to JSON. The output can be long, so it is moved and not copied.
 fn into_value(call: &Call, mut result: ExecResult) -> Value {
     *call.in_flight.lock() = result.in_flight.take();
     let output = std::mem::take(&mut result.output);
@@ -153,7 +155,7 @@ async fn read_artifact(call: Call, mut request: ReadArtifact) -> Result<Value> {
     }
     let page_bytes = request.length.unwrap_or(exec::DEFAULT_PAGE_BYTES).min(exec::MAX_PAGE_BYTES) as usize;
     let read = async {
-        // The page's bytes and its text exist at the same time.
+        // Reserve twice the page's size, because its bytes and its text exist at the same time.
         call.queue_for(2 * page_bytes).await;
         call.conversation.exec.artifacts.read(request, max_lines).await
     };

@@ -28,25 +28,26 @@ pub struct Conversation {
     pub owner: Arc<str>,
     pub member: Member,
     pub events: Events,
-    /// A child has its root's.
+    /// The limits on what the conversation may cost. A subagent shares the budget of the top conversation.
     pub budget: Arc<Budget>,
     pub workspace: Arc<Workspace>,
     pub exec: Arc<Sessions>,
-    /// As it was at the latest call, for the commands that cells start afterwards.
+    /// The host's environment variables at the latest call, for the commands that cells start afterwards.
     pub host_env: Mutex<Arc<[u8]>>,
-    /// The cells, commands and jobs whose end it has yet to hear of. `None` if nothing could wake it.
+    /// The ids of the cells, commands and jobs whose end the conversation has yet to be told of. `None` if the host
+    /// cannot wake a conversation.
     pub awaited: Option<Mutex<HashSet<String>>>,
-    /// By the id of each call that has a listener, while that call or its cell lasts.
+    /// The progress reporter of each call that has a listener, by call id, for as long as that call or its cell lasts.
     pub progress: Mutex<HashMap<String, Weak<Progress>>>,
-    /// The running cells whose end will be an event.
+    /// The ids of the running cells for which `cell_ended` will be emitted.
     reported_cells: Mutex<HashSet<String>>,
-    /// The latest run of each of its jobs, by the job's id.
+    /// The latest run of each of the conversation's jobs, by job id.
     pub jobs: Mutex<HashMap<String, Run>>,
     pub job_places: Arc<Semaphore>,
-    /// Cancelled and replaced at each abort.
+    /// The token that the conversation's next abort will cancel. Each abort puts a new one in its place.
     next_abort: Mutex<CancellationToken>,
     pub closing: CancellationToken,
-    /// Made at the first script, because that starts a worker.
+    /// The session of cells. It is made at the first script, because making it starts a worker.
     cells: OnceLock<Arc<Session>>,
     cell_config: SessionConfig,
 }
@@ -107,7 +108,8 @@ impl Conversation {
         self.member.agent == ROOT
     }
 
-    /// A cell that is terminated takes its commands with it. One that ends leaves them, and says so.
+    /// Runs `observe`, a call that starts or waits for a cell. If the cell was terminated, its commands are killed. If
+    /// it ended by itself, they keep running, and the response lists them.
     pub async fn on_cells<F>(
         self: &Arc<Self>,
         tools: Arc<Catalog>,
@@ -141,7 +143,7 @@ impl Conversation {
                 self.tell_of_cell(&response.cell_id, session.finishes(&response.cell_id));
                 self.report_end_of_cell(&session, &response.cell_id, call_id);
             }
-            // The id may be a command's.
+            // No cell has this id. It may be a command's, whose end still needs a notification.
             CellStatus::Missing => {}
             _ => self.has_heard(&response.cell_id),
         }
@@ -175,13 +177,14 @@ impl Conversation {
         self.cells.get().map(|cells| cells.list()).unwrap_or_default()
     }
 
-    /// Those that a call started, or else all. One that has finished keeps its result.
+    /// Terminates the cells that the call `call_id` started, or else all cells.
+    /// A cell that has finished keeps its result.
     pub fn terminate_cells(&self, call_id: Option<&str>) -> impl Future<Output = ()> + use<> {
         let is_chosen = |cell: &CellInfo| {
             cell.status != CellPhase::Finished && (call_id.is_none() || cell.tool_call_id.as_deref() == call_id)
         };
         let terminate = |cell: CellInfo| {
-            // The script first, or it could see its command fail, and go on.
+            // Stop the script before its commands, or it could see a command fail and carry on.
             let scope = self.exec.scope(&cell.cell_id);
             let script = self.cells.get()?.stop(&cell.cell_id);
             Some(join(script, self.exec.close_scope(scope)))

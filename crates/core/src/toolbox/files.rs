@@ -1,4 +1,5 @@
-//! The tools that read, search and patch files, and ask for more rights. A field's comment is what the model is told.
+//! The tools that read, search and patch files, and ask for more rights.
+//! The doc comments on their inputs' fields are shown to the model.
 
 use std::io::{self, BufRead, Read};
 use std::string::FromUtf8Error;
@@ -14,7 +15,7 @@ use crate::error::{Code, Result};
 use crate::search::Found;
 use crate::workspace::{Approved, Glob, Grep, RequestPermissions};
 
-/// A script's read is first tried within this size, which many can have at once.
+/// A script's read is first tried within this size, so that many reads fit the budget at once.
 const SMALL_READ_BYTES: usize = 256 << 10;
 
 pub fn tools() -> Vec<Native> {
@@ -81,7 +82,7 @@ async fn read_file(call: Call, ReadFile { path, offset, limit, environment_id }:
 
 #[derive(Clone, Copy)]
 struct Lines {
-    /// From 1.
+    /// The number of the first line, counted from 1.
     first: usize,
     count: usize,
 }
@@ -91,7 +92,7 @@ enum Selection {
     TooLong { file_bytes: usize },
 }
 
-/// For a script, which gets all the lines that it asks for if its conversation can hold them.
+/// Reads a file for a script, which gets all the lines that it asks for if its conversation's budget can hold them.
 async fn read_whole(call: &Call, file: &Approved, lines: Lines) -> Result<Result<String, FromUtf8Error>> {
     let budget = &call.conversation.budget;
     let mut expected_bytes = SMALL_READ_BYTES;
@@ -136,7 +137,7 @@ fn select(file: &mut dyn BufRead, file_bytes: usize, lines: Lines, max_bytes: us
     })
 }
 
-/// Reads no further than it has to, so the file may have any size.
+/// Reads the lines that fit a model's reply. It reads no further than that, so the file may have any size.
 fn page(file: &mut dyn BufRead, Lines { first, count }: Lines, limit: ReplyLimit) -> io::Result<Vec<u8>> {
     for skipped in 1..first {
         let lines = skipped - usize::from(file.skip_until(b'\n')? == 0);

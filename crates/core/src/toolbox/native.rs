@@ -1,4 +1,5 @@
-//! A tool that runs in Rust, for a model or for a cell. Its input's type is both its schema and its validation.
+//! A tool that is implemented in Rust, for a model or a script to call. The Rust type of its input both gives its JSON
+//! Schema and validates its arguments.
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -14,14 +15,15 @@ use crate::error::{Code, Result};
 use crate::json;
 use crate::size::{self, MIB};
 
-/// Far above any real argument. Arguments are copied and quoted in errors, on the thread that all conversations share.
+/// The size limit of one argument, far above any real one. It is needed because arguments are copied, and quoted in
+/// errors, on the thread that all conversations share.
 const MAX_ARGUMENT_BYTES: usize = 2 * MIB;
 /// The arguments that carry data, with their own limits.
 const LONG_ARGUMENTS: [(&str, usize); 3] = [("patch", usize::MAX), ("stdin", usize::MAX), ("result", 8 * MIB)];
 
 pub enum Answer {
     Value(Value),
-    /// A long list, which would take many times as much memory as a `Value`.
+    /// The JSON text of a long list, which would take many times as much memory as a `Value`.
     Json(String),
 }
 
@@ -54,7 +56,7 @@ impl Native {
     }
 
     pub async fn run(&self, call: Call, mut input: Value) -> Result<Answer> {
-        // Models fill in optional arguments that they have no use for.
+        // Drop optional arguments that are empty strings, because models fill in those that they have no use for.
         let is_required = |name: &String| {
             self.definition.input_schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == name))
         };
@@ -65,14 +67,15 @@ impl Native {
                 self.check_is_offered(name)?;
             }
         }
-        // A direct call has just come through the host.
+        // Only a script's call needs the host's permission here. A model's own call has just come through the host.
         if call.cell_id.is_some() {
             call.permit(self.definition.name, None).await?;
         }
         (self.run)(call, input).await
     }
 
-    /// The schema decides, and not the input's type, which can have further fields that are only for the host.
+    /// Refuses an argument that is not in the tool's schema. Parsing would not, because the input's type can have
+    /// further fields that are only for the host.
     fn check_is_offered(&self, argument: &str) -> Result<()> {
         let offered = &self.definition.input_schema["properties"];
         if offered.get(argument).is_some() {
@@ -109,7 +112,7 @@ pub fn schema_of<I: JsonSchema>() -> Value {
     schema.into()
 }
 
-/// Drops what costs a model tokens and tells it nothing.
+/// Drops the parts of a schema that cost a model tokens and tell it nothing.
 fn shorten(schema: &mut Schema) {
     for key in ["title", "format", "minimum", "default"] {
         schema.remove(key);
@@ -120,7 +123,7 @@ fn shorten(schema: &mut Schema) {
     if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
         schema.insert("type".into(), kind);
     }
-    // Some providers refuse an object without these.
+    // Some model providers refuse an object schema that has no `properties`.
     if schema.get("type").is_some_and(|kind| kind == "object") && schema.get("properties").is_none() {
         schema.insert("properties".into(), json!({}));
     }

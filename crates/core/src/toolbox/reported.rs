@@ -1,4 +1,4 @@
-//! Puts a script's tool calls on the stream of events.
+//! Wraps a tool so that each call that a script makes to it emits `call_began` and `call_ended`.
 
 use std::sync::Arc;
 
@@ -25,7 +25,8 @@ struct Reported {
 }
 
 impl Reported {
-    /// A call ends when it is cancelled, because its tool may ignore that and never finish.
+    /// Runs a call between its two events. Cancelling emits the end at once, because the tool may ignore the
+    /// cancellation and never finish.
     fn report(
         &self,
         input: String,

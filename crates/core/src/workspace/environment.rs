@@ -1,4 +1,5 @@
-//! The one interface that the local machine and a remote one both have.
+//! An environment is a machine, local or remote, that files and commands are on. This file has the [`FileSystem`]
+//! interface that both kinds implement, and connects to one.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -20,7 +21,7 @@ use crate::budget::Budget;
 use crate::error::{Code, Result};
 use crate::exec::Launch;
 
-/// File calls at once on a remote host. Each holds a thread, so a dead host must not get them all.
+/// The most file calls at once on a remote machine. Each holds a thread, and a dead machine must not take them all.
 const MAX_REMOTE_CALLS: usize = 32;
 
 /// A file that is about to get new content.
@@ -30,10 +31,11 @@ pub struct Original<'a> {
     pub writable: &'a Writable<'a>,
 }
 
-/// Where one call may change a file under its other hard links.
+/// The folders that one call may write to. A file is changed in place only if all its hard links are inside them.
 pub struct Writable<'a> {
     pub roots: &'a [PathBuf],
-    /// By inode, how many of a file's names are in the roots. Counting is slow, so it is done once, and only if need be.
+    /// How many of each file's hard links are inside `roots`, by inode.
+    /// Counting is slow, so it is done once, on demand.
     pub link_counts: OnceCell<HashMap<u64, u64>>,
     cancel: CancellationToken,
 }
@@ -52,9 +54,11 @@ impl<'a> Writable<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Likeness {
     Exact,
-    /// The original has other hard links, or an owner or an attribute that cannot be given. It has to be overwritten.
+    /// The original has other hard links, or an owner or attribute that the new file cannot be given. So the original
+    /// has to be overwritten in place.
     Partial,
-    /// The original has a hard link outside the writable roots. The new file has to do, and that link keeps the old content.
+    /// The original has a hard link outside the writable roots.
+    /// The new file replaces it anyway, and that link keeps the old content.
     Detached,
 }
 
@@ -62,7 +66,7 @@ pub enum Likeness {
 pub trait Hold {
     fn metadata(&self) -> io::Result<Metadata>;
     fn open(&self) -> io::Result<Box<dyn Read + '_>>;
-    /// Only if it was held for writing.
+    /// Gives the file new content in place. It must have been held with `for_writing`.
     fn overwrite(&self, content: &mut dyn Read) -> io::Result<()>;
 
     /// Also holds the file that is about to take this one's name.
@@ -76,7 +80,8 @@ pub trait Hold {
     }
 }
 
-/// A machine that has been reached. Paths are absolute and free of links, and no call follows one. Calls block.
+/// The files and commands of a connected machine. Paths are absolute and free of links, and no call follows a link.
+/// Calls block.
 pub trait FileSystem: Send + Sync {
     fn cwd(&self) -> &Path;
     fn default_shell(&self) -> &str;
@@ -87,7 +92,7 @@ pub trait FileSystem: Send + Sync {
     /// How many threads a search should use.
     fn parallelism(&self) -> usize;
 
-    /// A variable of the user's environment there. `host_env` is that of this machine.
+    /// Reads an environment variable of the user on that machine. `host_env` holds the variables of the host process.
     fn variable(&self, host_env: &[u8], name: &str) -> Option<String>;
 
     fn metadata(&self, path: &Path) -> io::Result<Metadata>;
@@ -100,18 +105,18 @@ pub trait FileSystem: Send + Sync {
     fn create_stand_in(&self, path: &Path, content: &mut dyn Read, original: Original) -> io::Result<Likeness>;
     /// Gives an existing file new content. This is not atomic.
     fn overwrite(&self, path: &Path, content: &mut dyn Read) -> io::Result<()>;
-    /// `WouldBlock` if another program is writing the file.
+    /// Keeps other writers away from a file. Fails with `WouldBlock` if another program is writing it.
     fn hold(&self, path: &Path, for_writing: bool) -> io::Result<Box<dyn Hold + '_>>;
     fn create_dir(&self, path: &Path, mode: u32) -> io::Result<()>;
     fn symlink(&self, target: &Path, link: &Path) -> io::Result<()>;
     fn hard_link(&self, path: &Path, link: &Path) -> io::Result<()>;
     /// Replaces `to`, atomically.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
-    /// `AlreadyExists` if `to` does.
+    /// Renames a file without replacing another. Fails with `AlreadyExists` if `to` exists.
     fn rename_to_new(&self, from: &Path, to: &Path) -> io::Result<()> {
         files::link_and_remove(self, from, to)
     }
-    /// Replaces `to`, atomically, and returns where the file that was there is now.
+    /// Replaces `to` atomically, and returns the path at which the replaced file can now be found.
     fn swap(&self, from: &Path, to: &Path) -> io::Result<PathBuf> {
         files::back_up_and_rename(self, from, to)
     }
@@ -122,11 +127,11 @@ pub struct Environment {
     pub spec: EnvironmentSpec,
     /// The environment's own sandbox, or else the workspace's.
     pub sandbox: Sandbox,
-    /// `None` for this machine.
+    /// Limits the file calls that run at once on a remote machine. `None` for the local one.
     pub remote_calls: Option<Arc<Semaphore>>,
     place: Place,
     boundary: tokio::sync::OnceCell<Arc<Boundary>>,
-    /// Whether its folder takes several spellings for one name.
+    /// Whether the working folder takes several spellings for one name, such as by ignoring case.
     pub folds_names: tokio::sync::OnceCell<bool>,
     pub closed: CancellationToken,
 }
@@ -160,7 +165,8 @@ impl Environment {
         self.spec.shell.as_deref().unwrap_or(fs.default_shell())
     }
 
-    /// Connects on first use, and again after a drop.
+    /// Returns the environment's file system. A remote one is connected on first use,
+    /// and again after a lost connection.
     pub async fn connect(&self, host_env: &Arc<[u8]>) -> Result<Arc<dyn FileSystem>> {
         let connect = async {
             let (target, slot) = match &self.place {
@@ -173,9 +179,10 @@ impl Environment {
             };
             match &*slot {
                 Some(Ok(connection)) if connection.is_alive() => Ok(connection.clone() as _),
-                // Those who queued behind an attempt share its failure, so that none waits out many.
+                // Calls that queued behind a failed attempt share its error,
+                // so that none waits for several timeouts in a row.
                 Some(Err(error)) if waited => Err(error.clone()),
-                // Boxed, because its future is large and would be part of every call that waits in a queue.
+                // Boxed, because this large future would otherwise add to the size of every call that waits in a queue.
                 _ => Ok(slot.insert(Box::pin(Connection::open(target, &self.spec.cwd, host_env)).await).clone()? as _),
             }
         };
@@ -183,7 +190,7 @@ impl Environment {
         self.closed.run_until_cancelled(connect).await.ok_or_else(closed)?
     }
 
-    /// What `sandbox` allows here, or else the environment's own.
+    /// Works out what `sandbox` allows on this machine. Without one, the environment's own is used, and that is cached.
     pub async fn boundary(
         &self,
         fs: &Arc<dyn FileSystem>,

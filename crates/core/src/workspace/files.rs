@@ -1,4 +1,4 @@
-//! Reading, writing, listing, copying and removing.
+//! The workspace's calls that read, write, list, copy and remove files.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -64,14 +64,14 @@ impl Workspace {
         .await
     }
 
-    /// Asks now for a file that a long task will stream later.
+    /// Gets approval now for a file that a long task will read or write later.
     pub async fn approve_file(&self, path: &str, write: bool, access: &Access) -> Result<Approved> {
         let (kind, need) =
             if write { (Operation::Write, Need::write(path)) } else { (Operation::Read, Need::read(path)) };
         self.approve_paths(access, kind.into(), vec![need]).await
     }
 
-    /// Makes missing parents. A folder that exists is fine.
+    /// Makes a folder and its missing parents. A folder that exists already is no error.
     pub async fn create_directory(&self, path: &str, access: &Access) -> Result<()> {
         self.on_path(access, Operation::Write, Need::write(path), |fs, path| {
             create_all(fs, path, 0o777, &mut Vec::new())
@@ -88,7 +88,7 @@ impl Workspace {
             .collect())
     }
 
-    /// Of a link itself, not of its target.
+    /// Returns a file's metadata. For a link, it describes the link itself and not its target.
     pub async fn metadata(&self, path: &str, access: &Access) -> Result<FileMetadata> {
         let Metadata { kind, size, mode, modified_ms, .. } =
             self.on_path(access, Operation::List, Need::read(path).link_itself(), |fs, path| fs.metadata(path)).await?;
@@ -99,7 +99,7 @@ impl Workspace {
         self.on_path(access, Operation::List, Need::read(path), |fs, path| fs.metadata(path).map(|_| path.into())).await
     }
 
-    /// A link is removed, never its target.
+    /// Removes a file or a folder. For a link, it removes the link and never its target.
     pub async fn remove(&self, path: &str, options: TreeOptions, access: &Access) -> Result<()> {
         let recursive = options.recursive == Some(true);
         let force = options.force == Some(true);
@@ -119,7 +119,7 @@ impl Workspace {
         .await
     }
 
-    /// A link is copied as a link. Files at the destination are replaced.
+    /// Copies a file or a folder. A link is copied as a link, and files at the destination are replaced.
     pub async fn copy(&self, from: &str, to: &str, options: TreeOptions, access: &Access) -> Result<()> {
         let recursive = options.recursive == Some(true);
         let needs = vec![Need::read(from).link_itself(), Need::write(to).link_itself()];
@@ -154,9 +154,10 @@ impl Workspace {
     }
 }
 
-/// For what [`Workspace::approve_file`] returned. `open` and `replace` block. No method follows a link that was made since.
+/// Access to a file that [`Workspace::approve_file`] has approved. `open` and `replace` block. No method follows a link
+/// that was made after the approval.
 impl Approved {
-    /// For a part of a file of any size. `work` gets the file and its size, and may block.
+    /// Lets `work` read as much as it needs of a file of any size. `work` gets the file and its size, and may block.
     pub async fn scan<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut dyn BufRead, u64) -> io::Result<T> + Send + 'static,
@@ -211,24 +212,24 @@ fn write(fs: &dyn FileSystem, original: Original, content: &mut dyn Read) -> io:
     written.inspect_err(|_| drop(fs.remove(&temporary, false)))
 }
 
-/// [`FileSystem::rename_to_new`], where the system has no call for it.
+/// The fallback for [`FileSystem::rename_to_new`], where the system has no call for it.
 pub fn link_and_remove(fs: &(impl FileSystem + ?Sized), from: &Path, to: &Path) -> io::Result<()> {
     match fs.hard_link(from, to) {
         Ok(()) => fs.remove(from, false),
         Err(_) if fs.metadata(to).is_ok() => Err(io::ErrorKind::AlreadyExists.into()),
-        // Not every file system has hard links.
+        // Not every file system has hard links, so fall back to a plain rename.
         Err(_) => fs.rename(from, to),
     }
 }
 
-/// [`FileSystem::swap`], where the system has no call for it.
+/// The fallback for [`FileSystem::swap`], where the system has no call for it.
 pub fn back_up_and_rename(fs: &(impl FileSystem + ?Sized), from: &Path, to: &Path) -> io::Result<PathBuf> {
     let backup = temporary_name(to);
-    // A second name costs no space, and stays the file that other programs have open.
+    // Back up with a hard link: it costs no space, and is the same file that other programs have open.
     if fs.hard_link(to, &backup).is_ok() {
         return fs.rename(from, to).map(|()| backup.clone()).inspect_err(|_| drop(fs.remove(&backup, false)));
     }
-    // Without hard links, the name is missing for a moment.
+    // Without hard links it takes two renames, and `to` is missing for a moment between them.
     fs.rename(to, &backup)?;
     fs.rename(from, to).map(|()| backup.clone()).inspect_err(|_| drop(fs.rename(&backup, to)))
 }
@@ -304,7 +305,7 @@ fn copy_tree(fs: &dyn FileSystem, from: &Path, to: &Path) -> Result<()> {
             Kind::Symlink => {
                 fs.read_link(&from).and_then(|target| put_in_place(fs, &to, |link| fs.symlink(&target, link)))
             }
-            // A copy must not run with the rights of the original's owner.
+            // Drop the set-user-id and set-group-id bits, so that a copy does not run with the rights of its owner.
             Kind::File => replace(
                 fs,
                 &to,

@@ -8,10 +8,11 @@ use super::files::regular;
 use super::resolve::resolve;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-/// Configuration files can include each other.
+/// The most `include.path` settings that are followed, because git's configuration files can include each other.
 const MAX_INCLUDES: usize = 16;
 
-/// Its text, or nothing if there is no such file. The repository at `top` can name one of its own.
+/// Returns the text of the excludes file, or an empty one if there is none. The config of the repository at `top` can
+/// name another file than the user's does.
 pub fn read(fs: &dyn FileSystem, host_env: &[u8], top: &Path) -> String {
     let variable = |name| fs.variable(host_env, name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let Some(home) = variable("HOME") else { return String::new() };
@@ -27,7 +28,7 @@ struct Search<'a> {
     fs: &'a dyn FileSystem,
     home: &'a Path,
     includes: usize,
-    /// The last setting counts.
+    /// The excludes file that was named last, since a later setting overrides an earlier one.
     found: PathBuf,
 }
 
@@ -59,7 +60,7 @@ impl Search<'_> {
     }
 }
 
-/// Links are followed, because people keep these files in a repository of their settings.
+/// Reads a file, following links, because people often link these files to a repository of their settings.
 fn text_of(fs: &dyn FileSystem, path: &Path) -> io::Result<String> {
     let path = resolve(fs, path, true)?;
     regular(fs.metadata(&path)?)?;

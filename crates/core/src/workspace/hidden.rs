@@ -1,4 +1,4 @@
-//! The files that a host keeps out of a search, in its answer `{ hide: [pattern] }`.
+//! Matches the files that a host keeps out of a search, by answering `approve` with `{ hide: [pattern] }`.
 
 use std::path::{Path, PathBuf};
 
@@ -14,14 +14,16 @@ struct Pattern {
 
 pub struct Hidden {
     patterns: Vec<Pattern>,
-    /// The search's root and the name that it was given, where a link makes them differ. A rule may know only that name.
+    /// The search's real root and the name that the caller used for it, if a link makes them differ. Paths are matched
+    /// under both, because a rule may know only the caller's name.
     alias: Option<(PathBuf, PathBuf)>,
-    /// The file system takes several spellings for one name, so patterns and paths are compared folded.
+    /// Whether the file system takes several spellings for one name. If so, matching ignores case and Unicode form.
     folds_names: bool,
 }
 
 impl Hidden {
-    /// `*` is any text, slashes too, and `?` is any one character. The last pattern that matches a whole path decides.
+    /// In a pattern, `*` is any text, slashes too, and `?` any one character.
+    /// The last one to match a whole path decides.
     pub fn new(patterns: &[String], root: &Path, written: &Path, folds_names: bool) -> Self {
         let compile = |pattern: String| {
             let pattern = if folds_names { fold(&pattern) } else { pattern };

@@ -1,4 +1,5 @@
-//! This machine. Every path is opened without following any link, so one swapped in after the check leads nowhere.
+//! The [`FileSystem`] of the local machine. Every path is opened without following any link, so a link that is swapped
+//! in after the path was checked leads nowhere.
 
 mod hold;
 mod links;
@@ -25,7 +26,7 @@ pub struct Local {
 
 impl Local {
     pub fn new(cwd: &str) -> io::Result<Self> {
-        // Linux leaves each name spelled as it was given.
+        // `resolve` also spells each name as its folder lists it, which `canonicalize` does not do on Linux.
         let cwd = resolve(&Self { cwd: "/".into() }, &std::fs::canonicalize(cwd)?, true)?;
         if cwd.is_dir() { Ok(Self { cwd }) } else { Err(io::ErrorKind::NotADirectory.into()) }
     }
@@ -147,19 +148,21 @@ fn create_file(path: &Path, content: &mut dyn Read, mode: u32) -> io::Result<Fil
     Ok(file)
 }
 
-/// Gives `file` the mode of `like` and syncs it, so that a power cut while it replaces the original leaves one of them whole.
+/// Gives `file` the mode of `like` and syncs it, so that a power cut while it replaces the
+/// original leaves one of the two whole.
 fn finish(file: &File, like: &Metadata) -> io::Result<()> {
     disk::set_mode(file, like.mode)?;
     disk::sync(file)
 }
 
-/// The file is cut only afterwards, so it is never empty, and a full disk does not cost it the space that it had.
+/// Writes new content over a file in place, and truncates it only afterwards. So the file is never empty, and on a full
+/// disk it does not lose the space that it had.
 fn overwrite(mut file: &File, content: &mut dyn Read) -> io::Result<()> {
     let mode = disk::metadata_of(file)?.mode;
     file.rewind()?;
     let length = io::copy(&mut io::BufReader::with_capacity(256 << 10, content), &mut file)?;
     file.set_len(length)?;
-    // A write clears the set-user-id bit, which only the owner can put back.
+    // A write clears the set-user-id bit, so restore the mode. Only the owner can, so a failure is ignored.
     let _ = disk::set_mode(file, mode);
     disk::sync(file)
 }

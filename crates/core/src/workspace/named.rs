@@ -1,4 +1,5 @@
-//! The paths that a command line visibly works on, for a host's rules. What a program opens by itself cannot be seen.
+//! Finds the paths that a command line names, so that a host's rules can be applied to them. Files that a program opens
+//! by itself cannot be seen here.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,8 @@ use crate::shell;
 const FILE_COMMANDS: [&str; 11] = ["cd", "pushd", "rm", "cp", "mv", "mkdir", "rmdir", "touch", "chmod", "chown", "cat"];
 const HARMLESS_DEVICES: [&str; 9] = ["null", "zero", "random", "urandom", "stdin", "stdout", "stderr", "tty", "fd"];
 const MAX_NAMED_PATHS: usize = 1024;
-/// Each path repeats the folders that the line has changed to, so a short line can name long paths many times.
+/// The most bytes of all paths together. Each path repeats the folders that the line has changed to, so a short line
+/// can name long paths many times.
 const MAX_NAMED_BYTES: usize = 1 << 20;
 
 pub struct Named {
@@ -30,13 +32,15 @@ pub enum Role {
     Other,
 }
 
-/// Blocks. A pattern stands for its matches. Also returns whether there were too many to list.
+/// Resolves the links in each path, and replaces a glob by its matches. Also returns whether there were too many paths
+/// to list. This call blocks.
 pub fn resolve_all(fs: &dyn FileSystem, named: Vec<Named>) -> (Vec<Named>, bool) {
     let mut all = Vec::new();
     for Named { written, role, is_pattern, .. } in named {
         let mut matches = Vec::new();
         if is_pattern {
-            // Only the folder matters for `rm *.o`, however many files that is.
+            // If the line neither reads nor writes the files, as in `rm *.o`, only their folder matters. So the last
+            // name is not expanded, however many files it matches.
             let last = written.file_name().filter(|_| role == Role::Other);
             let pattern = last.and(written.parent()).unwrap_or(&written);
             let Some(found) = expand(fs, pattern) else { return (all, true) };
@@ -53,7 +57,7 @@ pub fn resolve_all(fs: &dyn FileSystem, named: Vec<Named>) -> (Vec<Named>, bool)
     (all, false)
 }
 
-/// `None` if too many match.
+/// Returns the paths that a glob matches, or `None` if there are too many.
 fn expand(fs: &dyn FileSystem, pattern: &Path) -> Option<Vec<PathBuf>> {
     pattern.iter().try_fold(vec![PathBuf::new()], |folders, name| {
         let text = name.to_string_lossy();
@@ -74,7 +78,7 @@ fn expand(fs: &dyn FileSystem, pattern: &Path) -> Option<Vec<PathBuf>> {
     })
 }
 
-/// The operands of file commands, and the targets of redirections. Also returns whether some were left out.
+/// Returns the operands of file commands and the targets of redirections, and whether some were left out for size.
 pub fn named_paths(line: &shell::Line, cwd: &Path, home: Option<&str>) -> (Vec<Named>, bool) {
     let commands = line.commands.iter().filter(|command| FILE_COMMANDS.contains(&command.name().as_str()));
     let operands = commands.flat_map(|command| {
@@ -110,7 +114,7 @@ pub fn named_paths(line: &shell::Line, cwd: &Path, home: Option<&str>) -> (Vec<N
         .take_while(fits)
         .filter(|named| climbs(named) || !is_device(named))
         .collect();
-    // Those that can lead far come first, in case there are too many.
+    // Paths that may lead outside the working folder come first, in case the list is cut for being too long.
     all.sort_by_key(|named| named.path.starts_with(cwd) && !climbs(named));
     (all, bytes > MAX_NAMED_BYTES)
 }

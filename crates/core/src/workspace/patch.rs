@@ -30,13 +30,13 @@ use crate::head_tail::without_middle;
 use crate::shell;
 
 const MAX_PATCH_BYTES: usize = 64 << 20;
-/// What a line of a patch takes once it is parsed and indexed.
+/// The memory that a line of a patch is assumed to take once it is parsed and indexed, on top of its text.
 const LINE_BYTES: usize = 128;
 /// A patch that loses a race with another writer is applied again, to the new content, after a growing pause.
 const MAX_ATTEMPTS: u32 = 24;
 const MAX_PAUSE_MS: u64 = 128;
 
-/// What has to be known of a patch before any file may be read.
+/// What is needed to get a patch approved, all of it taken from the patch's text without reading any file.
 struct Outline {
     environment_id: Option<String>,
     needs: Vec<Need>,
@@ -44,7 +44,8 @@ struct Outline {
 }
 
 impl Workspace {
-    /// Paths start at `base`, or else at the environment's folder. Returns the list of what changed.
+    /// Applies a patch, and returns the list of what changed.
+    /// Its relative paths start at `base`, or else at the environment's folder.
     pub async fn apply_patch(&self, text: String, base: Option<&Path>, access: &Access) -> Result<String> {
         if text.len() > MAX_PATCH_BYTES {
             return Err(Code::InvalidPatch.error("The patch is over the limit of 64 MiB."));
@@ -90,23 +91,23 @@ impl Workspace {
                     shown(&*approved.fs, &contested)
                 )));
             }
-            // Random, so that two writers do not keep meeting.
+            // The pause is random, so that two writers do not collide again on each attempt.
             let (random, _) = uuid::Uuid::new_v4().as_u64_pair();
             tokio::time::sleep(Duration::from_millis(random % MAX_PAUSE_MS.min(1 << attempts))).await;
         }
     }
 }
 
-/// Blocks.
+/// Parses a patch to find its environment, the paths that need approval, and its diff. This call blocks.
 fn outline(text: &str, base: &Path, budget: &Arc<Budget>) -> Result<Outline> {
     let _charge = budget.charge(parsed_bytes(text))?;
     let patch = parse::parse(text)?;
     let need = |path: &str| Need::write(&base.join(path).to_string_lossy());
     let mut made = HashSet::new();
-    // Three for each file, in the order of the fields of `Paths`.
+    // Each file gets three paths, in the order of the fields of `Paths`: source, name and target.
     let needs = patch.files.iter().flat_map(|file| {
         let key = |path: &str| base.join(".").join(path);
-        // Where this patch has made a file, a link that was there before no longer counts.
+        // If this patch has already made a file at this path, a link that was there before must not be followed.
         let source = || if made.contains(&key(file.path)) { need(file.path).link_itself() } else { need(file.path) };
         let (needs, target) = match file.action {
             Action::Update { move_to: None, .. } => ([source().also_read(), source(), source()], None),
@@ -132,7 +133,8 @@ struct Attempt {
 }
 
 impl Attempt {
-    /// Blocks. The patch is parsed again, because that takes less than keeping a copy of each line would.
+    /// Plans the patch and commits it. This call blocks. The patch is parsed again, because that costs less than
+    /// keeping a copy of each line.
     fn run(&self, fs: &dyn FileSystem, paths: &[PathBuf], cancel: &CancellationToken) -> Result<String, Failure> {
         let _charge = self.budget.charge(parsed_bytes(&self.text)).map_err(Error::from)?;
         let patch = parse::parse(&self.text)?;
@@ -156,7 +158,7 @@ fn parsed_bytes(text: &str) -> usize {
     text.len() + LINE_BYTES * memchr::memchr_iter(b'\n', text.as_bytes()).count()
 }
 
-/// The folder and the patch of `[cd DIR &&] apply_patch <<EOF`, if that is all that the command is.
+/// Recognizes a command that is only `[cd DIR &&] apply_patch <<EOF`, and returns its folder and its patch.
 pub fn intercept(command: &str) -> Result<Option<(String, String)>> {
     let command = command.trim();
     if command.starts_with(parse::BEGIN) {

@@ -13,12 +13,12 @@ use super::spelling::true_name;
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 
-/// The path need not exist. Unless `follow_last`, a link at its end names the link itself.
+/// Resolves `path`, which need not exist. A link at its end is followed only with `follow_last`.
 pub fn resolve(fs: &dyn FileSystem, path: &Path, follow_last: bool) -> io::Result<PathBuf> {
     if path.as_os_str().len() > MAX_PATH_BYTES {
         return Err(OsError::NameTooLong.into());
     }
-    // An SFTP server would drop the connection.
+    // Refuse a NUL here, because an SFTP server would drop the connection over it.
     if path.as_os_str().as_encoded_bytes().contains(&0) {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "a path cannot contain a NUL character"));
     }
@@ -72,7 +72,7 @@ pub fn existing(fs: &dyn FileSystem, path: &Path) -> io::Result<Option<Metadata>
     }
 }
 
-/// Relative to the working folder if it is inside, and `.` for that folder itself.
+/// Formats a path for a message: relative to the working folder if it is inside, and `.` for that folder itself.
 pub fn shown(fs: &dyn FileSystem, path: &Path) -> String {
     match path.strip_prefix(fs.cwd()).unwrap_or(path).to_string_lossy() {
         inside if inside.is_empty() => ".".into(),

@@ -1,5 +1,5 @@
-//! Some file systems take several spellings for one name. A rule has to hold for them all, so this asks the file system
-//! itself: whether it does that can differ from one folder to the next.
+//! Finds out whether a file system takes several spellings for one name, such as by ignoring case. A rule has to hold
+//! for all of them. The file system itself is probed, because the answer can differ from one folder to the next.
 
 use std::collections::HashSet;
 use std::io;
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::environment::{FileSystem, Kind};
 use crate::folding::{fold, other_spellings};
 
-/// `path` with its last name as its folder lists it, if that differs. `path` exists.
+/// Returns `path` with its last name spelled as its folder lists it, if that differs. `path` must exist.
 pub fn true_name(fs: &dyn FileSystem, path: &Path) -> io::Result<Option<PathBuf>> {
     let Some(name) = name_of(path).filter(|_| respellings(path).any(|other| fs.metadata(&other).is_ok())) else {
         return Ok(None);
@@ -25,7 +25,7 @@ pub fn true_name(fs: &dyn FileSystem, path: &Path) -> io::Result<Option<PathBuf>
     Ok(listed.map(|entry| path.with_file_name(&entry.name)))
 }
 
-/// Whether any of these paths is where other spellings would name the same file. They need not exist.
+/// Whether any of `paths` is in a folder where other spellings name the same file. The paths need not exist.
 pub fn any_folds_names<'a>(fs: &dyn FileSystem, paths: impl IntoIterator<Item = &'a Path>) -> bool {
     let mut tried = HashSet::new();
     paths.into_iter().any(|path| {
@@ -34,11 +34,13 @@ pub fn any_folds_names<'a>(fs: &dyn FileSystem, paths: impl IntoIterator<Item = 
     })
 }
 
-/// For a folder, about the names in it. `None` if there is no name to try.
+/// Whether other spellings name the same file, among a folder's entries or for a file's own name. Returns `None` if
+/// `path` gives no way to tell.
 fn folds_names(fs: &dyn FileSystem, path: &Path) -> Option<bool> {
     let metadata = fs.metadata(path).ok()?;
     if metadata.kind != Kind::Directory {
-        // Another spelling that exists may be another file. Only the folder's list tells.
+        // If another spelling exists, it may be a different file.
+        // Only the folder's listing can tell, so give no answer.
         let others: Vec<_> = respellings(path).collect();
         return (!others.is_empty() && others.iter().all(|other| fs.metadata(other).is_err())).then_some(false);
     }

@@ -23,17 +23,19 @@ use crate::error::{Code, Result};
 use crate::exec::{PrivateFolder, Start, Started, Streams, Tree};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-/// These come first, because ssh takes the first value that it sees. No one is there to answer a prompt.
+/// The options that the caller cannot override: they come first, and ssh takes the first value that it sees.
+/// `BatchMode` is among them because no one is there to answer a prompt.
 const FIXED_OPTIONS: [&str; 5] =
     ["BatchMode=yes", "ControlPersist=no", "RemoteCommand=none", "ClearAllForwardings=yes", "PermitLocalCommand=no"];
-/// These come after the caller's arguments. A silent host is given up after 15 s.
+/// The options that the caller can override, as they come after its arguments.
+/// They give up on a silent host after 15 s.
 const DEFAULT_OPTIONS: [&str; 3] = ["ConnectTimeout=10", "ServerAliveInterval=5", "ServerAliveCountMax=2"];
 
 /// How to run `ssh` on one shared connection.
 struct Client {
     target: SshTarget,
     host_env: Arc<[u8]>,
-    /// Holds the control socket and the master's log.
+    /// The private folder that holds the control socket and the control master's log.
     folder: PrivateFolder,
 }
 
@@ -44,7 +46,7 @@ pub struct Connection {
     home: String,
     shell: String,
     runtime: Handle,
-    /// Cancelled to end the master, and `ended` once it is gone.
+    /// Cancelling `stop` ends the control master. `ended` is cancelled once the master is gone.
     stop: CancellationToken,
     ended: CancellationToken,
     _stop_on_drop: DropGuard,
@@ -104,7 +106,7 @@ impl Connection {
 
     async fn look_around(&mut self, cwd: &str) -> io::Result<()> {
         self.request(self.sftp.init()).await?;
-        // SFTP starts in the home folder, and knows no `~`.
+        // SFTP does not expand `~`, but it starts in the home folder, so `~` becomes `.`.
         let from_home = cwd
             .strip_prefix('~')
             .filter(|rest| rest.is_empty() || rest.starts_with('/'))
@@ -121,7 +123,7 @@ impl Connection {
         let (found, said) =
             tokio::join!(find_cwd, self.client.run(r#"printf '\n%s\n%s' "$HOME" "$(command -v bash)""#));
         let said = said?;
-        // The login shell may have printed something first.
+        // Read the answers from the end, because the login shell may have printed something first.
         let mut answers = said.rsplit('\n');
         self.cwd = found
             .map_err(|error| io::Error::new(error.kind(), format!("its folder {cwd:?} cannot be used: {error}")))?
@@ -159,7 +161,8 @@ impl Client {
             .collect()
     }
 
-    /// A session on the shared connection. When the server allows no more of those, ssh opens another connection.
+    /// Returns the command line that runs `script` on the shared connection. If the server allows no more sessions on
+    /// that connection, ssh opens another.
     fn session(&self, script: &str, arguments: &[String], terminal: bool) -> Vec<String> {
         self.argv(
             &["-q", "-o", "ControlMaster=no", "-e", "none", if terminal { "-tt" } else { "-T" }],
@@ -181,7 +184,7 @@ impl Client {
         Ok(String::from_utf8_lossy(&bytes).into())
     }
 
-    /// The last things that the master logged.
+    /// Returns the last lines that the control master logged, to explain a failure.
     fn complaint(&self) -> Option<String> {
         let log = std::fs::read_to_string(self.folder.path().join("log")).ok()?;
         let lines: Vec<_> = log

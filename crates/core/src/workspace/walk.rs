@@ -13,8 +13,8 @@ use super::environment::{FileSystem, Kind};
 use super::git_excludes;
 
 const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
-/// Patterns and their wildcards, for a folder and those above it together. They are compiled to a regular expression,
-/// so later ones are not applied.
+/// The most ignore patterns plus wildcards for a folder and those above it together. Patterns are compiled to a regular
+/// expression, whose size this bounds. Those past the limit are not applied.
 const MAX_WILDCARDS: usize = 20_000;
 
 /// The ignore files of a folder and of those above it, nearest first.
@@ -47,7 +47,7 @@ pub struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// Each thread gets a visitor of its own. Folders that may not be read are passed over.
+    /// Visits each file, with one visitor from `new_visitor` for each thread. Folders that cannot be read are skipped.
     pub fn run<V>(&self, new_visitor: impl Fn() -> V + Sync) -> io::Result<()>
     where
         V: FnMut(PathBuf) -> io::Result<ControlFlow<()>>,
@@ -85,7 +85,7 @@ impl Walk<'_> {
             }
         };
         std::thread::scope(|threads| {
-            // With fewer threads it only takes longer.
+            // A thread that cannot be started is no error: the walk only takes longer.
             (1..fs.parallelism()).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(threads, work)));
             work();
         });
@@ -104,7 +104,7 @@ impl Walk<'_> {
             rules = read_rules(fs, folder, ".gitignore", rules)?;
         }
         entries.retain(|entry| matches!(entry.kind, Kind::File | Kind::Directory));
-        // The queue is a stack, and this has it go in order.
+        // Sort in reverse, because the queue is a stack, so that entries are taken in the order of their names.
         entries.sort_unstable_by(|left, right| right.name.as_os_str().cmp(left.name.as_os_str()));
         let task = |entry: sys::Entry| {
             let path = folder.join(entry.name);
@@ -119,7 +119,8 @@ impl Walk<'_> {
         Ok(entries.into_iter().filter_map(task).collect())
     }
 
-    /// Those of the folders from the repository's top, or else from the working folder, down to the parent of the root.
+    /// Reads the ignore rules that the root inherits: those of each folder from the repository's top, or else from the
+    /// working folder, down to the root's parent.
     fn rules_above(&self) -> io::Result<Option<Arc<Rules>>> {
         let Self { fs, root, .. } = *self;
         let repository = root.ancestors().find(|folder| fs.metadata(&folder.join(".git")).is_ok());
@@ -131,7 +132,7 @@ impl Walk<'_> {
         above.iter().try_rfold(self.repository_rules(top)?, |outer, folder| read_rules(fs, folder, ".gitignore", outer))
     }
 
-    /// The user's global excludes, and then the repository's own.
+    /// Reads the rules for a whole repository: the user's global excludes, and then its `.git/info/exclude`.
     fn repository_rules(&self, top: &Path) -> io::Result<Option<Arc<Rules>>> {
         let global = parse_rules(top, &git_excludes::read(self.fs, self.host_env, top), None);
         read_rules(self.fs, top, ".git/info/exclude", global)
@@ -162,7 +163,7 @@ fn parse_rules(folder: &Path, text: &str, outer: Option<Arc<Rules>>) -> Option<A
         if wildcards > MAX_WILDCARDS {
             break;
         }
-        // Git skips a line that it cannot read, too.
+        // A pattern that does not parse is skipped, as git does.
         let _ = builder.add_line(None, line);
     }
     match builder.build() {
@@ -171,7 +172,8 @@ fn parse_rules(folder: &Path, text: &str, outer: Option<Arc<Rules>>) -> Option<A
     }
 }
 
-/// Forgives what is wrong with one file. A shortage or a lost connection would make the whole result wrong.
+/// Turns an error about one file into an empty result. Running out of descriptors or memory, or losing the connection,
+/// stays an error, because it would make the whole search wrong.
 pub fn passing_over<T: Default>(result: io::Result<T>) -> io::Result<T> {
     let is_general = |error: &io::Error| error.kind() == io::ErrorKind::NotConnected || sys::errors::is_shortage(error);
     result.or_else(|error| if is_general(&error) { Err(error) } else { Ok(T::default()) })

@@ -1,4 +1,4 @@
-//! Extended attributes, which on Linux include access control lists.
+//! Copies a file's extended attributes, which on Linux include its access control lists.
 
 use std::ffi::CStr;
 use std::fs::File;
@@ -6,7 +6,7 @@ use std::fs::File;
 use rustix::fs::{self, XattrFlags};
 use rustix::io::{Errno, Result};
 
-/// Gives `copy` the attributes of `original`, and no others. It may have inherited some from its folder.
+/// Gives `copy` the attributes of `original`, and removes any others, which it may have inherited from its folder.
 pub fn copy_attributes(original: &File, copy: &File) -> std::io::Result<()> {
     let wanted = list(original)?;
     for name in names(&list(copy)?).filter(|name| !names(&wanted).any(|other| other == *name)) {
@@ -14,7 +14,7 @@ pub fn copy_attributes(original: &File, copy: &File) -> std::io::Result<()> {
     }
     for name in names(&wanted) {
         let value = value_of(original, name)?;
-        // A security label is usually right already, and cannot be set.
+        // Set only the values that differ. A security label is usually right already, and setting it would fail.
         if value_of(copy, name).ok().as_ref() != Some(&value) {
             fs::fsetxattr(copy, name, &value, XattrFlags::empty())?;
         }

@@ -1,4 +1,4 @@
-//! The system's own errors, for code that finds the same fault by other means, such as over SFTP.
+//! Makes and classifies the system's errors, so that a fault found by other means, such as over SFTP, reads the same.
 
 use std::io;
 

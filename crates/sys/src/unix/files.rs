@@ -14,7 +14,7 @@ use rustix::io::Errno;
 pub use super::attributes::copy_attributes;
 use crate::{Entry, Identity, Kind, Metadata, Owner};
 
-/// These flags are enough to name things inside a folder, also one that cannot be listed.
+/// The flags for opening a folder only to reach the names inside it. On Linux that works even if it cannot be listed.
 #[cfg(target_os = "linux")]
 const PASS_THROUGH: OFlags = OFlags::DIRECTORY.union(OFlags::PATH);
 #[cfg(not(target_os = "linux"))]
@@ -27,7 +27,7 @@ pub enum Access {
     ReadWrite,
 }
 
-/// It never waits, not even for a pipe swapped in for the file. A file under a lease gives `WouldBlock`.
+/// Opens a file without ever waiting, even if a pipe was swapped in for it. A file under a lease gives `WouldBlock`.
 pub fn open(path: &Path, access: Access) -> io::Result<File> {
     let access = match access {
         Access::Read => OFlags::RDONLY,
@@ -37,7 +37,7 @@ pub fn open(path: &Path, access: Access) -> io::Result<File> {
     Ok(open_exact(path, access | OFlags::NONBLOCK | OFlags::NOCTTY)?.into())
 }
 
-/// Fails if the path exists.
+/// Creates a file for writing. Fails if the path exists.
 pub fn create(path: &Path, mode: u32) -> io::Result<File> {
     let place = Place::of(path)?;
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
@@ -49,7 +49,8 @@ pub fn metadata(path: &Path) -> io::Result<Metadata> {
     Ok(from_stat(fs::statat(place.folder, place.name, AtFlags::SYMLINK_NOFOLLOW)?))
 }
 
-/// Which file a path names now, in one call. Only its last part is certain not to be followed.
+/// Returns which file `path` names now, in one system call. Unlike the other calls, it follows links in the path's
+/// folders, though not at its end.
 pub fn identity(path: &Path) -> io::Result<Identity> {
     let metadata = path.symlink_metadata()?;
     Ok(Identity { inode: metadata.ino(), created: metadata.created().ok() })
@@ -107,7 +108,7 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     Ok(fs::renameat(from.folder, from.name, to.folder, to.name)?)
 }
 
-/// Fails if `to` exists. Returns false if the file system has no such rename.
+/// Renames a file, and fails if `to` exists. Returns false if the file system has no such rename.
 pub fn rename_to_new(from: &Path, to: &Path) -> io::Result<bool> {
     rename_with(from, to, RenameFlags::NOREPLACE)
 }
@@ -117,7 +118,7 @@ pub fn exchange(from: &Path, to: &Path) -> io::Result<bool> {
     rename_with(from, to, RenameFlags::EXCHANGE)
 }
 
-/// Returns whether the file now has the owner of `like`. Only root may give a file away.
+/// Tries to give `file` the owner of `like`, and returns whether it now has it. Only root may give a file away.
 pub fn give_owner(file: &File, like: &Metadata) -> bool {
     let Owner { user, group } = like.owner;
     metadata_of(file).is_ok_and(|now| now.owner == like.owner) || fchown(file, Some(user), Some(group)).is_ok()
@@ -127,17 +128,17 @@ pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
     file.set_permissions(PermissionsExt::from_mode(mode))
 }
 
-/// For a folder that its owner may not list.
+/// Sets a folder's mode without opening it for reading, which its owner may not be allowed to do.
 pub fn set_folder_mode(path: &Path, mode: u32) -> io::Result<()> {
     Ok(fs::chmodat(open_exact(path, PASS_THROUGH)?, ".", Mode::from_raw_mode(mode as _), AtFlags::empty())?)
 }
 
-/// On macOS, `File::sync_all` would also empty the drive's cache, which takes far longer.
+/// Calls `fsync`. On macOS, `File::sync_all` would also flush the drive's cache, which takes far longer.
 pub fn sync(file: &File) -> io::Result<()> {
     Ok(fs::fsync(file)?)
 }
 
-/// A path as its open folder and its last name.
+/// A path split into its open parent folder and its last name, as the `*at` system calls take it.
 struct Place<'a> {
     folder: OwnedFd,
     name: &'a OsStr,
@@ -175,7 +176,7 @@ fn from_stat(stat: fs::Stat) -> Metadata {
 fn open_exact(path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
     #[cfg(target_os = "linux")]
     match fs::openat2(CWD, path, flags | OFlags::CLOEXEC, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS) {
-        // An old kernel, or a container that filters the call.
+        // `openat2` is missing on an old kernel, and some containers filter it, so fall back to one name at a time.
         Err(Errno::NOSYS | Errno::PERM) => {}
         opened => return opened,
     }

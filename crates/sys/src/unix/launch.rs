@@ -17,7 +17,8 @@ use super::{confine, pipes};
 pub struct Launched {
     pub pid: Pid,
     pub ends: HostEnds,
-    /// While this is open, a command that has closed its terminal can open it again and still be heard.
+    /// The command's end of its terminal. While the keeper holds it open, a command that has closed its terminal can
+    /// open it again, and its output still reaches the host.
     pub terminal: Option<File>,
 }
 
@@ -25,7 +26,7 @@ pub struct Launched {
 pub struct HostEnds {
     pub output: File,
     pub input: Option<File>,
-    /// Of a confined command: where its supervisor hears of its system calls.
+    /// For a confined command, the descriptor on which its supervisor hears of its system calls.
     pub notifications: Option<File>,
 }
 
@@ -35,10 +36,10 @@ impl HostEnds {
     }
 }
 
-/// The command inherits the keeper's environment.
+/// Starts the command, which inherits the keeper's environment variables.
 pub fn launch(start: &Start) -> io::Result<Launched> {
     let (name, arguments) = start.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    // With a full path and no hook, the standard library spawns without forking.
+    // Find the program here: given a full path and no `pre_exec` hook, the standard library spawns without forking.
     let mut command = Command::new(find_program(name, &start.cwd)?);
     command.arg0(name).args(arguments).current_dir(&start.cwd);
     let terminals = match start.confinement.as_ref().map(|confinement| &confinement.files) {

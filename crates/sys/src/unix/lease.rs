@@ -12,15 +12,16 @@ pub struct Lease {
 
 #[cfg(target_os = "linux")]
 impl Lease {
-    /// `WouldBlock` if the file is open for writing, or with `exclusive` open at all. `None` where there are no leases, as
-    /// on another user's file or over a network.
+    /// Takes a lease. Fails with `WouldBlock` if the file is open for writing elsewhere, or with `exclusive`, open at
+    /// all. Returns `None` where leases are not available, as on another user's file or over a network.
     pub fn take(file: &File, exclusive: bool) -> io::Result<Option<Self>> {
         const F_SETSIG: libc::c_int = 10;
         let kind = if exclusive { libc::F_WRLCK } else { libc::F_RDLCK };
-        // The signal that announces a waiting program would end the host. This one is ignored by default.
+        // Linux announces a waiting program with SIGIO, which would end the host. SIGURG is ignored by default.
         match control(file, F_SETSIG, libc::SIGURG).and_then(|_| control(file, libc::F_SETLEASE, kind)) {
             Ok(_) => Ok(Some(Self { kind })),
-            // NFS and SMB give this answer for every file that their server has not delegated.
+            // NFS and SMB give `WouldBlock` for every file that their server has not delegated,
+            // so there it proves nothing.
             Err(error) if error.kind() == io::ErrorKind::WouldBlock && !is_on_a_network(file) => Err(error),
             Err(_) => Ok(None),
         }

@@ -17,7 +17,7 @@ pub fn detach_keeper() {
     let _ = setsid();
     let _ = chdir("/");
     close_inherited_files();
-    // Rust ignores SIGPIPE here, and restores it in each child.
+    // SIGPIPE is left alone: Rust's runtime ignores it in this process, and restores its default in each child.
     for signal in CLASSIC_SIGNALS.filter(|signal| *signal != libc::SIGPIPE) {
         // SAFETY: the default action runs no code of ours.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
@@ -31,7 +31,7 @@ pub fn detach_worker() {
     close_inherited_files();
 }
 
-/// The host's other libraries may have opened files without close-on-exec.
+/// Closes every descriptor above 2, because the host's other libraries may have opened files without close-on-exec.
 fn close_inherited_files() {
     // SAFETY: this runs first, before anything in this process owns a descriptor above 2.
     unsafe { close_fds::close_open_fds(3, &[]) };
@@ -46,7 +46,7 @@ pub(super) fn unblock_signals() {
     }
 }
 
-/// Makes `entries`, each `NAME=value` and a NUL, the whole environment.
+/// Replaces this process's environment variables with `entries`, each of which is `NAME=value` followed by a NUL.
 pub fn set_environment(entries: &[u8]) {
     let variables = entries.split(|&byte| byte == 0).filter_map(|entry| {
         let (name, value) = entry.split_at(entry.iter().position(|&byte| byte == b'=').filter(|at| *at > 0)?);
@@ -77,7 +77,7 @@ pub fn keep_freed_memory(bytes: usize) {
     let _ = bytes;
 }
 
-/// Runs no exit handler, so it is allowed inside a signal handler or an allocator.
+/// Exits without running any exit handler, so it is safe to call inside a signal handler or an allocator.
 pub fn exit_at_once(code: i32) -> ! {
     // SAFETY: `_exit` has no precondition.
     unsafe { libc::_exit(code) }

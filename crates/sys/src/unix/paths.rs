@@ -1,4 +1,4 @@
-//! Where programs are, and when two paths name one file.
+//! Finds programs, beside the addon or on the PATH, and tells whether two paths name one file.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, OsStr};
@@ -12,7 +12,7 @@ use rustix::fs::{Access, access};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-/// A path in the folder that the addon was loaded from.
+/// Returns the path of `name` in the folder that the addon was loaded from.
 pub fn beside_addon(name: &str) -> io::Result<PathBuf> {
     let mut info = MaybeUninit::<libc::Dl_info>::uninit();
     // SAFETY: `dladdr` fills `info` when it succeeds, with a name that lives as long as this library is loaded.
@@ -31,7 +31,7 @@ pub(super) fn find_program(name: &str, cwd: &Path) -> io::Result<PathBuf> {
     }
     let search_path = std::env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
     std::env::split_paths(&search_path)
-        // A relative entry would let a file in the workspace stand in for the shell.
+        // Skip relative entries of the PATH, which would let a file in the workspace stand in for the shell.
         .filter(|folder| folder.is_absolute())
         .map(|folder| folder.join(name))
         .find(|path| access(path, Access::EXEC_OK).is_ok() && path.is_file())

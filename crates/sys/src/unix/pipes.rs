@@ -26,7 +26,8 @@ pub fn writer(input: File) -> io::Result<impl AsyncWrite + Unpin + Send> {
     pipe::Sender::from_file(input)
 }
 
-/// Lets a command that prints a lot run ahead of its reader, where the system allows it.
+/// Enlarges a pipe's buffer where the system allows it, so that a command that prints a lot can
+/// run ahead of its reader.
 pub fn widen(pipe: &File) {
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);

@@ -1,4 +1,4 @@
-//! Files and folders that only their owner can read.
+//! Creates and removes files and folders that only their owner can read.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind};
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 const FILE_MODE: u32 = 0o600;
 const FOLDER_MODE: u32 = 0o700;
 
-/// Options under which a new file is private.
+/// Returns options for opening a file that, if it is created, only its owner can read.
 pub fn file_options() -> OpenOptions {
     let mut options = File::options();
     options.mode(FILE_MODE);
@@ -19,7 +19,7 @@ pub fn create_dir_all(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(FOLDER_MODE).create(path)
 }
 
-/// Makes a folder in the system's temporary one. The caller removes it.
+/// Makes a private folder inside the system's temporary folder. The caller must remove it.
 pub fn create_temporary_dir(prefix: &str) -> io::Result<PathBuf> {
     Ok(tempfile::Builder::new().prefix(prefix).permissions(PermissionsExt::from_mode(FOLDER_MODE)).tempdir()?.keep())
 }
@@ -29,7 +29,7 @@ pub fn create_temporary_dir(prefix: &str) -> io::Result<PathBuf> {
 pub fn remove_tree(root: &Path) -> io::Result<()> {
     match fs::remove_dir_all(root) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        // Tools such as Go make their caches' folders read-only.
+        // Tools such as Go make their caches' folders read-only, so make every folder writable and try again.
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
             let mut unvisited = vec![root.to_owned()];
             while let Some(folder) = unvisited.pop() {

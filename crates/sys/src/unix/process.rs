@@ -5,10 +5,11 @@ use std::process::{Child, ExitStatus};
 
 use rustix::process::{self, Signal, WaitId, WaitIdOptions};
 
-/// A shell reports a signal as this plus its number, and so does the cell worker.
+/// A shell that reports a death by signal exits with this plus the signal's number, and so does the cell worker.
 pub(super) const SIGNAL_EXIT_BASE: i32 = 128;
 
-/// A process id. It can be reused once its process is reaped, so only a parent, or one that speaks for it, may signal it.
+/// A process id. It can be reused once its process is reaped, so signal it only as its parent,
+/// or while the parent is known not to reap it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pid(pub i32);
 
@@ -21,7 +22,7 @@ impl Pid {
         Self(std::process::id() as i32)
     }
 
-    /// Asks the process to leave. Returns whether it was still there.
+    /// Sends SIGTERM. Returns whether the process was still there.
     pub fn terminate(self) -> bool {
         self.signal(Signal::TERM)
     }
@@ -30,7 +31,7 @@ impl Pid {
         self.signal(Signal::KILL);
     }
 
-    /// What Ctrl-C does, to the group that this process leads.
+    /// Sends SIGINT to the group that this process leads, as Ctrl-C would.
     pub fn interrupt_group(self) {
         self.signal_group(Signal::INT);
     }
@@ -57,17 +58,17 @@ impl Pid {
         let _ = self.valid().map(|pid| process::kill_process_group(pid, signal));
     }
 
-    /// Lower numbers would make a signal go to our own group, or to every process.
+    /// Returns the id if it is above 1. With a lower one, a signal could go to our own group or to every process.
     pub(super) fn valid(self) -> Option<process::Pid> {
         Some(self.0).filter(|id| *id > 1).and_then(process::Pid::from_raw)
     }
 }
 
-/// Such as `SIGKILL`.
+/// Returns the name of a signal, such as `SIGKILL`.
 pub fn signal_name(number: i32) -> Option<&'static str> {
     #[cfg(target_os = "linux")]
     match number {
-        // signal-hook lists only the signals that other systems have too.
+        // These signals exist only on Linux, and signal-hook does not know their names.
         libc::SIGPWR => return Some("SIGPWR"),
         libc::SIGSTKFLT => return Some("SIGSTKFLT"),
         _ => {}

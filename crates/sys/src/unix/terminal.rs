@@ -1,4 +1,4 @@
-//! Pseudo-terminals.
+//! Opens and resizes pseudo-terminals, and attaches a command to one.
 #![allow(unsafe_code)]
 
 use std::ffi::OsString;
@@ -25,7 +25,8 @@ pub(super) struct Terminal {
 }
 
 impl Terminal {
-    /// `folder` holds the terminals of a view, for a command that will join one.
+    /// Opens a new terminal. For a command that will join a sandbox's mount namespace,
+    /// `folder` is that namespace's `/dev/pts`.
     pub fn open(rows: u16, columns: u16, folder: Option<&Path>) -> io::Result<Self> {
         let master = File::from(match folder {
             Some(folder) => rustix::fs::open(folder.join("ptmx"), OFlags::RDWR | OFlags::NOCTTY, Mode::empty())?,

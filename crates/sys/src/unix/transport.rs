@@ -20,18 +20,19 @@ use tokio::io::unix::AsyncFd;
 use super::pipes::watch;
 use super::wakeups::wait_readable;
 
-/// A message carries at most a command's output, input and notifications, or the three parts of a view.
+/// Room for the most descriptors that a message carries: a command's output, input and notifications, or the three that
+/// keep a sandbox's mount namespace alive.
 const FILES_SPACE: usize = rustix::cmsg_space!(ScmRights(3));
 
-/// The host's end. It never blocks.
+/// The host's end of the socket. It never blocks.
 pub struct HostEnd(AsyncFd<UnixStream>);
 
 impl HostEnd {
-    /// Also returns the standard input for the program.
+    /// Makes the socket. Returns the host's end, and the other end to give the program as its standard input.
     pub fn new() -> io::Result<(Self, Stdio)> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        // Interest in writing would wake the runtime each time the program reads.
+        // Watch only for reading. Watching for writing too would wake the runtime each time the program reads.
         Ok((Self(watch(ours, Interest::READABLE)?), OwnedFd::from(theirs).into()))
     }
 
@@ -75,7 +76,8 @@ pub(super) fn receive(socket: &UnixStream, buffer: &mut [u8], files: &mut Vec<Fi
     let count = recvmsg(socket, &mut [IoSliceMut::new(buffer)], &mut control, FLAGS)?.bytes;
     for message in control.drain() {
         if let RecvAncillaryMessage::ScmRights(received) = message {
-            // Replacing bounds what a program can make the host hold.
+            // New files replace the earlier ones, so that a program cannot make the host hold any
+            // number of descriptors.
             *files = received.map(File::from).collect();
             #[cfg(not(target_os = "linux"))]
             files.iter().try_for_each(|file| rustix::io::fcntl_setfd(file, rustix::io::FdFlags::CLOEXEC))?;
@@ -95,17 +97,17 @@ pub(super) fn send(socket: &UnixStream, bytes: &[u8], files: &[&File]) -> io::Re
     Ok(())
 }
 
-/// A program's end. It blocks. Commands never inherit it, because each gets a standard input of its own.
+/// A program's end of the socket. It blocks. Commands never inherit it, because each gets its own standard input.
 pub struct ProgramEnd(UnixStream);
 
 impl ProgramEnd {
-    /// A program calls this once.
+    /// Takes ownership of standard input, so a program must call this only once.
     pub fn from_standard_input() -> Self {
         // SAFETY: the host passes its socket as standard input, which nothing else in the program uses.
         Self(unsafe { UnixStream::from_raw_fd(libc::STDIN_FILENO) })
     }
 
-    /// Returns whether there is something to read. A signal ends the wait early.
+    /// Waits for something to read, and returns whether there is. A signal ends the wait early.
     pub fn wait(&self, timeout: Option<Duration>) -> bool {
         wait_readable([self.as_fd()], timeout) == [true]
     }

@@ -1,4 +1,4 @@
-//! All the processes that descend from a keeper's command.
+//! Signals and reaps a keeper's process tree: its command and all that command's descendants.
 #![allow(unsafe_code)]
 
 #[cfg(target_os = "linux")]
@@ -21,18 +21,18 @@ use super::errors::checked;
 use super::process::Pid;
 
 pub struct Reaped {
-    /// How the leader ended, if it was among the reaped.
+    /// How the command's first process ended, if it was among those just reaped.
     pub leader_exit: Option<Exit>,
     pub is_empty: bool,
 }
 
 impl Tree {
-    /// Asks every process to leave.
+    /// Sends SIGTERM to the tree's processes.
     pub fn terminate(&mut self) {
         self.signal(Signal::TERM);
     }
 
-    /// The deaths can uncover more processes, so call it until the tree is empty.
+    /// Sends SIGKILL to the tree's processes. Their deaths can uncover more, so call this until the tree is empty.
     pub fn kill(&mut self) {
         self.signal(Signal::KILL);
     }

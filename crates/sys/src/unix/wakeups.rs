@@ -1,4 +1,4 @@
-//! What the keeper sleeps on: a child's end, an order to leave, and something to read.
+//! The keeper's wait, which ends when a child exits, a signal tells the keeper to exit, or there is something to read.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -15,7 +15,7 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use super::transport::ProgramEnd;
 
 pub struct Wakeups {
-    /// Each signal writes a byte to the other end.
+    /// Becomes readable when a signal arrives, because each signal handler writes a byte to this socket's other end.
     signals: UnixStream,
     told_to_leave: Arc<AtomicBool>,
 }

@@ -1,4 +1,5 @@
-//! Watches a cell worker from inside while a script is busy. A timer signal interrupts even an engine's built-in.
+//! Enforces a cell worker's CPU limit from inside it, and ends the worker if the host has gone. It runs on a timer
+//! signal, which interrupts even an engine's built-in.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -22,7 +23,8 @@ static WATCHDOG: OnceLock<Watchdog> = OnceLock::new();
 static CPU_DEADLINE_MS: AtomicU64 = AtomicU64::new(u64::MAX);
 
 pub struct Watchdog {
-    /// The worker leaves when this is no longer its parent. A waiting worker sees that on its socket instead.
+    /// The host's id. A busy worker exits when its parent is no longer this process.
+    /// A waiting one sees its socket close.
     pub host: Pid,
     pub heap_bytes: usize,
     /// Sends the output that is waiting. It runs in a signal handler, so it must not allocate or wait for a lock.
@@ -68,7 +70,7 @@ extern "C" fn on_tick(_signal: libc::c_int) {
     if cpu_ms() > CPU_DEADLINE_MS.load(Relaxed) {
         exit_at_once(Breach::Cpu as i32);
     }
-    // Linux enforces `RLIMIT_DATA`. macOS does not, so there the peak is watched.
+    // Linux enforces the memory limit through `RLIMIT_DATA`. macOS does not, so there each tick checks the peak use.
     let max_resident_bytes = watchdog.heap_bytes.saturating_mul(2).saturating_add(32 << 20);
     if cfg!(target_os = "macos") && macos_peak_resident_bytes() > max_resident_bytes {
         exit_at_once(Breach::Heap as i32);
@@ -82,7 +84,8 @@ extern "C" fn on_fatal_signal(signal: libc::c_int) {
     exit_at_once(SIGNAL_EXIT_BASE + signal)
 }
 
-/// Through libc, because rustix's first reading of a clock makes calls that the worker's filter refuses.
+/// Returns the process's CPU time. It uses libc, because rustix's first reading of a clock makes system calls that the
+/// worker's seccomp filter refuses.
 fn cpu_ms() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid to write to.

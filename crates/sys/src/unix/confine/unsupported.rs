@@ -1,4 +1,4 @@
-//! A system that cannot confine a command. Nothing here but a [`Family`] can be made.
+//! Stubs for a system that cannot confine a command. Making any of these types fails, except for a [`Family`].
 
 use std::convert::Infallible;
 use std::fs::File;

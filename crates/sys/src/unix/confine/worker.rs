@@ -1,4 +1,4 @@
-//! Gives up everything that a script does not need, in case it ever breaks out of its engine.
+//! Makes a cell worker give up everything that a script does not need, in case a script ever breaks out of its engine.
 
 use std::io;
 
@@ -26,8 +26,9 @@ mod linux {
 
     use super::*;
 
-    /// Memory, clocks, and the descriptors that are already open. Nothing here opens, connects, starts or signals,
-    /// and nothing can switch off the watchdog or raise a limit.
+    /// The system calls that a worker may make: for memory, clocks, and the descriptors that are already open. None
+    /// opens a file, connects, starts a program or sends a signal, and none can switch off the watchdog or raise a
+    /// limit.
     const ALLOWED: &[libc::c_long] = &[
         libc::SYS_brk,
         libc::SYS_clock_gettime,
@@ -56,8 +57,8 @@ mod linux {
         libc::SYS_write,
     ];
 
-    /// The engines count their heaps, but a built-in can allocate far past that before anyone looks.
-    /// Twice the heap leaves the collector its working room.
+    /// Has the kernel limit the worker's memory. The engines limit their own heaps, but a built-in can allocate far
+    /// more before they check. Allowing twice the heap leaves the garbage collector room to work.
     pub fn limit_memory(heap_bytes: usize) -> io::Result<()> {
         // The sixth field is the pages of data and stack, which include what the engine has reserved but not touched.
         let in_use = std::fs::read_to_string("/proc/self/statm")?
@@ -95,7 +96,7 @@ mod linux {
         #[test]
         fn the_filter_refuses_files_sockets_and_programs() {
             let (report, refusals) = mpsc::channel();
-            // A filter binds one thread, which then cannot even exit, so it is left parked.
+            // The filter binds only this thread, which then cannot even exit, so it is left parked.
             std::thread::spawn(move || {
                 super::filter_system_calls().unwrap();
                 let outcomes = [

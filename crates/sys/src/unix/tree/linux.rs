@@ -8,14 +8,14 @@ use rustix::process::{self, Signal};
 
 use crate::process::Pid;
 
-/// The tree needs no rescan here, because each of its ends comes with a SIGCHLD.
+/// The keeper need not poll on Linux: the tree's last process is always its child, so its end brings a SIGCHLD.
 pub const RESCAN_INTERVAL: Option<Duration> = None;
 
 pub struct Tree;
 
 impl Tree {
     pub fn new() -> io::Result<Self> {
-        // A keeper that a command has stopped could not see its host's socket close.
+        // Have the host's death send SIGCONT. A keeper that a command has stopped could not see the socket close.
         process::set_parent_process_death_signal(Some(Signal::CONT))?;
         process::set_child_subreaper(Some(process::getpid()))?;
         Ok(Self)
@@ -37,14 +37,15 @@ impl Tree {
         count
     }
 
-    /// Signals the keeper's own children and their groups. Only those ids cannot have been reused, since only we
-    /// reap them. Their deaths hand us the next generation.
+    /// Signals the keeper's own children and their groups. Only those ids cannot have been reused, since only the
+    /// keeper reaps them. When they die, their children become the keeper's, for the next call to signal.
     pub(super) fn signal(&mut self, signal: Signal) {
         let mut groups = HashSet::new();
         for child in children(Pid::own()) {
             let group = process::getpgid(child.valid()).ok().filter(|group| *group != process::getpgrp());
             groups.extend(group.map(|group| Pid(group.as_raw_pid())));
-            // A child can dodge its group's signal by changing groups, but must not get a polite one twice.
+            // SIGKILL also goes to the child itself, which could dodge a group's signal by changing groups. Other
+            // signals go only to its group, so that it does not get them twice.
             if group.is_none() || signal == Signal::KILL {
                 child.signal(signal);
             }
@@ -65,12 +66,13 @@ pub fn children(parent: Pid) -> Vec<Pid> {
     lists.iter().flat_map(|list| list.split(' ')).filter_map(|pid| pid.parse().ok()).map(Pid).collect()
 }
 
-/// For kernels built without `CONFIG_PROC_CHILDREN`.
+/// Finds the children by reading every process's parent, for kernels built without `CONFIG_PROC_CHILDREN`.
 fn children_by_scanning(parent: Pid) -> Vec<Pid> {
     let child = |entry: fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The name, in brackets, can hold anything. The state and the parent follow it.
+        // The process's name, in parentheses, can hold anything, so split at the last `) `.
+        // The state and the parent follow.
         let its_parent = String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse() == Ok(parent.0);
         its_parent.then_some(Pid(pid))
     };

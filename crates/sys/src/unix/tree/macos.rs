@@ -1,7 +1,7 @@
 //! The tree on macOS, which has no subreaper: orphans go to launchd, so the keeper has to look for them.
 //!
-//! A process belongs to the tree if its session, or its parent, has been seen to. One that starts a new session and
-//! loses its parent between two looks escapes.
+//! A process belongs to the tree if its session or its parent is known to. One that starts a new session and loses its
+//! parent between two scans escapes.
 #![allow(unsafe_code)]
 
 use std::collections::HashSet;
@@ -13,10 +13,10 @@ use rustix::process::{Signal, getsid};
 
 use crate::process::Pid;
 
-/// A descendant that is not our child ends without a signal.
+/// How often the keeper scans for the tree's processes, since no signal reports the end of one that is not its child.
 pub const RESCAN_INTERVAL: Option<Duration> = Some(Duration::from_millis(100));
 
-/// With its start time, a reused id is not mistaken for the process that had it.
+/// A process id with its start time, so that a reused id is not mistaken for the process that had it before.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Identity {
     pid: Pid,
@@ -32,7 +32,7 @@ struct Process {
 #[derive(Default)]
 pub struct Tree {
     members: HashSet<Identity>,
-    /// The sessions that had a member at the last look. An id is not reused while its session lasts.
+    /// The sessions that had a member at the last scan. A session's id is not reused while the session lasts.
     sessions: HashSet<Pid>,
 }
 
@@ -41,7 +41,7 @@ impl Tree {
         Ok(Self::default())
     }
 
-    /// A terminal's leader has a session of its own.
+    /// Adds a new command to the tree. On a terminal it leads a session of its own, so that session is recorded.
     pub fn adopt(&mut self, leader: Pid) {
         self.sessions.insert(leader);
     }
