@@ -697,6 +697,11 @@ export type CellSettings = {
   maxHeldBytes?: number;
   /** Caps every `yieldTimeMs`. Default: no cap. */
   maxYieldTimeMs?: number;
+  /**
+   * Take scripts as models write them: TypeScript, a fence, `return`, `console` and other globals, and `Error`s from tools.
+   * Default: true in a `Toolbox`, and false in a `CellRuntime`.
+   */
+  forgiving?: boolean;
 };
 
 export type ScriptOptions = {

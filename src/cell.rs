@@ -95,7 +95,7 @@ impl CellRuntime {
     /// The `exec` and `wait` tools to offer a model. The description of `exec` declares this session's tools.
     #[napi(catch_unwind, ts_return_type = "ModelTool[]")]
     pub fn definitions(&self) -> Json {
-        json(toolbox::cell::definitions(self.tools.declarations()))
+        json(toolbox::cell::definitions(self.session.is_forgiving(), self.tools.declarations()))
     }
 
     /// Answers a model's call of `exec` or `wait`. Its mistakes come back as a reply with `isError`.

@@ -230,6 +230,7 @@ impl ExecSessions {
         let StartOptions { call_id, scope, detach } = options.read()?;
         Ok(Invocation {
             is_for_a_script: false,
+            is_for_a_model: false,
             host_env: host_env::all(call.env)?,
             call_id,
             scope: scope.map(|name| self.sessions.scope(&name)),

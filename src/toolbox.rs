@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use napi::{Env, Unknown, ValueType};
 use napi_derive::napi;
 use tack_core::cell::Response as CellResponse;
+use tack_core::cell::options::CellSettings;
 use tack_core::error::Result;
 use tack_core::events::Events;
 use tack_core::toolbox::{self, Origin, Reply as ModelReply, ReplyLimit, Setup};
@@ -49,7 +50,9 @@ impl Toolbox {
     /// The tools to offer a model. A job's `worker` also gets the one to report with. `all` includes those that are not shown.
     #[napi(catch_unwind, ts_args_type = "audience?: 'agent' | 'worker' | 'all'", ts_return_type = "ModelTool[]")]
     pub fn definitions(&self, env: &Env, audience: Unknown) -> napi::Result<Json, &'static str> {
-        now(env, |_| Ok(json(self.core.offer.to(read::<Option<_>>(env, "audience", audience)?.unwrap_or_default()))))
+        now(env, |_| {
+            Ok(json(self.core.offer.lock().to(read::<Option<_>>(env, "audience", audience)?.unwrap_or_default())))
+        })
     }
 
     /// Replaces the option `tools`, for the scripts that start from now on.
@@ -156,7 +159,9 @@ fn setup(mut options: Options) -> Result<Setup> {
     let agents = options.get("agents")?.unwrap_or_default();
     let permit = options.callback("permit")?;
     let events = Events::new(options.callback("onEvent")?);
-    let cells = session_config(&env, options.read_last()?)?;
+    let mut cell_settings: CellSettings = options.read_last()?;
+    cell_settings.forgiving.get_or_insert(true);
+    let cells = session_config(&env, cell_settings)?;
     let workspace = workspace?;
     if !is(workspace, ValueType::String) && (sandbox.is_some() || approve.is_some()) {
         return Err(invalid("sandbox and approve go with a folder. Give them to the Workspace instead."));

@@ -10,7 +10,7 @@ use tack_core::callback::Callback;
 use tack_core::error::Result;
 use tack_core::search::{Found as SearchResult, SearchLimit};
 use tack_core::workspace::{
-    self, Access, DirectoryEntry, FileMetadata, Glob, Globbed as GlobResult, Granted as GrantedPermissions, Grep,
+    self, Access, DirectoryEntry, Edit, FileMetadata, Glob, Globbed as GlobResult, Granted as GrantedPermissions, Grep,
     Sandbox, WorkspaceSettings,
 };
 
@@ -172,7 +172,7 @@ impl Workspace {
     pub fn apply_patch(&self, env: &Env, patch: Unknown, options: Option<Unknown>) -> napi::Result<Promise<String>> {
         self.run(env, options, |core, access, _| {
             let patch = read(env, "patch", patch)?;
-            Ok(async move { core.apply_patch(patch, None, &access).await })
+            Ok(async move { core.edit(Edit::Patch(patch), None, &access).await })
         })
     }
 

@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { allGone } from "../support/exec.mjs";
 import { descendants, eventually, isAlive, isLinux, latch } from "../support/processes.mjs";
+import { commandReply } from "../support/toolbox.mjs";
 import { textOf } from "./support/model.mjs";
 import { write } from "./support/opencode.mjs";
 import { call, cell, onEachVersion, printed, sh, wakeUp, wakeUps } from "./support/suite.mjs";
@@ -55,11 +56,11 @@ function twentyRows({ model, project }, name) {
 
 onEachVersion({ options: { agents: { roles } } }, (test) => {
   test("a subagent works in a child session, and its answer ends the wait", async ({ model }, session) => {
-    const child = model.script(sh("echo 42"), ({ results }) => `It is ${JSON.parse(results[0]).output.trim()}.`);
+    const child = model.script(sh("echo 42"), ({ results }) => `It is ${commandReply(results[0]).output.trim()}.`);
     const steps = [call("spawn_agent", { message: child.tag, task_name: "sums" }), call("wait_agent")];
-    const [spawned, waited] = (await session.run(steps, { model: "b", variant: "high" })).map(JSON.parse);
-    assert.equal(spawned.path, "/root/sums");
-    assert.match(waited.mail, /\/root\/sums completed:\nIt is 42\./);
+    const [spawned, waited] = await session.run(steps, { model: "b", variant: "high" });
+    assert.equal(JSON.parse(spawned).path, "/root/sums");
+    assert.match(waited, /\/root\/sums completed:\nIt is 42\./);
     const [first] = child.requests();
     assert.deepEqual([first.model, first.reasoning_effort], ["b", "high"]);
     assert.deepEqual(

@@ -3,6 +3,7 @@ import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { canConfine } from "../support/confinement.mjs";
 import { eventually } from "../support/processes.mjs";
+import { commandReply } from "../support/toolbox.mjs";
 import { write } from "./support/opencode.mjs";
 import { call, cell, onEachVersion, printed, rule, sh, untilExists } from "./support/suite.mjs";
 
@@ -84,7 +85,7 @@ onEachVersion({ config: { permission, agent }, options, files }, (test) => {
       sh("echo a | cat && cd locked && cat ../op*.txt 2>/dev/null"),
       ...commands,
     ]);
-    assert.equal(JSON.parse(allowed).output, "a\nneedle in open.txt\n");
+    assert.equal(commandReply(allowed).output, "a\nneedle in open.txt\n");
     assertDenied(refused, commands);
     nothingMade(project);
   });
@@ -161,7 +162,7 @@ onEachVersion({ config: { permission, agent }, options, files }, (test) => {
   test("a list of allowed commands allows them only as they are written", async (_, session) => {
     const refused = ["ls", "git status > made", "GIT_PAGER=x git status", "echo a; ls"].map((line) => sh(line));
     const results = await session.run([sh("cd . && git status && echo 'a b'"), ...refused], { agent: "listed" });
-    assert.equal(JSON.parse(results[0]).exit_code, 0);
+    assert.equal(commandReply(results[0]).exitCode, 0);
     assertDenied(results.slice(1), refused);
   });
 
@@ -177,7 +178,7 @@ onEachVersion({ config: { permission, agent }, options, files }, (test) => {
       const question = await session.question();
       assert.deepEqual([question.permission, question.patterns], ["unchecked_command", [step.input.cmd]]);
       await session.answer(question, "once");
-      assert.match(JSON.parse((await turn)[0]).status, /running|completed/);
+      assert.match(commandReply((await turn)[0]).status, /^(Still running|Exit code)/);
     });
   }
 
@@ -187,17 +188,14 @@ onEachVersion({ config: { permission, agent }, options, files }, (test) => {
     assert.deepEqual(question.patterns, ["(sort open.txt; $(echo true))"]);
     await session.answer(question, "once");
     assert.deepEqual(
-      (await turn).map((result) => JSON.parse(result).status),
-      ["running", "completed"],
+      (await turn).map((result) => result.match(/^(Still running|Exit code 0)/)?.[0]),
+      ["Still running", "Exit code 0"],
     );
   });
 
   test("a rule can allow such a command by name", async (opencode) => {
     const session = await opencode.session([rule("unchecked_command", "cat", "allow")]);
-    assert.equal(
-      JSON.parse((await session.run([sh("cat", { interactive: true, yield_time_ms: 1 })]))[0]).status,
-      "running",
-    );
+    assert.match((await session.run([sh("cat", { interactive: true, yield_time_ms: 1 })]))[0], /^Still running/);
   });
 
   test("a rejection ends the turn, even if the script would ask again", async ({ model, shell }, session) => {
@@ -291,9 +289,9 @@ onEachVersion({ config: { permission, agent }, options, files }, (test) => {
         cell(`await tools.send_message({ target: "writer", message: "Write" })`),
       ];
       assert.match((await session.run(steps, { agent: "plan" }))[2], /You are read-only/);
-      assert.equal(JSON.parse(child.results()[0]).output, "needle in open.txt\n");
+      assert.equal(commandReply(child.results()[0]).output, "needle in open.txt\n");
       for (const results of [child.results().slice(1), grandchild.results()]) {
-        assert.match(JSON.parse(results[0]).note, /denied writing/);
+        assert.match(commandReply(results[0]).status, /denied writing/);
         assert.match(results[1], /read-only agent/);
         for (const result of results.slice(2, 5))
           assert.match(result, /read-only agent|unavailable tool|No tool named|not available/);

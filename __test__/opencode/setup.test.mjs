@@ -7,6 +7,7 @@ import { test } from "node:test";
 import { canConfine } from "../support/confinement.mjs";
 import { eventually, temporaryFolder } from "../support/processes.mjs";
 import { noSshd, startSshd } from "../support/ssh.mjs";
+import { commandReply } from "../support/toolbox.mjs";
 import { VERSIONS } from "./support/api.mjs";
 import { serveOverHttp } from "./support/mcp-server.mjs";
 import { openOpencode, startOpencode, thisPackage, write } from "./support/opencode.mjs";
@@ -61,7 +62,7 @@ for (const version of Object.keys(VERSIONS)) {
       await turn;
       const [page, folder, spawned] = script.results();
       assert.match(page, /^(line\n){48}\[There is more\. Call again with offset 49\.]$/);
-      assert.equal(JSON.parse(folder).output, `${other}\n`);
+      assert.equal(commandReply(folder).output, `${other}\n`);
       assert.match(spawned, /agent thread limit reached/);
       assert.ok(existsSync(join(opencode.home, "made")) && !script.requests()[0].toolNames.includes("write_stdin"));
     },
@@ -80,7 +81,7 @@ for (const version of Object.keys(VERSIONS)) {
       const host = `127.0.0.1:${server.address().port}`;
       const cmd = `echo $A_TOKEN $B_TOKEN; ${untilExists("go")}; curl -s ${host} ${host} > part; mv part fetched`;
       const [started] = await session.run([sh(cmd, { wait_for: "dummy" })]);
-      assert.equal(JSON.parse(started).output, "dummy\n");
+      assert.equal(commandReply(started).output, "dummy\n");
       write(join(opencode.project, "go"), "");
       const question = await session.question();
       assert.deepEqual([question.permission, question.patterns], ["beyond_sandbox", [`connect to ${host}`]]);
@@ -114,7 +115,7 @@ for (const version of Object.keys(VERSIONS)) {
     )
       .run(steps)
       .finally(() => (sshd.stop(), opencode.close()));
-    assert.equal(JSON.parse(listed).output, "key\n");
+    assert.equal(commandReply(listed).output, "key\n");
     assert.deepEqual(
       refused.map((result) => /rule which prevents|Permission denied/.test(result)),
       [true, true],
@@ -133,7 +134,7 @@ for (const version of Object.keys(VERSIONS)) {
 serverTest("replies fit its tool_output", "1", { config: { tool_output: { max_bytes: 2000 } } }, async (_, session) => {
   const [lines, command] = await session.run([cell(`text("<" + "x".repeat(5000) + ">")`), sh("seq 1000")]);
   assert.match(lines, /<x+\n.*omitted.*\nx+>$/);
-  assert.match(JSON.parse(command).output, /^1\n[^]*\n1000\n$/);
+  assert.match(commandReply(command).output, /^1\n[^]*\n1000\n$/);
 });
 
 serverTest("an abort between turns stops the children, and wakes nobody", "1", {}, async (opencode, session) => {
@@ -162,7 +163,7 @@ serverTest(
 );
 
 serverTest("a wake-up waits while messages are undone", "1", {}, async (opencode, session) => {
-  const id = JSON.parse((await session.run([sh(untilExists("go"), { yield_time_ms: 1 })]))[0]).session_id;
+  const id = commandReply((await session.run([sh(untilExists("go"), { yield_time_ms: 1 })]))[0]).sessionId;
   await session.undoAll();
   write(join(opencode.project, "go"), "");
   await laterWakeUp(opencode);

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { allGone } from "../support/exec.mjs";
 import { eventually, isAlive } from "../support/processes.mjs";
+import { commandReply } from "../support/toolbox.mjs";
 import { write } from "./support/opencode.mjs";
 import { call, cell, laterWakeUp, onEachVersion, printed, sh, untilExists, wakeUp, wakeUps } from "./support/suite.mjs";
 
@@ -13,7 +14,7 @@ const command = [process.execPath, server];
 const off = { type: "local", command, enabled: false };
 const mcp = { "my-numbers": { type: "local", command }, my: off, apply: off };
 const OURS = ["exec", "wait", "exec_command", "write_stdin", "spawn_agent", "wait_agent", "spawn_agents_on_csv"];
-const handle = ({ results }) => JSON.parse(results[0]).session_id;
+const handle = ({ results }) => commandReply(results[0]).sessionId;
 
 onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, (test) => {
   test("the model is shown seven tools, in under 2,500 tokens", async ({ model }, session) => {
@@ -77,15 +78,15 @@ onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, 
       type("x + 1\n", { wait_for: "43" }),
       type("exit(3)\n", { wait_for: "never" }),
     ]);
-    assert.match(JSON.parse(results[2]).output, /43/);
-    assert.equal(JSON.parse(results[3]).exit_code, 3);
+    assert.match(commandReply(results[2]).output, /43/);
+    assert.equal(commandReply(results[3]).exitCode, 3);
   });
 
   test("a long reply keeps both ends, and a wrong input is explained", async (_, session) => {
     const [lines, wide, wrong] = await session.run([
       cell(`for (let line = 1; line <= 5000; line++) text(line)`),
       cell(`// @exec: {"max_output_tokens": 100000}\ntext("<" + "x".repeat(200000) + ">")`),
-      call("exec_command", { command: "ls" }),
+      call("exec_command", { line: "ls" }),
     ]);
     assert.match(printed(lines), /^1\n[^]*bytes omitted[^]*\n5000$/);
     assert.match(printed(wide), /^<x+\n.*omitted.*\nx+>$/);
@@ -97,7 +98,7 @@ onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, 
     const turn = session.run([sh(`echo halfway; ${untilExists("shown")}; echo over`)]);
     await eventually(isShown);
     write(join(project, "shown"), "");
-    assert.equal(JSON.parse((await turn)[0]).output, "halfway\nover\n");
+    assert.equal(commandReply((await turn)[0]).output, "halfway\nover\n");
     assert.equal((await session.toolStates())[0].status, "completed");
   });
 
@@ -110,7 +111,7 @@ onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, 
       [sh(`${untilExists("wake")}; echo built; exit 4`, { yield_time_ms: 1 })],
       choices,
     );
-    const id = JSON.parse(started).session_id;
+    const id = commandReply(started).sessionId;
     write(join(project, "wake"), "");
     const request = await wakeUp(model, id);
     assert.match(request.prompt, /exit code 4[^]*\nbuilt/);
@@ -134,8 +135,8 @@ onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, 
       (request) => (write(join(project, "read"), ""), call("write_stdin", { session_id: handle(request) })),
     ]);
     write(join(project, "unread"), "");
-    await wakeUp(model, JSON.parse(unread).session_id);
-    assert.deepEqual(wakeUps(model, JSON.parse(read).session_id), []);
+    await wakeUp(model, commandReply(unread).sessionId);
+    assert.deepEqual(wakeUps(model, commandReply(read).sessionId), []);
   });
 
   test("after an abort, notifications wait until the user has spoken", async (opencode, session) => {
@@ -148,7 +149,7 @@ onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, 
     await eventually(() => readdirSync(project).includes("waiting"));
     await session.abort();
     await turn;
-    const { output, session_id: id } = JSON.parse(script.results()[0]);
+    const { output, sessionId: id } = commandReply(script.results()[0]);
     write(join(project, "late"), "");
     await allGone([Number(output)]);
     await laterWakeUp(opencode);
@@ -159,9 +160,9 @@ onEachVersion({ config: { mcp, permission: { "my-numbers_secret": "deny" } } }, 
 
   test("deleting a session frees what it owned", async ({ home }, session) => {
     const [running, long] = await session.run([sh("echo $$; sleep 30", { wait_for: "\\d" }), sh("seq 100000")]);
-    const pid = Number(JSON.parse(running).output);
+    const pid = Number(commandReply(running).output);
     const artifacts = () => readdirSync(join(home, ".local/state/agent-tack/artifacts"), { recursive: true });
-    assert.ok(isAlive(pid) && JSON.parse(long).artifact && artifacts().length > 0);
+    assert.ok(isAlive(pid) && commandReply(long).artifact && artifacts().length > 0);
     await session.remove();
     await allGone([pid]);
     await eventually(() => artifacts().length === 0);

@@ -5,6 +5,7 @@ import { Toolbox } from "../../index.js";
 import { eventually } from "../support/processes.mjs";
 import { SECRET, always, hasView, sandboxTest } from "../support/sandbox.mjs";
 import { readTree, writeTree } from "../support/workspace.mjs";
+import { commandReply } from "../support/toolbox.mjs";
 
 const DENIED = { code: "permission_denied" };
 const python = (code) => `/usr/bin/python3 -c '${code}'`;
@@ -144,13 +145,16 @@ sandboxTest(
       ["mkdir ~/out && touch ~/out/a", `writing ${home}/out`],
       ["echo x > ~/report.txt", `writing ${home}/report.txt`],
     ]) {
-      const { note } = JSON.parse(await ask("exec_command", { cmd }));
+      const { status: note } = commandReply(await ask("exec_command", { cmd }));
       assert.ok(note.includes(`The sandbox denied ${what} `), note);
       await ask("exec", { source: note.match(/await tools.*/)[0] });
-      assert.equal(JSON.parse(await ask("exec_command", { cmd: cmd.replace("mkdir", "mkdir -p") })).exit_code, 0, cmd);
+      assert.equal(commandReply(await ask("exec_command", { cmd: cmd.replace("mkdir", "mkdir -p") })).exitCode, 0, cmd);
     }
     assert.deepEqual([readFileSync(join(home, "report.txt"), "utf8"), existsSync(join(home, "out/a"))], ["x\n", true]);
-    assert.equal(JSON.parse(await ask("exec_command", { cmd: "cat missing ~/missing; ls /nowhere" })).note, undefined);
+    assert.equal(
+      commandReply(await ask("exec_command", { cmd: "cat missing ~/missing; ls /nowhere" })).status,
+      "Exit code 2.",
+    );
     assert.match(
       box.definitions().find(({ name }) => name === "exec_command").description,
       /sandboxed: it writes the workspace/,

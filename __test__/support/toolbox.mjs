@@ -30,3 +30,12 @@ export function toolboxTest(name, body) {
 }
 
 export const patchTo = (path) => `*** Begin Patch\n*** Add File: ${path}\n+hello\n*** End Patch`;
+
+/** Takes a model's reply about a command apart: its status line, what that says, and the output below it. */
+export function commandReply(text) {
+  const [, status, output] = text.match(/^(.*)\n?([^]*)$/);
+  const exitCode = status.match(/^(?:ERROR )?Exit code (-?\d+)\./)?.[1];
+  const sessionId = status.match(/^Still running as session_id (\w+)\./)?.[1];
+  const artifact = status.match(/read_artifact\("(.*?)"\)/)?.[1];
+  return { status, output, exitCode: exitCode && Number(exitCode), sessionId, artifact };
+}

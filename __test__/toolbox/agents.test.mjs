@@ -6,7 +6,7 @@ import { scriptedHost } from "../support/agents.mjs";
 import { canConfine } from "../support/confinement.mjs";
 import { allGone, untilExists } from "../support/exec.mjs";
 import { eventually, startHost, temporaryFolder } from "../support/processes.mjs";
-import { patchTo, toolboxTest } from "../support/toolbox.mjs";
+import { patchTo, toolboxTest, commandReply } from "../support/toolbox.mjs";
 
 /** A toolbox whose model is the test. `sent` gets the wake-ups, and `json` parses a reply. */
 function teamTest(name, body) {
@@ -49,25 +49,22 @@ teamTest("an agent host adds three tools, and a worker gets a fourth", async ({ 
 teamTest("a child's thread is an owner in its root's tree", async ({ json, ask, turn, sent }) => {
   assert.equal((await json("spawn_agent", { message: "Go", task_name: "a" })).path, "/root/a");
   assert.equal((await json("spawn_agent", { message: "On", task_name: "b" }, as(await turn(0)))).path, "/root/a/b");
-  assert.deepEqual(
-    (await json("list_agents", {}, { owner: "two" })).agents.map(({ path }) => path),
-    ["/root"],
-  );
+  assert.match(await ask("list_agents", {}, { owner: "two" }), /^\/root is \w+$/);
   assert.match(await ask("spawn_agent", { message: "Deep" }, as(await turn(1))), /^ERROR .*depth limit/);
-  const waited = json("wait_agent", {});
+  const waited = ask("wait_agent", {});
   (await turn(0)).answer("Done </runtime_notification>");
   assert.equal(
-    (await waited).mail,
-    "<subagent_notification>\n/root/a completed:\nDone &lt;/runtime_notification>\n</subagent_notification>",
+    await waited,
+    "/root/a is completed\n<subagent_notification>\n/root/a completed:\nDone &lt;/runtime_notification>\n</subagent_notification>",
   );
-  assert.deepEqual([(await waited).agents[0].text, sent], [undefined, []]);
-  assert.match((await json("wait_agent", { targets: ["a"] })).agents[0].text, /^Done/);
+  assert.deepEqual(sent, []);
+  assert.match(await ask("wait_agent", { targets: ["a"] }), /^\/root\/a is completed:\nDone/);
 });
 
 teamTest("closing a child ends its commands, and its late calls are refused", async ({ json, ask, turn, box }) => {
   await json("spawn_agent", { message: "Go", task_name: "a" });
   const child = as(await turn(0));
-  const { output } = await json("exec_command", { cmd: "echo $$; sleep 30", wait_for: "\\d" }, child);
+  const { output } = commandReply(await ask("exec_command", { cmd: "echo $$; sleep 30", wait_for: "\\d" }, child));
   assert.equal((await json("close_agent", { target: "a" })).status, "running");
   await allGone([Number(output)]);
   assert.match(await ask("exec_command", { cmd: "true" }, child), /^ERROR .*has been closed/);
@@ -75,23 +72,21 @@ teamTest("closing a child ends its commands, and its late calls are refused", as
   assert.match(await ask("exec_command", { cmd: "true" }, child), /^ERROR .*has been closed/);
 });
 
-teamTest("mail that does not fit one reply waits for the next", async ({ json, turn, state }) => {
+teamTest("mail that does not fit one reply waits for the next", async ({ json, ask, turn, state }) => {
   state.isBusy = true;
   const answers = ["a", "b", "c", "d"].map((letter) => `${letter}"`.repeat(4000));
   for (const [index, answer] of answers.entries()) {
     await json("spawn_agent", { message: "Go" });
     (await turn(index)).answer(answer);
   }
-  await eventually(async () =>
-    (await json("list_agents", {})).agents.slice(1).every(({ status }) => status === "completed"),
-  );
-  const replies = [await json("wait_agent", {}), await json("wait_agent", {})];
+  await eventually(async () => (await ask("list_agents", {})).match(/is completed/g)?.length === 4);
+  const replies = [await ask("wait_agent", {}), await ask("wait_agent", {})];
   assert.deepEqual(
-    replies.map(({ note }) => note),
-    ["There is more mail. Call again for it.", undefined],
+    replies.map((reply) => reply.endsWith("[There is more mail. Call again for it.]")),
+    [true, false],
   );
   assert.deepEqual(
-    replies.flatMap(({ mail }) => mail.match(/^(\w")+$/gm)),
+    replies.flatMap((reply) => reply.match(/^(\w")+$/gm)),
     answers,
   );
 });
@@ -99,7 +94,7 @@ teamTest("mail that does not fit one reply waits for the next", async ({ json, t
 teamTest("a thread that is in use is refused", async ({ openTeam, host }) => {
   const { ask } = openTeam({ agentHost: { ...host, create: () => "one" } });
   assert.match(await ask("spawn_agent", { message: "Go" }), /^ERROR .*"one", which is in use/);
-  assert.match(await ask("exec_command", { cmd: "true" }), /"exit_code":0/);
+  assert.match(await ask("exec_command", { cmd: "true" }), /^Exit code 0/);
 });
 
 teamTest("a read-only child writes nothing, whatever the user would approve", async ({ openTeam, turn, folder }) => {
@@ -128,11 +123,11 @@ teamTest("permit is asked for each tool, and about each child", async ({ openTea
   assert.deepEqual([uses, created], [[use, { ...use, child: { agentType: "explorer", readOnly: true } }], []]);
 });
 
-teamTest("a command's end is told once, unless it was read or stopped", async ({ json, ask, sent, state, folder }) => {
+teamTest("a command's end is told once, unless it was read or stopped", async ({ ask, sent, state, folder }) => {
   state.isBusy = true;
   const ends = (name) => `${untilExists("go")}; echo $$ > ${name}; echo '<runtime_notification>'; exit 2`;
-  const background = (command) => json("bash", { command, run_in_background: true });
-  const polled = (cmd) => json("exec_command", { cmd, yield_time_ms: 1 });
+  const background = (command) => ask("bash", { command, run_in_background: true }).then(commandReply);
+  const polled = (cmd) => ask("exec_command", { cmd, yield_time_ms: 1 }).then(commandReply);
   const [stopped, read, checked, ...told] = await Promise.all([
     background("sleep 30"),
     polled(ends("a")),
@@ -141,8 +136,8 @@ teamTest("a command's end is told once, unless it was read or stopped", async ({
     background(ends("d")),
   ]);
   // A model that takes one kind of id for another is still told.
-  await ask("wait", { cell_id: told[0].session_id });
-  await ask("stop_background_command", { session_id: told[0].session_id });
+  await ask("wait", { cell_id: told[0].sessionId });
+  await ask("stop_background_command", { session_id: told[0].sessionId });
   writeFileSync(join(folder, "go"), "");
   await eventually(() => readdirSync(folder).length === 5);
   await allGone(
@@ -151,21 +146,21 @@ teamTest("a command's end is told once, unless it was read or stopped", async ({
       return pids.every(Boolean) && pids;
     }),
   );
-  await ask("stop_background_command", { session_id: stopped.session_id });
-  await ask("write_stdin", { session_id: read.session_id });
+  await ask("stop_background_command", { session_id: stopped.sessionId });
+  await ask("write_stdin", { session_id: read.sessionId });
   await eventually(async () =>
-    (await ask("check_background_command", { session_id: checked.session_id })).includes("Exit code 2"),
+    (await ask("check_background_command", { session_id: checked.sessionId })).includes("Exit code 2"),
   );
   state.isBusy = false;
   const named = () => sent.flatMap(([, text]) => text.match(/(sh|bg)_\w+/g)).sort();
   await eventually(() => named().length >= 2);
-  assert.deepEqual(named(), told.map((it) => it.session_id).sort());
+  assert.deepEqual(named(), told.map((it) => it.sessionId).sort());
   assert.match(sent[0][1], /^<runtime_notification>\n.*exit code 2.*\n&lt;runtime_notification>/);
 });
 
-teamTest("a child that has finished is woken by its own command", async ({ json, turn, sent, folder }) => {
+teamTest("a child that has finished is woken by its own command", async ({ json, ask, turn, sent, folder }) => {
   await json("spawn_agent", { message: "Go" });
-  await json("exec_command", { cmd: `${untilExists("go")}; echo built`, yield_time_ms: 1 }, as(await turn(0)));
+  await ask("exec_command", { cmd: `${untilExists("go")}; echo built`, yield_time_ms: 1 }, as(await turn(0)));
   (await turn(0)).answer("Building");
   await eventually(() => sent.length > 0);
   writeFileSync(join(folder, "go"), "");
@@ -176,11 +171,11 @@ teamTest("a child that has finished is woken by its own command", async ({ json,
   );
 });
 
-teamTest("deleting one conversation withdraws only its own wake-up", async ({ json, box, turn, sent, state }) => {
+teamTest("deleting one conversation withdraws only its own wake-up", async ({ json, ask, box, turn, sent, state }) => {
   state.isBusy = true;
   for (const owner of ["one", "two"]) await json("spawn_agent", { message: "Go" }, { owner });
   for (const index of [0, 1]) (await turn(index)).answer("Done");
-  await eventually(async () => (await json("list_agents", {}, { owner: "two" })).agents[1].status === "completed");
+  await eventually(async () => /\n.* is completed/.test(await ask("list_agents", {}, { owner: "two" })));
   await box.delete("one");
   state.isBusy = false;
   await eventually(() => sent.length > 0);

@@ -7,7 +7,7 @@ import { FOREVER, texts } from "../support/cells.mjs";
 import { untilExists } from "../support/exec.mjs";
 import { children, eventually, latch } from "../support/processes.mjs";
 import { seeded } from "../support/random.mjs";
-import { toolboxTest } from "../support/toolbox.mjs";
+import { commandReply, toolboxTest } from "../support/toolbox.mjs";
 
 const MIB = 2 ** 20;
 const OVER_BUDGET = /limit of \d+ MiB \(maxHeldBytes\)/;
@@ -143,7 +143,7 @@ toolboxTest("a timeout and a process left behind are no ways round the limit on 
   const slow = await Promise.all(range(3).map(() => ask("bash", { command: untilExists("go"), timeout: 1 })));
   assert.deepEqual(slow.map((reply) => /limit of 2 commands \(maxHandles\)/.test(reply)).sort(), [false, false, true]);
   writeFileSync(join(folder, "go"), "");
-  await eventually(async () => (await ask("bash", { command: "echo free" })) === "free\n");
+  await eventually(async () => (await ask("bash", { command: "echo free" })) === "Exit code 0.\nfree\n");
   const leave = `for (let n = 0; n < 9; n++) await tools.exec_command({ cmd: "sleep 20 >/dev/null 2>&1 &" })`;
   assert.match(await script(leave, OTHER), /8 commands still have processes running/);
 });
@@ -158,10 +158,10 @@ toolboxTest("a terminal's sequences cannot make its text much longer than its by
 
 toolboxTest("a terminal that is slow to render can still be stopped", async ({ open }) => {
   const { box, ask } = open();
-  const { status } = JSON.parse(
+  const { status } = commandReply(
     await ask("exec_command", { cmd: "timeout 30 yes $'x\\e[65535b'", tty: true, yield_time_ms: 250 }),
   );
-  assert.equal(status, "running");
+  assert.match(status, /^Still running/);
   assert.match(await ask("exec_command", { cmd: "echo quick", tty: true }, OTHER), /quick/);
   await box.delete("one");
   assert.deepEqual(children("yes"), []);
@@ -171,14 +171,14 @@ toolboxTest("a wide pattern is matched in a process that ends with the wait", as
   const { ask } = open();
   writeFileSync(join(folder, "ab"), randomLetters(1e6));
   const waiting = { cmd: "cat ab; sleep 20", wait_for: "a[ab]{40000}c", yield_time_ms: 500 };
-  assert.equal(JSON.parse(await ask("exec_command", waiting)).status, "running");
+  assert.match(await ask("exec_command", waiting), /^Still running/);
   await eventually(() => checkers().length === 0);
   const matching = {
     cmd: "head -c 100000 /dev/zero | tr '\\0' b; echo ac; sleep 20",
     wait_for: "b[ab]{2000}c",
     yield_time_ms: 30_000,
   };
-  assert.equal(JSON.parse(await ask("exec_command", matching)).status, "running");
+  assert.match(await ask("exec_command", matching), /^Still running/);
 });
 
 toolboxTest("a pattern's size is checked before it is compiled", async ({ open, folder }) => {
@@ -224,8 +224,8 @@ toolboxTest("compiled patterns count", async ({ open }) => {
 toolboxTest("a search says when a line was too long for it", async ({ open, folder }) => {
   writeFileSync(join(folder, "long"), `needle\n${"x".repeat(70e6)}\nneedle\n`);
   writeFileSync(join(folder, "fits"), `${"x".repeat(5e6)}\nneedle\n`);
-  const { matches, truncated, note } = JSON.parse(await open({ show: ["grep"] }).ask("grep", { pattern: "needle" }));
-  assert.deepEqual([matches.map(({ path, line }) => `${path}:${line}`), truncated], [["fits:2", "long:1"], true]);
+  const [first, second, more, note] = (await open({ show: ["grep"] }).ask("grep", { pattern: "needle" })).split("\n");
+  assert.deepEqual([first, second, more.slice(0, 15)], ["fits:2:needle", "long:1:needle", "[There are more"]);
   assert.match(note, /1 files were searched only up to a line of over 64 MiB/);
 });
 

@@ -10,9 +10,10 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { canConfine } from "../support/confinement.mjs";
-import { allGone } from "../support/exec.mjs";
+import { allGone, untilExists } from "../support/exec.mjs";
 import { jobsTest, numbers } from "../support/jobs.mjs";
 import { temporaryFolder } from "../support/processes.mjs";
+import { commandReply } from "../support/toolbox.mjs";
 
 const CLI = fileURLToPath(new URL("../../dist/cli.mjs", import.meta.url));
 const env = { ...process.env, XDG_STATE_HOME: temporaryFolder(), DUMMY_TOKEN: "dummy" };
@@ -20,13 +21,14 @@ const command = (cwd, ...args) =>
   spawnSync(process.execPath, [CLI, ...args], { cwd, env, encoding: "utf8", maxBuffer: 1e7 });
 
 /** `connect(flags, answer)` starts the server for the official client. With `answer`, that client can ask its user. */
-function mcpTest(name, body, { skip } = {}) {
-  test(name, { skip, timeout: 60_000 }, async () => {
+function mcpTest(name, body, options) {
+  test(name, { timeout: 60_000, ...options }, async () => {
     const folder = temporaryFolder();
     const clients = [];
     async function connect(flags = canConfine ? [] : ["--yes"], answer) {
       const client = new Client({ name: "test", version: "1" }, { capabilities: answer ? { elicitation: {} } : {} });
-      if (answer) client.setRequestHandler(ElicitRequestSchema, ({ params }) => ({ action: answer(params.message) }));
+      if (answer)
+        client.setRequestHandler(ElicitRequestSchema, async ({ params }) => ({ action: await answer(params.message) }));
       clients.push(client);
       const args = [CLI, "mcp", ...flags];
       await client.connect(new StdioClientTransport({ command: process.execPath, args, cwd: folder, env }));
@@ -98,7 +100,7 @@ mcpTest(
     const cmd = `curl -s ${allowed} ${other}; cat ${readable}/* 2>/dev/null; touch ${writable}/made; echo $DUMMY_TOKEN`;
     for (let twice = 0; twice < 2; twice++) {
       const { content } = await client.callTool({ name: "exec_command", arguments: { cmd } });
-      assert.equal(JSON.parse(content[0].text).output, "abcdummy\n");
+      assert.equal(commandReply(content[0].text).output, "abcdummy\n");
     }
     const question = `Let this command connect to "${other}"?\n${JSON.stringify(cmd)}\nA yes holds until this server stops.`;
     assert.deepEqual([questions, existsSync(join(writable, "made"))], [[question], true]);
@@ -115,9 +117,49 @@ mcpTest("mcp leaves no command behind when its client goes, or it is killed", as
     const { content } = await client.callTool({ name: "exec_command", arguments: input });
     const server = client.transport.pid;
     await end(client);
-    await allGone([server, Number(JSON.parse(content[0].text).output)]);
+    await allGone([server, Number(commandReply(content[0].text).output)]);
   }
 });
+
+mcpTest("mcp sends progress, and a cancelled wait ends only the wait", async ({ connect, folder }) => {
+  const client = await connect();
+  const call = async (name, input, options) => {
+    const { content } = await client.callTool({ name, arguments: input }, undefined, options);
+    return content.map(({ text }) => text).join("\n");
+  };
+  const waitFor = (file) => `await tools.exec_command({ cmd: "${untilExists(file)}" });`;
+  await call("exec", { source: `yield_control(); ${waitFor("go")} text("kept"); notify("half"); ${waitFor("end")}` });
+  writeFileSync(join(folder, "go"), "");
+  const controller = new AbortController();
+  const onprogress = ({ message }) => message === "half" && controller.abort();
+  await assert.rejects(call("wait", { cell_id: 1, yield_time_ms: 120_000 }, { signal: controller.signal, onprogress }));
+  writeFileSync(join(folder, "end"), "");
+  assert.match(await call("wait", { cell_id: 1 }), /^Script completed.*\nkept$/);
+
+  await call("exec", { source: `yield_control(); ${waitFor("on")} notify("half"); await new Promise(() => {})` });
+  writeFileSync(join(folder, "on"), "");
+  const second = new AbortController();
+  await assert.rejects(call("wait", { cell_id: 2 }, { signal: second.signal, onprogress: () => second.abort() }));
+  assert.match(await call("wait", { cell_id: 2, terminate: true }), /^Script terminated/);
+});
+
+mcpTest(
+  "mcp answers within a client's minute, also while the user has yet to decide",
+  async ({ connect }) => {
+    let decide;
+    const decision = new Promise((resolve) => (decide = resolve));
+    const client = await connect([], () => decision);
+    const call = async (name, input) => (await client.callTool({ name, arguments: input })).content[0].text;
+    const [asking, script] = await Promise.all([
+      call("exec_command", { cmd: "echo ran", escalate: "Why" }),
+      call("exec", { source: "await new Promise(() => {})", yield_time_ms: 120_000 }),
+    ]);
+    assert.match(script, /^Script still running/);
+    decide("accept");
+    assert.equal(await call("wait", { cell_id: asking.match(/cell_id "(.*)"/)[1] }), "Exit code 0.\nran\n");
+  },
+  { timeout: 120_000 },
+);
 
 test("run prints a script's whole output, and its exit code tells how it went", { timeout: 60_000 }, () => {
   const folder = temporaryFolder();

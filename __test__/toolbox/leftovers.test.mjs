@@ -7,7 +7,7 @@ import { canConfine } from "../support/confinement.mjs";
 import { allGone, pidsIn } from "../support/exec.mjs";
 import { eventually, isAlive, isLinux, startHost, temporaryFolder } from "../support/processes.mjs";
 import { noSshd, startSshd } from "../support/ssh.mjs";
-import { toolboxTest } from "../support/toolbox.mjs";
+import { commandReply, toolboxTest } from "../support/toolbox.mjs";
 
 for (const [how, stop] of [
   ["once", "kill -STOP $PPID"],
@@ -16,7 +16,7 @@ for (const [how, stop] of [
   toolboxTest(`delete ends a command that has stopped its keeper ${how}`, async ({ open }) => {
     const { box, ask } = open({ sandbox: "full-access" });
     const cmd = `setsid sleep 20 & other=$!\n${stop}\necho $other $$; sleep 20`;
-    const pids = pidsIn(JSON.parse(await ask("exec_command", { cmd, wait_for: "\\d\\n" })).output);
+    const pids = pidsIn(commandReply(await ask("exec_command", { cmd, wait_for: "\\d\\n" })).output);
     await box.delete("one");
     assert.deepEqual(pids.map(isAlive), [false, false]);
   });
@@ -24,7 +24,7 @@ for (const [how, stop] of [
 
 toolboxTest("a stopped idle keeper does not hold up the next command", async ({ open }) => {
   const { ask } = open({ sandbox: "full-access" });
-  const [keeper] = pidsIn(JSON.parse(await ask("exec_command", { cmd: "echo $PPID" })).output);
+  const [keeper] = pidsIn(commandReply(await ask("exec_command", { cmd: "echo $PPID" })).output);
   process.kill(keeper, "SIGSTOP");
   assert.match(await ask("exec_command", { cmd: "echo next" }), /next/);
 });
@@ -60,9 +60,7 @@ test(
       await globalThis.remote.readDirectory(".");
       globalThis.box = new Toolbox({ workspace: cwd, stateDir: cwd });
       const cmd = "mkdir $TMPDIR/locked; touch $TMPDIR/locked/file; chmod 500 $TMPDIR/locked; echo $TMPDIR";
-      console.log(
-        JSON.parse((await globalThis.box.call("exec_command", { cmd }, { owner: "one" })).items[0].text).output,
-      );
+      console.log((await globalThis.box.call("exec_command", { cmd }, { owner: "one" })).items[0].text.split("\n")[1]);
       setTimeout(() => {}, 20_000);
     };
     const host = startHost(run, { args: [workspace, sshd.ssh], env: { TMPDIR } });

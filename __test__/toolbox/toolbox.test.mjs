@@ -4,14 +4,14 @@ import { join } from "node:path";
 import { Workspace } from "../../index.js";
 import { allGone, untilExists } from "../support/exec.mjs";
 import { eventually, isAlive, temporaryFolder } from "../support/processes.mjs";
-import { patchTo, toolboxTest } from "../support/toolbox.mjs";
+import { commandReply, patchTo, toolboxTest } from "../support/toolbox.mjs";
 
 toolboxTest("the default tools are few and short, however many a cell can reach", async ({ open }) => {
   const tools = Object.fromEntries(
     Array.from({ length: 200 }, (_, index) => [`t${index}`, (_input, { owner }) => owner]),
   );
   const { box, ask, script } = open({ tools });
-  assert.deepEqual(box.definitions(), open().box.definitions());
+  assert.deepEqual(box.definitions().slice(1), open().box.definitions().slice(1));
   assert.equal(
     box
       .definitions()
@@ -20,7 +20,7 @@ toolboxTest("the default tools are few and short, however many a cell can reach"
     "exec,wait,exec_command,write_stdin",
   );
   assert.ok(JSON.stringify(box.definitions()).length / 4 < 1500);
-  assert.equal(await script("text(ALL_TOOLS.length + await tools.t7({}))"), "212one");
+  assert.equal(await script("text(ALL_TOOLS.length + await tools.t7({}))"), "215one");
   assert.match(await ask("read_file", { path: "a" }), /^ERROR .*Call tools.read_file inside exec/);
   assert.match(await ask("cat", {}), /^ERROR There is no tool named "cat". Use one of: exec,/);
 });
@@ -32,7 +32,7 @@ toolboxTest("a wrong option or input is named", async ({ open, folder }) => {
   assert.throws(() => open({ workspace: new Workspace({ cwd: folder }), approve() {} }), /Give them to the Workspace/);
   const { box, ask, script } = open();
   await assert.rejects(box.call("exec", {}), /owner/);
-  assert.match(await ask("exec_command", { command: "ls" }), /^ERROR .*unknown field `command`, expected one of `cmd`/);
+  assert.match(await ask("exec_command", { line: "ls" }), /^ERROR .*unknown field `line`, expected one of `cmd`/);
   assert.match(await ask("exec_command", { cmd: 1 }), /^ERROR .*cmd: invalid type/);
   assert.match(await script("await tools.grep({})"), /^ERROR [^]*missing field `pattern`/);
 });
@@ -44,41 +44,48 @@ toolboxTest("a cell gets whole values, and a model gets them cut", async ({ open
     text([output.length, exit_code, (await tools.read_file({ path: "n.txt" })) === output, matches.length]);`;
   assert.equal(await script(source), JSON.stringify([readFileSync(join(folder, "n.txt")).length, 0, true, 20_000]));
 
-  const { output, artifact } = JSON.parse(await ask("exec_command", { cmd: "cat n.txt" }));
+  const { output, artifact } = commandReply(await ask("exec_command", { cmd: "cat n.txt" }));
   assert.ok(output.length < 40_000 && output.endsWith("200000\n"));
   assert.equal(
-    await ask("read_artifact", { path: artifact.path, offset: -7 }),
+    await ask("read_artifact", { path: artifact, offset: -7 }),
     "200000\n\n[Bytes 1288888 to 1288895 of 1288895]",
   );
   const [, last, next] = (await ask("read_file", { path: "n.txt" })).match(/(\d+)\n\[There is more.*offset (\d+)/);
   assert.equal(await ask("read_file", { path: "n.txt", offset: +next, limit: 1 }), `${+last + 1}\n`);
-  const found = JSON.parse(await ask("grep", { pattern: "7$" }));
-  assert.deepEqual([found.matches.length, found.truncated], [100, true]);
+  const found = (await ask("grep", { pattern: "7$" })).split("\n");
+  assert.deepEqual([found.length, found[1]], [101, "n.txt:17:17"]);
+  assert.match(found[100], /^\[There are more/);
 });
 
 toolboxTest("a reply that does not fit says where the rest is", async ({ open, folder }) => {
   const { ask } = open({ show: ["bash", "read_file", "grep", "read_artifact"] });
-  const [, path] = (await ask("bash", { command: "seq 100000" })).match(/For read_artifact: (.*)\]/);
+  const path = commandReply(await ask("bash", { command: "seq 100000" })).artifact;
   assert.match(await ask("read_artifact", { path }), /^1\n2\n[^]*Bytes 0 to 32000 of/);
   writeFileSync(join(folder, "wide"), `${"x".repeat(60_000)}\n${`needle${"x".repeat(900)}\n`.repeat(100)}`);
   assert.match(await ask("read_file", { path: "wide" }), /^x{32000}\n\[Line 1 is cut/);
-  const { matches, truncated } = JSON.parse(await ask("grep", { pattern: "needle", include: "", path: "" }));
-  assert.deepEqual([matches[0].line, truncated], [2, true]);
+  assert.match(
+    await ask("grep", { pattern: "needle", include: "", path: "" }),
+    /^wide:2:needle[^]*\n\[There are more.*$/,
+  );
   assert.match(await ask("bash", "ls"), /^ERROR The input of bash must be an object/);
 });
 
 toolboxTest("a model drives a REPL, and only its own", async ({ open }) => {
   const { ask } = open();
-  const { session_id } = JSON.parse(await ask("exec_command", { cmd: "python3 -q", tty: true, wait_for: ">>> " }));
+  const { sessionId: session_id } = commandReply(
+    await ask("exec_command", { cmd: "python3 -q", tty: true, wait_for: ">>> " }),
+  );
   const typed = { session_id, chars: "6 * 7\n", wait_for: "42" };
   assert.match(await ask("write_stdin", typed, { owner: "two" }), /^ERROR There is no session/);
-  assert.match(JSON.parse(await ask("write_stdin", typed)).output, /42/);
+  assert.match(commandReply(await ask("write_stdin", typed)).output, /42/);
 });
 
 toolboxTest("bash reports failures, and runs in the background", async ({ open }) => {
   const { ask } = open({ show: ["bash", "check_background_command", "stop_background_command"] });
-  assert.match(await ask("bash", { command: "cat; exit 3", stdin: "typed" }), /^ERROR typed\n\[Exit code 3\]$/);
-  const { session_id } = JSON.parse(await ask("bash", { command: "echo pid $$; sleep 30", run_in_background: true }));
+  assert.match(await ask("bash", { command: "cat; exit 3", stdin: "typed" }), /^ERROR Exit code 3\.\ntyped$/);
+  const { sessionId: session_id } = commandReply(
+    await ask("bash", { command: "echo pid $$; sleep 30", run_in_background: true }),
+  );
   const [, pid] = await eventually(async () =>
     (await ask("check_background_command", { session_id })).match(/pid (\d+)/),
   );
@@ -216,7 +223,7 @@ toolboxTest("an abort stops a script that was called just before it", async ({ o
 
 toolboxTest("pages fit a limit on lines, and come from a file of any size", async ({ open, folder }) => {
   const { ask } = open({ show: ["exec_command", "read_artifact", "read_file"] });
-  const { path } = JSON.parse(await ask("exec_command", { cmd: "seq 50000" })).artifact;
+  const path = commandReply(await ask("exec_command", { cmd: "seq 50000" })).artifact;
   assert.equal(
     await ask("read_artifact", { path }, { maxReplyLines: 10 }),
     "1\n2\n3\n4\n5\n6\n7\n8\n\n[Bytes 0 to 16 of 288894]",

@@ -110,7 +110,7 @@ for (const [name, before, text, after] of [
 const FILES = { f: "one\n  two\nthree\n  two\nfunction total(a) {\n", other: "", "folder/a": "" };
 const NEW = ["*** Add File: fresh/a", "+a"];
 for (const [name, text, code, message] of [
-  ["no first line", "\n*** Add File: a\n*** End Patch", "invalid_patch", /line 2: the first line/],
+  ["no first line", "\nHere it is:\n*** End Patch", "invalid_patch", /line 2: the first line/],
   ["no last line", "*** Begin Patch\n*** Add File: a\n+a", "invalid_patch", /line 3: the last line/],
   ["an unknown header", patch(...NEW, "*** Rename File: f"), "invalid_patch", /line 4: expected .*Rename/],
   ["a bad prefix", update("-one", "two"), "invalid_patch", /line 4: .* must start with a space/],
@@ -128,7 +128,6 @@ for (const [name, text, code, message] of [
   ],
   ["a line that is nearly there", update("-function total(b) {"), "patch_failed", /closest place is line 5/],
   ["an anchor that is not there", update("@@ class A", "-one"), "patch_failed", /the anchor:\n {2}"class A"/],
-  ["the line numbers of a unified diff", update("@@ -1 +1 @@", "-one"), "patch_failed", /line numbers.*bare @@/],
   ["chunks out of order", update("-three", "@@", "-one"), "patch_failed", /in the file's order/],
   ["a block that is not at the end", update("-one", "*** End of File"), "patch_failed", /at the end of the file/],
   ["an insertion under an ambiguous anchor", update("@@ two", "+x"), "patch_failed", /several places/],
@@ -231,12 +230,12 @@ workspaceTest("an apply_patch heredoc sent as a command is applied as a patch", 
 });
 
 workspaceTest(
-  "with any other statement it is an ordinary command",
+  "with other statements it is applied at its place among them",
   async ({ open, sessions }) => {
     const exec = sessions(open({ sandbox: "full-access" }));
     const heredoc = `apply_patch <<'EOF'\n${patch(...NEW)}\nEOF`;
     for (const cmd of [`true; ${heredoc}`, `true && ${heredoc}`, `cd . && true && ${heredoc}`, `${heredoc}\ntrue`]) {
-      assert.match((await exec.execCommand({ cmd })).output, /apply_patch: .*not found/);
+      assert.equal((await exec.execCommand({ cmd: `${cmd}\ncat fresh/a; rm fresh/a` })).output, "A fresh/a\na\n");
     }
   },
   LOCAL,

@@ -55,7 +55,7 @@ export function workspaceOptions(flags: WorkspaceFlags): ToolboxOptions {
   return { workspace, sandbox, ...(flags.yes && { approve: () => true }) };
 }
 
-export function openToolbox(options: ToolboxOptions): Toolbox {
+export function openToolbox(options: ConstructorParameters<typeof Toolbox>[0]): Toolbox {
   try {
     return new Toolbox(options);
   } catch (error) {

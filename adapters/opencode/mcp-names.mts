@@ -2,7 +2,7 @@
 import { scriptName } from "../../index.js";
 
 /** Matches a script that may use any tool: it lists `tools`, passes it on, or picks a tool by a computed name. */
-const USES_ANY_TOOL = /ALL_TOOLS|\btools\s*(?:\?\.)?\[|(?:[(=,]|\bin|\.\.\.)\s*tools(?!\s*\??\.|[\w/-])/;
+const USES_ANY_TOOL = /ALL_TOOLS|search_tools|\btools\s*(?:\?\.)?\[|(?:[(=,]|\bin|\.\.\.)\s*tools(?!\s*\??\.|[\w/-])/;
 
 export interface Needed {
   any: boolean;

@@ -36,6 +36,7 @@ const NAMES = Object.keys({
   maxLiveCells: 0,
   maxHeldBytes: 0,
   maxYieldTimeMs: 0,
+  forgiving: 0,
   bashShell: 0,
   bashEnv: 0,
   login: 0,

@@ -15,7 +15,7 @@ import { neededBy } from "./mcp-names.mjs";
 import { checkOptions, type PluginOptions } from "./options.mjs";
 import { Permissions } from "./permissions.mjs";
 
-const ABOUT_MCP = "An MCP tool is `tools.<server>_<tool>`, with _ for -, and returns {content, structuredContent?}.";
+const ABOUT_MCP = "\nAn MCP tool is `tools.<server>_<tool>`, with _ for -, and returns {content, structuredContent?}.";
 
 export type Notification = "prompted" | "busy" | "idle" | "error" | "aborted" | "deleted";
 
@@ -121,7 +121,11 @@ export class Runtime {
         await this.updateProfile(call);
         await this.calls.asking({ owner, callId }, signal, () => this.permissions.permitTool(name, call));
         if (name === "exec" && this.options.mcp !== false)
-          this.offerMcp(await this.host.mcpTools(neededBy(`${Object(input).source}`, this.ownNames)));
+          this.offerMcp(
+            await this.host.mcpTools(
+              neededBy(`${Object(input).source ?? Object(input).code ?? Object(input).script}`, this.ownNames),
+            ),
+          );
         return this.toolbox.call(name, input, { owner, callId, signal, onProgress, maxReplyBytes, maxReplyLines });
       });
       return answerOf(input, reply);

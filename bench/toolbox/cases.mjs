@@ -34,7 +34,7 @@ async function timed(times, name, input, expected) {
 
 await serve({
   start: async () => ({ ms: await time(connect) }),
-  command: () => timed(100, "exec_command", { cmd: "true" }, /"exit_code":0/),
+  command: () => timed(100, "exec_command", { cmd: "true" }, /^Exit code 0/),
   commandsInCell() {
     const source = `let good = 0;
       for (let run = 0; run < 100; run++) good += (await tools.exec_command({ cmd: "true" })).exit_code === 0;

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { untilExists } from "../../support/exec.mjs";
 import { eventually } from "../../support/processes.mjs";
+import { commandReply } from "../../support/toolbox.mjs";
 import { VERSIONS } from "./api.mjs";
 import { startOpencode, write } from "./opencode.mjs";
 
@@ -44,5 +45,5 @@ export async function laterWakeUp({ model, project, session }) {
   const file = crypto.randomUUID();
   const [started] = await (await session()).run([sh(untilExists(file), { yield_time_ms: 1 })]);
   write(join(project, file), "");
-  await wakeUp(model, JSON.parse(started).session_id);
+  await wakeUp(model, commandReply(started).sessionId);
 }

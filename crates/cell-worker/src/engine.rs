@@ -1,12 +1,19 @@
 //! The interface between the worker and a JavaScript engine, and the loop that drives either engine through it.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use strum::VariantNames;
 use wire::cell::{Breach, ReplyKind, ToWorker};
 
 use crate::events::Event;
+use crate::source::{self, Entry};
 use crate::{channel, limits, script};
+
+thread_local! {
+    /// Whether scripts may be TypeScript, have the web's globals, and catch `Error`s instead of strings.
+    pub static IS_FORGIVING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Evaluates to a function that takes [`script::native`], installs the helpers and returns the engine's hooks:
 /// `[deliver, fail, isLoneFunction, callDefaultExport]`.
@@ -23,7 +30,8 @@ pub fn with_numbers(expression: &str) -> String {
     let replies = ReplyKind::VARIANTS.iter().enumerate().map(|(number, name)| format!("{name}_REPLY = {number}"));
     let constants = operations.chain(replies).collect::<Vec<_>>().join(", ");
     let expression = expression.trim_end_matches([';', '\n']);
-    format!("(() => {{ const {constants}, TIMER = {TIMER}; return ({expression}); }})()")
+    let is_forgiving = IS_FORGIVING.get();
+    format!("(() => {{ const {constants}, TIMER = {TIMER}, IS_FORGIVING = {is_forgiving}; return ({expression}); }})()")
 }
 
 /// The host hides stack frames from files whose names start like this.
@@ -90,10 +98,9 @@ pub fn serve<E: Engine>(heap_bytes: usize, host_pid: i32) -> ! {
 }
 
 fn run_cell(realm: &mut dyn Realm) {
-    let may_export = start_next_script(realm);
+    let entry = start_next_script(realm);
     run_until_settled(realm);
-    // Call the function of a script that only defines one. A script that has had any effect may have called it already.
-    if may_export && script::did_nothing() {
+    if (entry == Entry::Always && !script::has_thrown()) || (entry == Entry::IfIdle && script::did_nothing()) {
         realm.call_default_export();
         run_until_settled(realm);
     }
@@ -121,22 +128,42 @@ fn run_until_settled(realm: &mut dyn Realm) {
     }
 }
 
-/// Returns whether the script may have a default export.
-fn start_next_script(realm: &mut dyn Realm) -> bool {
+fn start_next_script(realm: &mut dyn Realm) -> Entry {
     loop {
         // Any message but `Run` was meant for the previous cell, and is ignored.
         if let ToWorker::Run(run) = channel::receive().message() {
             script::begin(&run);
-            let code = after_comments(run.source);
-            if ["async", "function", "("].iter().any(|start| code.starts_with(start)) && realm.is_lone_function(code) {
-                let comments = &run.source[..run.source.len() - code.len()];
-                realm.run(&format!("{comments}export default {code}"));
-                return true;
-            }
-            realm.run(run.source);
-            return run.source.contains("export");
+            return if IS_FORGIVING.get() {
+                start_as_written(realm, run.source)
+            } else {
+                start_module(realm, run.source)
+            };
         }
     }
+}
+
+fn start_as_written(realm: &mut dyn Realm, text: &str) -> Entry {
+    match source::to_module(text) {
+        Ok(module) => {
+            realm.run(&module.code);
+            module.entry
+        }
+        Err(mistake) => {
+            script::refuse(&mistake.message, mistake.position(text));
+            Entry::Never
+        }
+    }
+}
+
+fn start_module(realm: &mut dyn Realm, text: &str) -> Entry {
+    let code = after_comments(text);
+    if ["async", "function", "("].iter().any(|start| code.starts_with(start)) && realm.is_lone_function(code) {
+        let comments = &text[..text.len() - code.len()];
+        realm.run(&format!("{comments}export default {code}"));
+        return Entry::IfIdle;
+    }
+    realm.run(text);
+    if text.contains("export") { Entry::IfIdle } else { Entry::Never }
 }
 
 fn after_comments(mut source: &str) -> &str {

@@ -49,6 +49,10 @@ impl Events {
         self.deadlines.len()
     }
 
+    pub fn pending_timers(&self) -> usize {
+        self.deadlines.len()
+    }
+
     pub fn clear_timer(&mut self, id: u32) {
         if let Some(deadline) = self.deadlines.remove(&id) {
             self.timers.remove(&(deadline, id));

@@ -17,7 +17,11 @@ declare const TEXT: number,
   THROW_VALUE: number,
   THROW_ERROR: number,
   EXIT: number,
-  INTL: number;
+  INTL: number,
+  WEB: number;
+
+/** Whether this worker takes scripts as models write them. */
+declare const IS_FORGIVING: boolean;
 
 /** What `deliver` can be given: the variants of `ReplyKind` in the wire crate, or a timer. */
 declare const JSON_REPLY: number,

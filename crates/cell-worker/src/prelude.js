@@ -9,7 +9,7 @@
 (native, loadPlainJson) => {
   "use strict";
 
-  const { Error, Map, Number, Promise, Proxy, RangeError, String } = globalThis;
+  const { eval: evaluate, Error, Map, Number, Promise, Proxy, RangeError, String } = globalThis;
   const { parse, stringify } = JSON;
   const { create, defineProperty } = Object;
   const { apply } = Reflect;
@@ -34,6 +34,24 @@
    * @type {(thrown: unknown) => unknown}
    */
   const plain = (thrown) => (isError(thrown) ? thrown.message : thrown);
+  /** The errors that `caught` has made. @type {WeakSet<object> | undefined} */
+  let failures;
+
+  /**
+   * What a script catches when a helper or a tool fails: the reason as a string, or in a forgiving cell as an `Error`. That
+   * prints as its message alone, so that a script can treat it as either.
+   * @type {(reason: unknown) => unknown}
+   */
+  function caught(reason) {
+    if (!IS_FORGIVING || typeof reason !== "string") return reason;
+    const error = new Error(reason);
+    for (const name of ["toString", "toJSON"]) define(error, name, () => error.message, false);
+    (failures ??= new WeakSet()).add(error);
+    return error;
+  }
+
+  /** @type {(value: unknown) => unknown} */
+  const failureAsText = (value) => (isObject(value) && failures?.has(value) ? value.message : value);
 
   // JSON
 
@@ -86,7 +104,8 @@
   }
 
   /** @type {(value: unknown) => string} */
-  function toText(value) {
+  function toText(given) {
+    const value = failureAsText(given);
     // As JSON, an error would be `{}`.
     if (isError(value) && !("toJSON" in value)) {
       const cause =
@@ -200,10 +219,44 @@
    */
   const stored = create(null);
 
+  /** Marks a stored string as code. `stringify` never starts with a space. */
+  const CODE_MARK = " ";
+
+  /**
+   * The stored form of a function, or of an object that has functions among its values. `undefined` for anything else.
+   * @type {(value: unknown) => string | undefined}
+   */
+  function toStoredCode(value) {
+    if (typeof value === "function") return CODE_MARK + stringify(codeOf(value));
+    if (!isObject(value) || Array.isArray(value) || "toJSON" in value) return undefined;
+    if (!Object.values(value).some((member) => typeof member === "function")) return undefined;
+    const members = Object.entries(value).map(
+      ([key, member]) => `[${stringify(key)}]: ${typeof member === "function" ? codeOf(member) : toJson(member)}`,
+    );
+    return CODE_MARK + stringify(`{${members.join()}}`);
+  }
+
+  /** An expression that makes a function again. A method's text needs an object around it. @type {(helper: Function) => string} */
+  function codeOf(helper) {
+    const code = [`(${helper}\n)`, `Object.values({${helper}\n})[0]`].find(compiles);
+    if (code === undefined)
+      throw "A built-in or bound function cannot be stored. Store one that the script has written.";
+    return code;
+  }
+
+  /** @type {(expression: string) => boolean} */
+  function compiles(expression) {
+    try {
+      return Boolean(Function(`(${expression}\n)`));
+    } catch {
+      return false;
+    }
+  }
+
   /** @type {(name: unknown, value: unknown) => void} */
   function store(name, value) {
     const key = wellFormed(String(name));
-    const json = toJson(value);
+    const json = (IS_FORGIVING ? toStoredCode(value) : undefined) ?? toJson(value);
     if (json === undefined) throw `Unable to store "${key}". Only plain serializable objects can be stored.`;
     const refusal = native(STORE, key, json);
     if (refusal !== undefined) throw refusal;
@@ -214,7 +267,8 @@
   function load(name) {
     const key = wellFormed(String(name));
     const json = key in stored ? stored[key] : (stored[key] = native(LOAD, key));
-    return json === undefined ? undefined : parse(json);
+    if (json === undefined) return undefined;
+    return json[0] === CODE_MARK ? evaluate(`"use strict"; (${parse(json)}\n)`) : parse(json);
   }
 
   // Tools
@@ -223,20 +277,31 @@
   const calls = create(null);
   let lastCall = 0;
 
-  /** @type {(index: number, name: string, takesText: boolean) => (input?: unknown, more?: unknown) => Promise<unknown>} */
-  const makeTool = (index, name, takesText) => (input, more) =>
-    new Promise((resolve, reject) => {
-      // A number is allowed as the second argument, because `list.map(tools.name)` passes an index.
-      if (more !== undefined && typeof more !== "number")
-        throw `tools.${name} takes one argument. Put all its input in the first.`;
-      const json = toJson(input === undefined && !takesText ? create(null) : input);
-      if (json?.[0] !== (takesText ? '"' : "{")) {
-        throw `tools.${name} expects ${takesText ? "a string" : "an object"} as its input`;
-      }
-      const refusal = native(CALL, index, json);
-      if (refusal !== undefined) throw refusal;
-      calls[++lastCall] = { resolve, reject, list: undefined };
-    });
+  /**
+   * `shorthand` is the argument that a lone string stands for, if the tool has one.
+   * @type {(index: number, tool: ToolEntry) => (input?: unknown, more?: unknown) => Promise<unknown>}
+   * @typedef {[name: string, takesText: boolean, shorthand: string | null]} ToolEntry
+   */
+  const makeTool =
+    (index, { 0: name, 1: takesText, 2: shorthand }) =>
+    (input, more) =>
+      new Promise((resolve, reject) => {
+        try {
+          // A number is allowed as the second argument, because `list.map(tools.name)` passes an index.
+          if (more !== undefined && typeof more !== "number")
+            throw `tools.${name} takes one argument. Put all its input in the first.`;
+          if (shorthand !== null && typeof input === "string") input = { [shorthand]: input };
+          const json = toJson(input === undefined && !takesText ? create(null) : input);
+          if (json?.[0] !== (takesText ? '"' : "{")) {
+            throw `tools.${name} expects ${takesText ? "a string" : "an object"} as its input`;
+          }
+          const refusal = native(CALL, index, json);
+          if (refusal !== undefined) throw refusal;
+          calls[++lastCall] = { resolve, reject, list: undefined };
+        } catch (thrown) {
+          reject(caught(thrown));
+        }
+      });
 
   /** @type {(target: object, name: string, value: unknown, enumerable: boolean) => void} */
   function define(target, name, value, enumerable) {
@@ -255,11 +320,11 @@
       },
     };
     const tools = create(new Proxy({}, noteMissing));
-    /** @type {[string, boolean][]} */
+    /** @type {ToolEntry[]} */
     const table = parse(native(TOOL_NAMES) ?? "[]");
     for (let index = 0; index < table.length; index++) {
       const name = table[index][0];
-      define(tools, name, makeTool(index, name, table[index][1]), true);
+      define(tools, name, makeTool(index, table[index]), true);
     }
     return tools;
   }
@@ -274,7 +339,8 @@
   }
 
   /**
-   * Defines a global that is made on first use, because the realm exists before its cell's tools are known.
+   * Defines a global that is made on first use. The realm exists before its cell's tools are known, and most scripts
+   * need few of the others.
    * @type {(name: string, make: () => unknown) => void}
    */
   function defineLazily(name, make) {
@@ -296,11 +362,16 @@
 
   /** @type {(callback: unknown, delay?: unknown, ...values: unknown[]) => number} */
   function setTimeout(callback, delay, ...values) {
-    if (typeof callback !== "function") throw "setTimeout expects a function as its first argument";
+    if (typeof callback !== "function") throw caught("setTimeout expects a function as its first argument");
+    return setTimer(() => apply(callback, undefined, values), delay);
+  }
+
+  /** @type {WebSupport["setTimeout"]} */
+  function setTimer(callback, delay, id = ++lastTimer) {
     const ms = Number(delay);
-    timers[++lastTimer] = () => apply(callback, undefined, values);
-    native(SET_TIMER, lastTimer, ms > 0 && ms < Infinity ? ms : 0);
-    return lastTimer;
+    timers[id] = callback;
+    native(SET_TIMER, id, ms > 0 && ms < Infinity ? ms : 0);
+    return id;
   }
 
   /** @type {(id: unknown) => void} */
@@ -354,8 +425,9 @@
   // The engine's hooks
 
   /** @type {(thrown: unknown, position?: string) => void} */
-  function fail(thrown, position = "") {
+  function fail(given, position = "") {
     try {
+      const thrown = failureAsText(given);
       const stack = isObject(thrown) ? thrown.stack : undefined;
       if (typeof stack === "string") {
         native(THROW_ERROR, isError(thrown) ? wellFormed(summary(thrown)) : "", wellFormed(stack + position));
@@ -374,13 +446,6 @@
    * @type {(code: string) => boolean}
    */
   function isLoneFunction(code) {
-    const compiles = (/** @type {string} */ expression) => {
-      try {
-        return Boolean(Function(`(${expression}\n)`));
-      } catch {
-        return false;
-      }
-    };
     const isArrow = (/** @type {string} */ text) => /^(async\s*)?(\([^()]*\)|[\w$]+)\s*=>/.test(text);
     // Compile the declaration as a method, because a method cannot be the start of a longer expression.
     const isDeclaration = (/** @type {string} */ text) =>
@@ -393,7 +458,7 @@
 
   /** @type {(exports: { default?: unknown }) => Promise<void>} */
   async function callDefaultExport({ default: main }) {
-    const value = typeof main === "function" ? await main() : undefined;
+    const value = typeof main === "function" ? await main() : IS_FORGIVING ? await main : undefined;
     if (value !== undefined) native(TEXT, toText(value));
   }
 
@@ -403,12 +468,12 @@
     const { resolve, reject, list } = calls[id];
     if (kind !== PART_REPLY) delete calls[id];
     try {
-      if (kind === ERROR_REPLY) reject(body);
+      if (kind === ERROR_REPLY) reject(caught(body));
       else if (kind === PART_REPLY) apply(push, (calls[id].list ??= []), parse(body));
       else if (kind === AFTER_PARTS_REPLY) resolve(around(list, parse(body)));
       else resolve(kind === JSON_REPLY ? parse(body) : body);
     } catch (thrown) {
-      reject(plain(thrown));
+      reject(caught(plain(thrown)));
     }
   }
 
@@ -434,24 +499,24 @@
   // Globals
 
   /** @type {(helper: (...values: unknown[]) => unknown) => (...values: unknown[]) => unknown} */
-  const throwingStrings =
+  const asHelper =
     (helper) =>
     (...values) => {
       try {
         return apply(helper, undefined, values);
       } catch (thrown) {
-        throw plain(thrown);
+        throw caught(plain(thrown));
       }
     };
 
   const global = /** @type {Record<string, unknown>} */ (globalThis);
-  global.text = throwingStrings((...values) => void native(TEXT, toLine(values)));
-  global.image = throwingStrings(emitImage);
-  global.audio = throwingStrings(emitAudio);
-  global.generatedImage = throwingStrings(emitGeneratedImage);
-  global.notify = throwingStrings(emitNotification);
-  global.store = throwingStrings(store);
-  global.load = throwingStrings(load);
+  global.text = asHelper((...values) => void native(TEXT, toLine(values)));
+  global.image = asHelper(emitImage);
+  global.audio = asHelper(emitAudio);
+  global.generatedImage = asHelper(emitGeneratedImage);
+  global.notify = asHelper(emitNotification);
+  global.store = asHelper(store);
+  global.load = asHelper(load);
   global.exit = () => void native(EXIT);
   global.yield_control = () => void native(YIELD);
   global.setTimeout = setTimeout;
@@ -478,6 +543,28 @@
   }
   // Through `prepareStackTrace`, QuickJS would give a script the prelude's own functions.
   Reflect.deleteProperty(Error, "prepareStackTrace");
+
+  if (IS_FORGIVING) {
+    const made = create(null);
+    /** @type {WebSupport} */
+    const support = {
+      operate: (operation, input) => native(WEB, operation, input),
+      use: (file) => (made[file] ??= evaluate(`"use strict"; ${native(WEB, "source", file)}`)(support)),
+      print: /** @type {WebSupport["print"]} */ (global.text),
+      toText,
+      setTimeout: setTimer,
+      clearTimeout,
+    };
+    /** @type {(file: string, ...names: string[]) => void} */
+    const defineFrom = (file, ...names) => names.forEach((name) => defineLazily(name, () => support.use(file)[name]));
+    defineFrom("buffer", "Buffer");
+    defineFrom("clone", "structuredClone");
+    defineFrom("console", "console");
+    defineFrom("crypto", "crypto");
+    defineFrom("encoding", "TextEncoder", "TextDecoder", "atob", "btoa");
+    defineFrom("timing", "performance", "setInterval", "clearInterval", "queueMicrotask");
+    defineFrom("url", "URL", "URLSearchParams");
+  }
 
   return [deliver, fail, isLoneFunction, callDefaultExport];
 };

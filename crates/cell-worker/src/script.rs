@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use wire::cell::{Breach, FromWorker, MAX_FIELD_BYTES, PART_BYTES, Question, Run, ScriptLimits, Thrown};
+use wire::cell::{Breach, FromWorker, MAX_FIELD_BYTES, PART_BYTES, Question, Run, SCRIPT_NAME, ScriptLimits, Thrown};
 use wire::ends::without_middle;
 use wire::json_check;
 use wire::tokens::BYTES_PER_TOKEN;
@@ -52,6 +52,7 @@ pub enum Operation {
     ThrowError,
     Exit,
     Intl,
+    Web,
 }
 
 /// The arguments of [`native`] after the operation: up to two numbers and two strings, in any order.
@@ -111,6 +112,7 @@ pub fn native(operation: u32, arguments: Arguments) -> Option<String> {
             }
             Exit => script.finish(false),
             Intl => return script.events.ask(Question::Intl(&field(text))),
+            Web => return crate::web::operate(&text, &second_text),
         }
         None
     })
@@ -146,6 +148,17 @@ fn field(text: String) -> String {
 /// Whether the module has run without an error, and without any effect.
 pub fn did_nothing() -> bool {
     SCRIPT.with_borrow(|script| !script.has_acted && script.thrown.is_none())
+}
+
+pub fn has_thrown() -> bool {
+    SCRIPT.with_borrow(|script| script.thrown.is_some())
+}
+
+/// Fails the script with a syntax error, before any engine has seen it.
+pub fn refuse(message: &str, (line, column): (usize, usize)) {
+    let summary = field(format!("SyntaxError: {message}"));
+    let stack = format!("    at {SCRIPT_NAME}:{line}:{column}");
+    SCRIPT.with_borrow_mut(|script| script.thrown = Some(Thrown::Error { summary, stack, missing_tool: None }));
 }
 
 pub fn begin(run: &Run) {
@@ -207,6 +220,7 @@ impl Script {
             thrown: self.thrown.take(),
             succeeded: self.succeeded,
             unanswered,
+            pending_timers: self.events.pending_timers(),
             reusable,
         });
         if !reusable {

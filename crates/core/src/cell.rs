@@ -25,7 +25,7 @@ mod state;
 mod store;
 
 pub use budget::DEFAULT_TOKENS;
-pub use catalog::{Catalog, Tool, script_name};
+pub use catalog::{Catalog, ListedTool, Tool, script_name};
 pub use limits::Limits;
 pub use observer::{Observation, Until};
 pub use output::{Item, Reader};

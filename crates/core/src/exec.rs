@@ -24,6 +24,7 @@ mod settings;
 mod status;
 mod transcript;
 mod tree;
+pub mod unattended;
 mod wait_for;
 
 pub use artifacts::{Artifact, ArtifactConfig, DEFAULT_PAGE_BYTES, MAX_PAGE_BYTES, Page};
@@ -32,13 +33,13 @@ pub use command::{Command, Stop};
 pub use foreground::BashResult;
 pub use guard::{Guard, GuardedCommand};
 pub use handover::Handover;
-pub use launcher::{Launch, LaunchRequest, Launcher, Overseer, Prepared, Program, Relay, Sandboxed};
+pub use launcher::{Launch, LaunchRequest, Launcher, Overseer, Prepared, Program, Relay, Sandboxed, ServeChannel};
 pub use polled::{DEFAULT_TOKENS, ExecResult};
 pub use polling::Polling;
 pub use private_folder::PrivateFolder;
 pub use sessions::{Invocation, Sessions};
 pub use settings::{CommandOptions, Settings, Shell, Variable, state_dir};
-pub use status::{BackgroundStatus, BashStatus};
+pub use status::{BackgroundStatus, BashStatus, PolledStatus};
 pub use tree::{Started, Tree, build_view};
 pub use wire::keeper::{Exit, Start, Streams};
 

@@ -10,6 +10,7 @@ pub mod eager;
 pub mod error;
 pub mod events;
 pub mod exec;
+mod fence;
 mod folding;
 pub mod gate;
 pub mod head_tail;

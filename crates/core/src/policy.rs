@@ -29,6 +29,9 @@ const EXTERNAL_DIRECTORY: &str = "external_directory";
 /// The user is asked about these two unless a rule names them.
 const UNCHECKED_COMMAND: &str = "unchecked_command";
 const BEYOND_SANDBOX: &str = "beyond_sandbox";
+/// A rule on one of the other names also holds for our tool, which would otherwise be a way round it.
+const EDITING_TOOLS: [(&str, &[&str]); 2] =
+    [("write_file", &["apply_patch", "write"]), ("edit_file", &["apply_patch"])];
 /// These tools have the name of a permission, which is checked later and with its patterns.
 const TOOLS_NAMED_LIKE_A_PERMISSION: [&str; 3] = ["bash", "glob", "grep"];
 
@@ -137,12 +140,14 @@ impl Policy {
 
     /// A host hides a tool that a rule denies by name, but a script could still call it.
     pub fn review_tool(&self, tool: &str, caller: &Caller) -> Vec<Question> {
-        let rules = Rules::of(&caller.rules, tool);
-        let is_named = rules.general().action != Action::Allow && !rules::is_catch_all(&rules.general().permission);
-        let must_ask = is_named && !TOOLS_NAMED_LIKE_A_PERMISSION.contains(&tool);
-        Vec::from_iter(
-            must_ask.then(|| Question::new(Subject::Tool, tool, vec!["*".into()]).answered_by(&caller.rules)),
-        )
+        let names = EDITING_TOOLS.iter().find(|(ours, _)| *ours == tool).map_or(&[][..], |(_, others)| others);
+        let must_ask = |name: &&&str| {
+            let rules = Rules::of(&caller.rules, name);
+            let is_named = rules.general().action != Action::Allow && !rules::is_catch_all(&rules.general().permission);
+            is_named && !TOOLS_NAMED_LIKE_A_PERMISSION.contains(name)
+        };
+        let question = |name: &&str| Question::new(Subject::Tool, name, vec!["*".into()]).answered_by(&caller.rules);
+        [&tool].into_iter().chain(names).filter(must_ask).map(question).collect()
     }
 
     /// A child counts as the host's built-in subagent that has its rights, and also as its role if a rule names that.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use grep_matcher::{LineMatchKind, LineTerminator, Matcher, NoCaptures};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use parking_lot::MutexGuard;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -31,7 +32,7 @@ const DEFAULT_HOST_RESULTS: usize = 10_000;
 /// The memory that a match or a path takes, beyond its text.
 pub const RESULT_BYTES: usize = 100;
 
-#[derive(Debug, Serialize, TS)]
+#[derive(Debug, Serialize, JsonSchema, TS)]
 #[ts(rename = "SearchMatch", optional_fields)]
 pub struct Match {
     /// Absent in an artifact.

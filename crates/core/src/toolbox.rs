@@ -1,8 +1,10 @@
 //! The tools that a model sees, each defined once: its description, its input, and the text of its reply.
 
 pub mod agents;
+mod arguments;
 mod call;
 pub mod cell;
+mod command_reply;
 mod commands;
 mod conversation;
 mod files;
@@ -11,11 +13,13 @@ mod jobs;
 mod native;
 mod notices;
 mod offer;
+mod overview;
 mod owners;
 mod permit;
 mod progress;
 mod reply;
 mod reported;
+mod search_tools;
 
 use std::sync::{Arc, Weak};
 
@@ -42,6 +46,7 @@ use crate::eager::eagerly;
 use crate::error::{Code, Result};
 use crate::events::{self, Events, ReportedCall, Span};
 use crate::exec;
+use crate::exec::unattended::{self, UserPath};
 use crate::jobs::Jobs;
 use crate::workspace::Workspace;
 
@@ -61,7 +66,8 @@ pub struct Toolbox {
     setup: Setup,
     callbacks: Arc<Callbacks>,
     natives: Vec<Native>,
-    pub offer: Offer,
+    pub offer: Mutex<Offer>,
+    user_path: UserPath,
     /// The tools that scripts can call.
     catalog: Mutex<Arc<Catalog>>,
     owners: Mutex<Owners>,
@@ -81,16 +87,25 @@ impl Toolbox {
         setup.cells.limits = setup.cells.limits.shared_by_conversations();
         let mut natives = commands::tools(&setup.workspace, callbacks.waker.is_some());
         natives.extend(files::tools());
+        natives.push(search_tools::tool());
         if callbacks.host.is_some() {
             natives.extend(agents::tools(&setup.agents).into_iter().chain(jobs::tools()));
         }
-        let offer = Offer::new(&natives, shown)?;
+        if setup.workspace.environments().len() == 1 {
+            let is_sandboxed = setup.workspace.describe_sandbox().is_some();
+            let useless: &[&str] = if is_sandboxed { &["environment_id"] } else { &["environment_id", "escalate"] };
+            natives.iter_mut().for_each(|tool| tool.definition.leave_out(useless));
+        }
+        // The host's own variables come later, and so count over these.
+        setup.exec.variables = setup.exec.variables.map(|own| [unattended::variables(), own].concat());
+        let offer = Offer::new(&natives, shown, setup.cells.is_forgiving)?;
         let no_tools = Catalog::new([])?;
         Ok(Arc::new_cyclic(|this: &Weak<Self>| Self {
             setup,
             callbacks: Arc::new(Callbacks { on_thread: Some(owners::adopter(this.clone())), ..callbacks }),
             natives,
-            offer,
+            offer: Mutex::new(offer),
+            user_path: UserPath::default(),
             catalog: Mutex::new(Arc::new(no_tools)),
             owners: Mutex::default(),
             jobs: OnceCell::new(),
@@ -104,11 +119,12 @@ impl Toolbox {
             Some(permit) => permit::guarded(tool, permit),
             None => tool,
         };
-        let own = own.into_iter().map(guard);
+
         let toolbox = Arc::downgrade(self);
-        let all = in_cell::for_cells(&self.natives, &toolbox).chain(own);
+        let all = in_cell::for_cells(&self.natives, &toolbox).chain(own.iter().cloned().map(guard));
         let catalog = Catalog::new(all.map(|tool| reported::reported(tool, &self.setup.events)))?;
         *self.catalog.lock() = Arc::new(catalog);
+        self.offer.lock().name_own_tools(&own);
         Ok(())
     }
 
@@ -122,7 +138,8 @@ impl Toolbox {
     ) -> Result<impl Future<Output = Reply> + use<>> {
         self.check_open(owner)?;
         let toolbox = self.clone();
-        let conversation = self.offer.check(&name).and_then(|()| self.conversation(owner));
+        let offered = self.offer.lock().check(&name);
+        let conversation = offered.and_then(|()| self.conversation(owner));
         let limit = origin.reply_limit;
         let is_script = name == "exec";
         let tool = Some(name.as_str()).filter(|_| conversation.is_ok());

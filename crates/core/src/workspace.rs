@@ -31,6 +31,7 @@ use environment::Environment;
 pub use files::{DirectoryEntry, FileMetadata, TreeOptions, write_local_file};
 pub use options::{EnvironmentSpec, SshTarget, WorkspaceSettings};
 use parking_lot::Mutex;
+pub use patch::Edit;
 pub use permissions::{FilePermissions, Granted, NetworkPermissions, Permissions, RequestPermissions};
 use sandbox::{Confiner, Grants};
 pub use sandbox::{Sandbox, SandboxSettings};

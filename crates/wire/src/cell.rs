@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// The file name that a script's own stack frames carry.
 pub const SCRIPT_NAME: &str = "cell.js";
+/// The last argument of a worker that takes scripts as models write them.
+pub const FORGIVING: &str = "forgiving";
 /// A longer body crosses in parts, so that the host never has much to read or copy at once.
 pub const PART_BYTES: usize = 256 << 10;
 /// The size limit of a text that is not sent in parts, such as a key or an exception.
@@ -92,6 +94,8 @@ pub enum FromWorker<'a> {
         succeeded: bool,
         /// `(call, tool)` for each call whose reply the script never saw.
         unanswered: Vec<(u32, u32)>,
+        /// How many timers had yet to fire.
+        pending_timers: usize,
         /// Whether the worker stays for another cell.
         reusable: bool,
     },

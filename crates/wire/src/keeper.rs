@@ -34,6 +34,8 @@ pub struct Start {
     pub confinement: Option<Confinement>,
     /// The tree outlives the host.
     pub detach: bool,
+    /// The command also inherits a socket to the host.
+    pub has_channel: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,7 +64,7 @@ impl Streams {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromKeeper {
-    /// Comes with the descriptors of the output, of the input if there is one, and last of the notifications.
+    /// Comes with the descriptors of the output, and of the input, the channel and the notifications if it has them.
     Started {
         pid: i32,
         /// The command is confined, and the host has to serve the system calls that it is notified of.

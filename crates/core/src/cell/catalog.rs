@@ -20,6 +20,8 @@ pub struct Tool {
     pub description: String,
     /// Whether the tool takes a string instead of an object.
     pub freeform: bool,
+    /// The argument that a script may pass as a lone string, instead of in an object.
+    pub shorthand: Option<String>,
     /// The schema as JSON text, which is parsed only if someone reads the tool's declaration.
     pub input_schema: Option<String>,
     pub output_schema: Option<String>,
@@ -32,9 +34,17 @@ pub struct Entry {
     pub tool: Arc<Tool>,
 }
 
+/// A tool as a script finds it.
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct ListedTool<'a> {
+    name: &'a str,
+    description: &'a str,
+    declaration: String,
+}
+
 pub struct Catalog {
     entries: Vec<Entry>,
-    /// The JSON from which the worker builds `tools`: each tool's name, and whether it takes a string.
+    /// The JSON from which the worker builds `tools`: each tool's name, whether it takes a string, and its shorthand.
     table: String,
     listing: OnceLock<String>,
 }
@@ -60,7 +70,9 @@ impl Catalog {
     }
 
     fn from_entries(entries: Vec<Entry>) -> Self {
-        let table = Value::from_iter(entries.iter().map(|entry| json!([entry.script_name, entry.tool.freeform])));
+        let table = Value::from_iter(
+            entries.iter().map(|entry| json!([entry.script_name, entry.tool.freeform, entry.tool.shorthand])),
+        );
         Self { entries, table: table.to_string(), listing: OnceLock::new() }
     }
 
@@ -89,8 +101,11 @@ impl Catalog {
 
     /// The JSON behind `ALL_TOOLS`.
     pub(super) fn listing(&self) -> &str {
-        let describe = |entry: &Entry| json!({ "name": entry.script_name, "description": entry.tool.description, "declaration": entry.declaration() });
-        self.listing.get_or_init(|| Value::from_iter(self.entries.iter().map(describe)).to_string())
+        self.listing.get_or_init(|| json!(Vec::from_iter(self.entries.iter().map(Entry::listed))).to_string())
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
     }
 
     /// Each tool's description and TypeScript declaration, for a model to read.
@@ -125,6 +140,7 @@ impl Tool {
             namespace: about.namespace,
             description: about.description.unwrap_or_default(),
             freeform: about.freeform == Some(true),
+            shorthand: None,
             input_schema: about.input_schema.map(|json| json.0),
             output_schema: about.output_schema.map(|json| json.0),
             run,
@@ -138,6 +154,7 @@ impl Tool {
             namespace: None,
             description,
             freeform: false,
+            shorthand: None,
             input_schema: None,
             output_schema: None,
             run,
@@ -154,6 +171,10 @@ impl Tool {
 }
 
 impl Entry {
+    pub fn listed(&self) -> ListedTool<'_> {
+        ListedTool { name: &self.script_name, description: &self.tool.description, declaration: self.declaration() }
+    }
+
     fn declaration(&self) -> String {
         let Tool { freeform, input_schema, output_schema, .. } = &*self.tool;
         let type_of = |schema: Option<&String>| type_of(schema.and_then(|json| callback::parse(json).ok()).as_ref());

@@ -149,7 +149,7 @@ impl Driver {
             FromWorker::Call { call, tool, input } => self.call_tool(call, tool, input).await?,
             FromWorker::Notify(text) => self.notify(text).await?,
             FromWorker::Ask(question) => self.answer(question).await,
-            FromWorker::Finished { thrown, succeeded, unanswered, reusable } => {
+            FromWorker::Finished { thrown, succeeded, unanswered, pending_timers, reusable } => {
                 let name =
                     |tool| self.tools.get(tool).map(|entry| entry.script_name.clone()).ok_or_else(End::bad_message);
                 let open_calls = unanswered
@@ -164,7 +164,7 @@ impl Driver {
                 };
                 return Err(End::Finished {
                     error,
-                    loose_ends: LooseEnds { open_calls, unhandled_rejection },
+                    loose_ends: LooseEnds { open_calls, unhandled_rejection, pending_timers },
                     reusable,
                 });
             }

@@ -10,11 +10,15 @@ use super::limits::{Limit, Limits};
 
 const USE_TOOLS: &str =
     "A cell has no files, network, environment or modules. Use the functions on `tools` (see ALL_TOOLS).";
-const GLOBAL_HINTS: [(&str, &str); 4] = [
+const GLOBAL_HINTS: [(&str, &str); 8] = [
     ("console", "Use text(value) to show something."),
     ("require", USE_TOOLS),
     ("process", USE_TOOLS),
     ("fetch", USE_TOOLS),
+    ("fs", USE_TOOLS),
+    ("__dirname", USE_TOOLS),
+    ("Bun", USE_TOOLS),
+    ("Deno", USE_TOOLS),
 ];
 /// How V8 reports memory that the system refused, where it does not end the worker.
 const REFUSED_MEMORY: [&str; 2] = ["allocation failed", "Out of memory"];
@@ -37,7 +41,9 @@ fn hint(summary: &str, missing_tool: Option<&str>, tools: &Catalog, limits: &Lim
     match summary.split_once(": ")? {
         ("ReferenceError", message) => {
             let name = message.strip_suffix(" is not defined")?;
-            GLOBAL_HINTS.iter().find(|(global, _)| *global == name).map(|(_, hint)| hint.to_string())
+            let is_a_tool = tools.entries().iter().any(|entry| entry.script_name == name);
+            let hint = GLOBAL_HINTS.iter().find(|(global, _)| *global == name).map(|(_, hint)| hint.to_string());
+            hint.or_else(|| is_a_tool.then(|| format!("Call it as tools.{name}.")))
         }
         ("TypeError", message) if message.contains("not a function") || message.contains("undefined") => {
             // V8 names what was not a function, and QuickJS does not.

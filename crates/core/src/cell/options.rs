@@ -39,6 +39,9 @@ pub struct CellSettings {
     max_held_bytes: Option<usize>,
     /// Caps every `yieldTimeMs`. Default: no cap.
     max_yield_time_ms: Option<u64>,
+    /// Take scripts as models write them: TypeScript, a fence, `return`, `console` and other globals, and `Error`s from tools.
+    /// Default: true in a `Toolbox`, and false in a `CellRuntime`.
+    pub forgiving: Option<bool>,
 }
 
 impl CellSettings {
@@ -63,7 +66,7 @@ impl CellSettings {
         }
         let engine = self.engine.as_deref().map_or(Ok(Engine::BUILT_IN[0]), built_in_engine)?;
         let held_bytes = self.max_held_bytes.unwrap_or(limits.default_held_bytes());
-        Ok(SessionConfig { engine, limits, held_bytes, intl })
+        Ok(SessionConfig { engine, limits, held_bytes, intl, is_forgiving: self.forgiving == Some(true) })
     }
 }
 

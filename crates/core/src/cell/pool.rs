@@ -48,6 +48,7 @@ impl Engine {
 pub struct WorkerSpec {
     pub engine: Engine,
     pub heap_bytes: usize,
+    pub is_forgiving: bool,
     pub env: Vec<(String, String)>,
 }
 
@@ -67,7 +68,8 @@ pub struct Worker {
 impl Worker {
     fn start(spec: WorkerSpec, budget: Option<&Budget>) -> io::Result<Self> {
         let engine: &str = spec.engine.into();
-        let arguments = [engine.to_owned(), spec.heap_bytes.to_string(), std::process::id().to_string()];
+        let mut arguments = vec![engine.to_owned(), spec.heap_bytes.to_string(), std::process::id().to_string()];
+        arguments.extend(spec.is_forgiving.then(|| wire::cell::FORGIVING.into()));
         let (process, sender, receiver) = program::start("cell-worker", &arguments, &spec.env, budget)?;
         Ok(Self { spec, process, sender, receiver })
     }
@@ -191,7 +193,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_worker_that_stays_idle_leaves() {
-        let spec = WorkerSpec { engine: Engine::QuickJs, heap_bytes: 0, env: vec![] };
+        let spec = WorkerSpec { engine: Engine::QuickJs, heap_bytes: 0, is_forgiving: false, env: vec![] };
         let pool = Pool::new();
         pool.put_back(Worker::start(spec, None).unwrap());
         tokio::time::sleep(MAX_IDLE_TIME - Duration::from_secs(1)).await;

@@ -1,8 +1,13 @@
 //! The optional first line of a script: `// @exec: {"yield_time_ms": 30000, "max_output_tokens": 500}`.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value};
 
+use crate::fence;
+
 const PREFIX: &str = "// @exec:";
+const LANGUAGES: [&str; 9] = ["", "js", "javascript", "mjs", "cjs", "node", "ts", "typescript", "mts"];
 const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 #[derive(Debug, Default, PartialEq)]
@@ -17,6 +22,8 @@ pub enum SourceError {
     Blank,
     #[error("The source is in a Markdown code fence. Pass only the JavaScript.")]
     Fenced,
+    #[error("The source is {0}. Pass JavaScript or TypeScript, and run anything else as a command.")]
+    OtherLanguage(String),
     #[error("The {PREFIX} pragma must hold a JSON object: {0}")]
     Json(#[from] serde_json::Error),
     #[error("The {PREFIX} pragma takes only yield_time_ms and max_output_tokens, not {0:?}.")]
@@ -54,6 +61,23 @@ pub fn split(source: &str) -> Result<(Pragma, &str), SourceError> {
         );
     }
     if code.trim().is_empty() { Err(SourceError::NoCode) } else { Ok((pragma, code)) }
+}
+
+/// Like [`split`], for a script that may be in a Markdown fence, with its pragma before the fence or inside it.
+pub fn split_as_written(source: &str) -> Result<(Pragma, Cow<'_, str>), SourceError> {
+    let text = unfenced(source)?;
+    let (pragma, code) = split(if text.trim_start().starts_with(PREFIX) { text.trim_start() } else { text })?;
+    let code = unfenced(code)?;
+    let lines_before = source[..code.as_ptr().addr() - source.as_ptr().addr()].matches('\n').count();
+    Ok((pragma, if lines_before == 0 { code.into() } else { ("\n".repeat(lines_before) + code).into() }))
+}
+
+fn unfenced(text: &str) -> Result<&str, SourceError> {
+    match fence::split(text) {
+        None => Ok(text),
+        Some((language, code)) if LANGUAGES.contains(&language.to_lowercase().as_str()) => Ok(code),
+        Some((language, _)) => Err(SourceError::OtherLanguage(language.chars().take(20).collect())),
+    }
 }
 
 #[cfg(test)]

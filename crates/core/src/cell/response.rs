@@ -34,6 +34,7 @@ pub struct LooseEnds {
     /// The calls whose replies the script never saw.
     pub open_calls: Vec<OpenToolCall>,
     pub unhandled_rejection: Option<String>,
+    pub pending_timers: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, TS)]
@@ -67,6 +68,9 @@ pub struct Response {
     /// How long this call took.
     #[serde(skip)]
     pub wall_time: Duration,
+    /// In a result: how many timers never fired, because the script had ended.
+    #[serde(skip)]
+    pub pending_timers: usize,
 }
 
 /// A response whose output has not yet been cut to the token budget.
@@ -101,6 +105,7 @@ impl Report {
             unhandled_rejection: None,
             pending_tool_call_ids: None,
             wall_time,
+            pending_timers: 0,
         };
         match self.status {
             Status::Pending { call_ids } => response.pending_tool_call_ids = Some(call_ids),
@@ -108,6 +113,7 @@ impl Report {
                 response.result_buffered_for = Some(buffered_for.as_secs_f64() * 1000.0);
                 response.open_tool_calls = Some(loose_ends.open_calls).filter(|calls| !calls.is_empty());
                 response.unhandled_rejection = loose_ends.unhandled_rejection;
+                response.pending_timers = loose_ends.pending_timers;
             }
             Status::Yielded | Status::Terminated | Status::Missing => {}
         }

@@ -38,6 +38,8 @@ pub struct SessionConfig {
     /// The size of each conversation's [`Budget`].
     pub held_bytes: usize,
     pub intl: Arc<dyn Callback>,
+    /// Whether scripts and arguments are taken as models write them.
+    pub is_forgiving: bool,
 }
 
 pub struct CellRequest {
@@ -102,6 +104,10 @@ impl Session {
             Arc::new(Shared { store: Store::new(config.limits.stored_bytes), pool: Pool::new(), config, budget });
         pool::warm_spare(&shared.worker_spec(env));
         Arc::new(Self { shared, cells: Mutex::default(), last_id: AtomicU64::new(0), closing: parent.child_token() })
+    }
+
+    pub fn is_forgiving(&self) -> bool {
+        self.shared.config.is_forgiving
     }
 
     /// Starts a cell, and returns the future of its first response. The cell has its id, its snapshot of the stored
@@ -231,7 +237,11 @@ impl Session {
         if request.source.len() > limits.source_bytes {
             return Err(limits.passed(Limit::Source));
         }
-        let (pragma, source) = pragma::split(&request.source).map_err(|error| error.to_string())?;
+        let split = match self.is_forgiving() {
+            true => pragma::split_as_written(&request.source),
+            false => pragma::split(&request.source).map(|(pragma, code)| (pragma, code.into())),
+        };
+        let (pragma, source) = split.map_err(|error| error.to_string())?;
         observation.max_output_tokens = observation.max_output_tokens.or(pragma.max_output_tokens);
         if let Until::Yield(requested) = &mut observation.until {
             *requested = requested.or(pragma.yield_time_ms);
@@ -244,7 +254,8 @@ impl Session {
         }
 
         let stepping = matches!(observation.until, Until::Idle);
-        let run = ToWorker::Run(Run { source, tools: request.tools.table(), limits: limits.for_script(), stepping });
+        let run =
+            ToWorker::Run(Run { source: &source, tools: request.tools.table(), limits: limits.for_script(), stepping });
         let worker = self.shared.pool.dispatch(&self.shared.worker_spec(request.env), &run, budget);
         let worker = worker.map_err(|error| failure::no_worker(&error))?;
         cell.state.update(|state| {
@@ -357,6 +368,11 @@ impl Drop for Session {
 
 impl Shared {
     fn worker_spec(&self, env: Vec<(String, String)>) -> WorkerSpec {
-        WorkerSpec { engine: self.config.engine, heap_bytes: self.config.limits.heap_bytes, env }
+        WorkerSpec {
+            engine: self.config.engine,
+            heap_bytes: self.config.limits.heap_bytes,
+            is_forgiving: self.config.is_forgiving,
+            env,
+        }
     }
 }

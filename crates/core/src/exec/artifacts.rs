@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 
 use grep_searcher::BinaryDetection;
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::Serialize;
 use ts_rs::TS;
 use uuid::Uuid;
@@ -50,14 +51,14 @@ impl ArtifactConfig {
 }
 
 /// A command's whole output, for `readArtifact` and `searchArtifact`. It is not a file in the workspace.
-#[derive(Clone, Debug, Serialize, TS)]
+#[derive(Clone, Debug, Serialize, JsonSchema, TS)]
 #[ts(rename_all = "camelCase")]
 pub struct Artifact {
     pub path: String,
     pub size_bytes: u64,
 }
 
-#[derive(Serialize, TS)]
+#[derive(Serialize, JsonSchema, TS)]
 #[ts(rename = "ArtifactPage", rename_all = "camelCase")]
 pub struct Page {
     pub text: String,

@@ -11,7 +11,7 @@ use wire::keeper::Exit;
 
 use super::artifacts::Artifact;
 use super::launcher::Overseer;
-use super::plain_text::PlainText;
+use super::plain_text::{PlainText, is_redrawn};
 use super::polling::Silence;
 use super::screen::Screen;
 use super::transcript;
@@ -52,6 +52,8 @@ impl Stop {
 }
 
 pub(super) struct State {
+    /// Whether redrawn lines are shown as they ended up, even without a terminal.
+    pub collapses_redraws: bool,
     /// Whether the command itself has started. Over SSH, that is some time after the local `ssh` process has.
     pub started: bool,
     pub unread: Buffer,
@@ -75,18 +77,29 @@ pub(super) struct State {
 pub(super) struct RawOutput {
     pub bytes: Buffer,
     pub plain: Option<PlainText>,
+    pub collapses_redraws: bool,
 }
 
 impl RawOutput {
-    /// Converts the output to text. Also returns the converter, which remembers an unfinished line for the next read.
-    pub fn into_text(mut self) -> (Excerpt, Option<PlainText>) {
+    pub fn into_text(mut self) -> Converted {
         let excerpt = self.bytes.into_excerpt();
+        let is_collapsed =
+            self.collapses_redraws && self.plain.is_none() && (is_redrawn(&excerpt.head) || is_redrawn(&excerpt.tail));
         let text = match &mut self.plain {
             Some(plain) => plain.convert(excerpt),
+            None if is_collapsed => PlainText::default().convert(excerpt),
             None => excerpt.into_text(),
         };
-        (text, self.plain)
+        Converted { text, plain: self.plain, is_collapsed }
     }
+}
+
+pub(super) struct Converted {
+    pub text: Excerpt,
+    /// A terminal's converter, which remembers an unfinished line for the next read.
+    pub plain: Option<PlainText>,
+    /// Whether output that came through a pipe has lost the earlier frames of its lines.
+    pub is_collapsed: bool,
 }
 
 /// How a command ended. This is known once its first process, the leader, is reaped and its output has been drained.
@@ -183,6 +196,7 @@ impl State {
             silence: Silence::new(Instant::now()),
             input: None,
             plain: None,
+            collapses_redraws: false,
             unmatched: None,
             exit: None,
             end: None,
@@ -206,15 +220,23 @@ impl State {
 
     /// Returns the start and the end of the unread output, which stays unread.
     pub fn peek(&self) -> Excerpt {
-        self.peek_raw(DEFAULT_UNREAD_BYTES).into_text().0
+        self.peek_raw(DEFAULT_UNREAD_BYTES).into_text().text
     }
 
     pub fn peek_raw(&self, max_bytes: usize) -> RawOutput {
-        RawOutput { bytes: self.unread.peek(max_bytes, self.end.is_some()), plain: self.plain.clone() }
+        RawOutput {
+            bytes: self.unread.peek(max_bytes, self.end.is_some()),
+            plain: self.plain.clone(),
+            collapses_redraws: self.collapses_redraws,
+        }
     }
 
     pub fn take(&mut self) -> RawOutput {
         self.charge.overdraw(0);
-        RawOutput { bytes: self.unread.take(self.max_unread_bytes, self.end.is_some()), plain: self.plain.clone() }
+        RawOutput {
+            bytes: self.unread.take(self.max_unread_bytes, self.end.is_some()),
+            plain: self.plain.clone(),
+            collapses_redraws: self.collapses_redraws,
+        }
     }
 }

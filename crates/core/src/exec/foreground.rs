@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
@@ -29,7 +30,7 @@ const MAX_TIMEOUT_SECONDS: u64 = 600;
 const MAX_DEADLINE_SECONDS: u64 = 24 * 60 * 60;
 
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Default, Serialize, TS)]
+#[derive(Debug, Default, Serialize, JsonSchema, TS)]
 #[ts(rename_all = "camelCase", optional_fields)]
 pub struct BashResult {
     #[ts(inline)]
@@ -38,6 +39,7 @@ pub struct BashResult {
     pub content: String,
     #[ts(inline)]
     pub metadata: Metadata,
+    #[schemars(with = "Option<String>")]
     pub error_code: Option<Code>,
     /// `content` is the two ends of an output of over 12,000 characters.
     pub truncated: bool,
@@ -47,7 +49,7 @@ pub struct BashResult {
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Debug, Default, Serialize, TS)]
+#[derive(Debug, Default, Serialize, JsonSchema, TS)]
 #[ts(rename_all = "camelCase", optional_fields)]
 pub struct Metadata {
     #[ts(inline)]

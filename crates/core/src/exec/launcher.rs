@@ -68,7 +68,11 @@ pub struct Launch {
     /// The working folder as results name it.
     pub shown_cwd: String,
     pub relay: Option<Box<dyn Relay>>,
+    pub serve_channel: Option<ServeChannel>,
 }
+
+/// Takes the host's end of a socket that the command inherits.
+pub type ServeChannel = Box<dyn FnOnce(File) + Send + Sync>;
 
 /// How a command is confined.
 pub struct Sandboxed {

@@ -11,6 +11,11 @@ const MAX_COLUMN: usize = 1000;
 const FREE_COLUMNS: usize = 1 << 18;
 const COLUMNS_PER_BYTE: usize = 2;
 
+/// Whether output goes back to the start of a line to write there again, as a progress bar does.
+pub fn is_redrawn(bytes: &[u8]) -> bool {
+    memchr::memchr_iter(b'\r', bytes).any(|at| bytes.get(at + 1).is_some_and(|next| !matches!(next, b'\r' | b'\n')))
+}
+
 #[derive(Clone, Default)]
 pub struct PlainText {
     parser: anstyle_parse::Parser,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, timeout};
@@ -13,7 +14,7 @@ use ts_rs::TS;
 use wire::keeper::{Exit, Streams};
 
 use super::artifacts::Artifact;
-use super::command::{Command, DEFAULT_UNREAD_BYTES, End, Stop};
+use super::command::{Command, Converted, DEFAULT_UNREAD_BYTES, End, Stop};
 use super::launcher::Program;
 use super::polling::Polling;
 use super::requests::{ExecCommand, Resize, WriteStdin};
@@ -46,7 +47,7 @@ struct Poll {
 }
 
 #[serde_with::skip_serializing_none]
-#[derive(Default, Serialize, TS)]
+#[derive(Default, Serialize, JsonSchema, TS)]
 #[ts(rename_all = "camelCase", optional_fields)]
 pub struct ExecResult {
     /// `completed` with any exit code. `error`: the output or the clean-up is in doubt.
@@ -62,6 +63,7 @@ pub struct ExecResult {
     pub output_omitted_bytes: Option<u64>,
     pub error: Option<String>,
     /// Only while running.
+    #[schemars(skip)]
     pub polling: Option<Polling>,
     /// How many processes it left running. They end when the sessions close.
     pub background_processes: Option<u32>,
@@ -287,13 +289,13 @@ impl Sessions {
         }
         let is_long = unread.bytes.held_bytes() > wait_for::INLINE_TERMINAL_BYTES;
         let convert = move || {
-            let (excerpt, plain) = unread.into_text();
-            (budget::fit(excerpt, tokens), plain)
+            let Converted { text, plain, is_collapsed } = unread.into_text();
+            (budget::fit(text, tokens), plain, is_collapsed)
         };
-        let ((output, omitted), plain) = self.budget.blocking_if(is_long, convert).await?;
+        let ((output, omitted), plain, is_collapsed) = self.budget.blocking_if(is_long, convert).await?;
         handle.command.state.lock().plain = plain;
         handle.command.explain_denials(&output, &mut result.note).await;
-        if omitted > 0 || incomplete {
+        if omitted > 0 || incomplete || is_collapsed {
             result.artifact = handle.command.artifact(&mut result.note).await;
         }
         Ok(ExecResult { output, in_flight, output_omitted_bytes: (omitted > 0).then_some(omitted), ..result })

@@ -36,6 +36,8 @@ const KINDS_OF_COMMAND: usize = 4;
 pub struct Invocation {
     /// A script reads the output, so it is not cut to the size that suits a model.
     pub is_for_a_script: bool,
+    /// A model reads the output, so a line that was redrawn is shown as it ended up.
+    pub is_for_a_model: bool,
     pub handover: Handover,
     /// The host's environment at the call: `NAME=value` entries that each end in a NUL.
     pub host_env: Arc<[u8]>,
@@ -295,7 +297,7 @@ impl Sessions {
         setup: &Setup,
         transcript: super::transcript::Shared,
     ) -> Result<Arc<Command>> {
-        let Launch { argv, cwd, mut variables, sandbox, shown_cwd, relay } = launch;
+        let Launch { argv, cwd, mut variables, sandbox, shown_cwd, relay, serve_channel } = launch;
         let name = argv.first().cloned().unwrap_or_default();
         let failed = |error| Code::CommandFailed.error(format!("Cannot start {name}: {error}"));
         let (mut env, confinement, overseer) = match sandbox {
@@ -306,10 +308,18 @@ impl Sessions {
             None => (invocation.host_env.to_vec(), None, None),
         };
         env.extend(variables.iter().flat_map(|(name, value)| [name, "=", value, "\0"]).flat_map(str::bytes));
-        let start = Start { argv, cwd, streams: setup.streams, confinement, detach: invocation.detach };
+        let start = Start {
+            argv,
+            cwd,
+            streams: setup.streams,
+            confinement,
+            detach: invocation.detach,
+            has_channel: serve_channel.is_some(),
+        };
         let turn = self.budget.process_starts.acquire().await;
         self.check_has_room()?;
-        let Started { tree, output, input, keeper, notifications } = Tree::start(start, env).await.map_err(failed)?;
+        let Started { tree, output, input, keeper, notifications, channel } =
+            Tree::start(start, env).await.map_err(failed)?;
         drop(turn);
         tracing::debug!(pid = tree.pid, call_id = invocation.call_id, "a command started");
         let output = Some(sys::pipes::watch(output, Interest::READABLE).map_err(failed)?);
@@ -318,12 +328,16 @@ impl Sessions {
             overseer.begin(keeper, notifications).map_err(failed)?;
         }
 
+        if let Some((serve, channel)) = serve_channel.zip(channel) {
+            serve(channel);
+        }
         let screen = match setup.streams {
             Streams::Terminal { rows, columns } => Some(Screen::new(rows, columns, self.budget.clone())),
             _ => None,
         };
         let mut state = State::new(setup.unread_cap, &self.budget);
         state.started = relay.is_none();
+        state.collapses_redraws = invocation.is_for_a_model;
         state.input = input.map(Arc::new);
         state.plain = (screen.is_some() && !setup.raw).then(PlainText::default);
         let (stops, stop_requests) = mpsc::unbounded_channel::<Stop>();

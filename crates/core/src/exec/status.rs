@@ -1,10 +1,11 @@
 //! The statuses that commands report. Their names, in snake case, are part of the public API.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use ts_rs::TS;
 
 /// The status in a result of `exec_command` or `write_stdin`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, strum::Display, TS)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, strum::Display, JsonSchema, TS)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum PolledStatus {
@@ -18,7 +19,7 @@ pub enum PolledStatus {
 }
 
 /// The status of a call of `bash`, or of its check or stop.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, TS)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum BashStatus {
     #[default]
@@ -27,7 +28,7 @@ pub enum BashStatus {
     Error,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, TS)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum BackgroundStatus {
     #[default]

@@ -115,6 +115,8 @@ pub struct Started {
     pub keeper: Option<Pid>,
     /// For a confined command, the descriptor on which the host hears of the system calls that wait for its decision.
     pub notifications: Option<File>,
+    /// The host's end of the socket that [`Start::has_channel`] asks for.
+    pub channel: Option<File>,
 }
 
 #[derive(Debug)]
@@ -148,6 +150,7 @@ impl Tree {
 
     async fn launch(start: Start, env: Vec<u8>) -> io::Result<Started> {
         let has_input = start.streams != Streams::Output;
+        let has_channel = start.has_channel;
         let start = ToKeeper::Start(start);
         let (mut keeper, launched) = loop {
             let idle = IDLE.lock().pop();
@@ -179,8 +182,9 @@ impl Tree {
         let mut next = || files.next().ok_or(OsError::TooManyOpenFiles);
         let output = next()?;
         let input = has_input.then(&mut next).transpose()?;
+        let channel = has_channel.then(&mut next).transpose()?;
         let notifications = has_notifications.then(next).transpose()?;
-        Ok(Started { tree, output, input, keeper: keeper_id, notifications })
+        Ok(Started { tree, output, input, keeper: keeper_id, notifications, channel })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::command::{Command, State};
+use super::command::{Command, Converted, State};
 use super::plain_text::PlainText;
 use crate::budget::Budget;
 use crate::error::Result;
@@ -28,7 +28,7 @@ pub async fn until_match(command: &Command, pattern: &Arc<Pattern>, budget: &Bud
     let mut checker = None;
 
     let is_long = unread.bytes.held_bytes() > INLINE_TERMINAL_BYTES;
-    let (unread, _) = budget.blocking_if(is_long, || unread.into_text()).await?;
+    let Converted { text: unread, .. } = budget.blocking_if(is_long, || unread.into_text()).await?;
     if pattern.is_match(unread.head, &mut checker, budget).await?
         || (unread.gap > 0 && pattern.is_match(unread.tail, &mut checker, budget).await?)
     {

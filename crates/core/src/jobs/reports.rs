@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::Serialize;
 use ts_rs::TS;
 
@@ -12,7 +13,7 @@ use super::model::Attempt;
 use super::requests::Report;
 use super::worker::{Context, Outcomes};
 
-#[derive(Serialize, TS)]
+#[derive(Serialize, JsonSchema, TS)]
 #[ts(rename = "JobVerdict", optional_fields)]
 pub struct Verdict {
     pub accepted: bool,

@@ -1,7 +1,7 @@
 //! The subagent tools. Their inputs are in `agents/requests.rs`.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::call::Call;
@@ -14,7 +14,8 @@ use crate::error::Result;
 
 pub fn tools(config: &Config) -> Vec<Native> {
     let about = "Starts a subagent on a task and returns its id and path at once. Its outcome reaches you by itself.";
-    let mut spawn = Native::new("spawn_agent", &format!("{about}{}", config.describe_models()), spawn_agent);
+    let mut spawn =
+        Native::new("spawn_agent", &format!("{about}{}", config.describe_models()), spawn_agent).returns::<Agent>();
     spawn.definition.input_schema["properties"]["agent_type"]["description"] = config.describe_roles().into();
     vec![
         spawn,
@@ -22,18 +23,21 @@ pub fn tools(config: &Config) -> Vec<Native> {
             "send_message",
             "Sends a message to an agent. A running one gets it after its turn; a finished one starts again.",
             send_message,
-        ),
+        )
+        .returns::<Agent>(),
         Native::new(
             "wait_agent",
             "Waits until one of the agents has finished or mail arrives. Returns their statuses and the mail.",
             wait_agent,
-        ),
+        )
+        .returns::<Waiting>(),
         Native::new(
             "close_agent",
             "Shuts down an agent and its descendants. Returns the status that it had.",
             close_agent,
-        ),
-        Native::new("list_agents", "Lists the tree of agents, with their statuses.", list_agents),
+        )
+        .returns::<Agent>(),
+        Native::new("list_agents", "Lists the tree of agents, with their statuses.", list_agents).returns::<Agents>(),
     ]
 }
 
@@ -49,14 +53,54 @@ impl Call {
     }
 }
 
-fn describe(info: &Info, with_answer: bool) -> Value {
-    let mut shown = json!({ "agent_id": info.agent_id, "path": info.path, "status": <&str>::from(&info.status) });
-    match &info.status {
-        Status::Completed { text } if with_answer => shown["text"] = json!(text),
-        Status::Errored { error } if with_answer => shown["error"] = json!(error),
-        _ => {}
+/// An agent as the tools report it.
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, JsonSchema)]
+struct Agent {
+    agent_id: String,
+    path: String,
+    status: &'static str,
+    text: Option<String>,
+    error: Option<String>,
+}
+
+impl Agent {
+    fn of(info: &Info, with_answer: bool) -> Self {
+        let (text, error) = match &info.status {
+            Status::Completed { text } if with_answer => (Some(text.to_string()), None),
+            Status::Errored { error } if with_answer => (None, Some(error.to_string())),
+            _ => (None, None),
+        };
+        Self {
+            agent_id: info.agent_id.to_string(),
+            path: info.path.to_string(),
+            status: (&info.status).into(),
+            text,
+            error,
+        }
     }
-    shown
+
+    fn line(&self) -> String {
+        let answer = self.text.as_ref().or(self.error.as_ref()).map(|answer| format!(":\n{answer}"));
+        format!("{} is {}{}", self.path, self.status, answer.unwrap_or_default())
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Waiting {
+    agents: Vec<Agent>,
+    timed_out: bool,
+    mail: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Agents {
+    agents: Vec<Agent>,
+    truncated: bool,
+}
+
+fn describe(info: &Info, with_answer: bool) -> Value {
+    json!(Agent::of(info, with_answer))
 }
 
 async fn spawn_agent(call: Call, mut request: SpawnRequest) -> Result<Value> {
@@ -81,12 +125,15 @@ async fn wait_agent(call: Call, request: WaitAgent) -> Result<Value> {
     // Leave out an answer that the model gets in its mail, because showing it twice costs tokens.
     let is_in_the_mail = |info: &Info| mail.messages.iter().any(|it| it.author == info.path && it.status.is_some());
     let with_answer = |info| call.cell_id.is_some() || (!targets.is_empty() && !has_more_mail && !is_in_the_mail(info));
-    let agents: Vec<_> = agents.iter().map(|info| describe(info, with_answer(info))).collect();
-    let mut reply = json!({ "agents": agents, "timed_out": timed_out, "mail": mail.text });
-    if has_more_mail {
-        reply["note"] = json!("There is more mail. Call again for it.");
+    let agents: Vec<_> = agents.iter().map(|info| Agent::of(info, with_answer(info))).collect();
+    if call.cell_id.is_some() {
+        return Ok(json!(Waiting { agents, timed_out, mail: mail.text }));
     }
-    Ok(reply)
+    let mut lines = Vec::from_iter(timed_out.then(|| "The wait timed out.".to_owned()));
+    lines.extend(agents.iter().map(Agent::line));
+    lines.extend(Some(mail.text).filter(|text| !text.is_empty()));
+    lines.extend(has_more_mail.then(|| "[There is more mail. Call again for it.]".into()));
+    Ok(if lines.is_empty() { "There is no agent to wait for.".into() } else { lines.join("\n").into() })
 }
 
 async fn close_agent(call: Call, CloseAgent { target }: CloseAgent) -> Result<Value> {
@@ -100,6 +147,6 @@ struct ListAgents {}
 
 async fn list_agents(call: Call, ListAgents {}: ListAgents) -> Result<Answer> {
     let agents = call.conversation.member.tree.list();
-    call.listing("agents", agents.iter().map(|info| describe(info, call.cell_id.is_some())).collect(), false, None)
-        .await
+    let agents = agents.iter().map(|info| Agent::of(info, call.cell_id.is_some())).collect();
+    call.listing("agents", agents, Agent::line, false, None).await
 }

@@ -45,8 +45,11 @@ pub struct Call {
 
 impl Call {
     pub fn access(&self, environment_id: Option<String>) -> Access {
-        let host_env = self.conversation.host_env.lock().clone();
-        Access { environment_id, call_id: self.id.clone(), sandbox: None, host_env }
+        Access { environment_id, call_id: self.id.clone(), sandbox: None, host_env: self.host_env() }
+    }
+
+    pub fn host_env(&self) -> Arc<[u8]> {
+        self.toolbox.user_path.add_to(self.conversation.host_env.lock().clone())
     }
 
     /// Waits until there is room for a reply of about this size. Any room that the call already had is given up first.
@@ -71,24 +74,30 @@ impl Call {
         })
     }
 
-    /// An answer with a list of results under `key`. For a model, the list is cut to fit one page of a reply.
+    /// An answer with a list of results. A script gets it under `key`. A model gets one `line` for each result, as many as
+    /// fit a page.
     pub async fn listing<T: Serialize + Send + 'static>(
         &self,
         key: &'static str,
-        mut items: Vec<T>,
-        mut truncated: bool,
+        items: Vec<T>,
+        line: fn(&T) -> String,
+        truncated: bool,
         note: Option<String>,
     ) -> Result<Answer> {
         if self.cell_id.is_none() {
             let mut bytes = 0;
-            let is_over = |item: &T| {
-                bytes += json!(item).to_string().len() + 1;
-                bytes > self.reply_limit.page_bytes()
+            let fits = |line: &String| {
+                let is_first = bytes == 0;
+                bytes += line.len() + 1;
+                is_first || bytes <= self.reply_limit.page_bytes()
             };
-            if let Some(count) = items.iter().position(is_over) {
-                truncated |= items.len() > count.max(1);
-                items.truncate(count.max(1));
-            }
+            let mut lines: Vec<_> =
+                items.iter().map(line).take(self.reply_limit.page_lines()).take_while(fits).collect();
+            let is_cut = truncated || lines.len() < items.len();
+            lines.extend(items.is_empty().then(|| format!("[No {key}.]")));
+            lines.extend(is_cut.then(|| "[There are more. Narrow the search, or call it inside exec.]".into()));
+            lines.extend(note.map(|note| format!("[{note}]")));
+            return Ok(Answer::Value(lines.join("\n").into()));
         }
         let is_long = items.len() > DEFAULT_RESULTS;
         let write = move || {

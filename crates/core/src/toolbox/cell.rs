@@ -1,6 +1,6 @@
 //! The tools `exec` and `wait`, which run a script in a cell and wait for it.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::native::schema_of;
-use super::{Definition, Reply, parse_input};
+use super::{Definition, Reply, arguments, parse_input};
 use crate::callback::Callback;
 use crate::cell::{Catalog, CellRequest, CellStatus, Item, Observation, Reader, Response, Session, Until};
 use crate::error::{Code, Result};
@@ -20,12 +20,15 @@ const MAX_OPEN_CALLS_SHOWN: usize = 5;
 #[serde(deny_unknown_fields)]
 struct ExecInput {
     source: String,
+    /// Default 10000
+    yield_time_ms: Option<u64>,
+    /// Default 10000
+    max_output_tokens: Option<u64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WaitInput {
-    #[serde(deserialize_with = "text_or_number")]
     cell_id: String,
     /// Default 10000
     yield_time_ms: Option<u64>,
@@ -34,26 +37,25 @@ struct WaitInput {
     terminate: Option<bool>,
 }
 
-/// Accepts a cell's id as a string or a number, because it looks like a number and models pass it as one.
-fn text_or_number<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    match Value::deserialize(from)? {
-        Value::Number(number) => Ok(number.to_string()),
-        other => String::deserialize(other).map_err(serde::de::Error::custom),
-    }
-}
+static EXEC_SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<ExecInput>);
+static WAIT_SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<WaitInput>);
 
 /// The definitions of `exec` and `wait`. `more` are paragraphs for `exec`'s description, about the tools that a script
 /// can call.
-pub fn definitions(more: impl Iterator<Item = String>) -> Vec<Definition> {
-    let exec = Definition {
+pub fn definitions(is_forgiving: bool, more: impl Iterator<Item = String>) -> Vec<Definition> {
+    let about = if is_forgiving { include_str!("exec_forgiving.md") } else { include_str!("exec.md") };
+    let mut exec = Definition {
         name: "exec",
-        description: more.fold(include_str!("exec.md").into(), |text, tool| text + "\n" + &tool + "\n"),
-        input_schema: schema_of::<ExecInput>(),
+        description: more.fold(about.into(), |text, tool| text + "\n" + &tool + "\n"),
+        input_schema: EXEC_SCHEMA.clone(),
     };
+    if !is_forgiving {
+        exec.leave_out(&["yield_time_ms", "max_output_tokens"]);
+    }
     let wait = Definition {
         name: "wait",
         description: "Waits for a running exec cell and returns its new output, or terminates it.".into(),
-        input_schema: schema_of::<WaitInput>(),
+        input_schema: WAIT_SCHEMA.clone(),
     };
     vec![exec, wait]
 }
@@ -79,18 +81,20 @@ impl Caller {
         }
     }
 
-    async fn exec(self, input: Value) -> Result<Response> {
-        // A host with raw-text tools passes the source itself.
-        let source = match input {
-            Value::String(source) => source,
-            other if other.get("yield_time_ms").or(other.get("max_output_tokens")).is_some() => {
-                return Err(Code::InvalidArguments.error(
-                    r#"exec takes only source. Put options on its first line: // @exec: {"yield_time_ms": 30000}"#,
-                ));
-            }
-            other => parse_input::<ExecInput>("exec", other)?.source,
+    async fn exec(self, mut input: Value) -> Result<Response> {
+        if self.session.is_forgiving() {
+            arguments::tidy(&EXEC_SCHEMA, &mut input);
+        } else if input.get("yield_time_ms").or(input.get("max_output_tokens")).is_some() {
+            return Err(Code::InvalidArguments.error(
+                r#"exec takes only source. Put options on its first line: // @exec: {"yield_time_ms": 30000}"#,
+            ));
+        }
+        let ExecInput { source, yield_time_ms, max_output_tokens } = match input {
+            // A host with raw-text tools passes the source itself.
+            Value::String(source) => ExecInput { source, yield_time_ms: None, max_output_tokens: None },
+            other => parse_input("exec", other)?,
         };
-        Ok(self.session.execute(self.request(source), self.observation(None, None))?.await)
+        Ok(self.session.execute(self.request(source), self.observation(yield_time_ms, max_output_tokens))?.await)
     }
 
     /// Runs a script to its end for a program. Unlike a model, a program has no token budget and no use for yields.
@@ -110,7 +114,7 @@ impl Caller {
     }
 
     async fn wait(self, mut input: Value) -> Result<Response> {
-        input.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| value != ""));
+        arguments::tidy(&WAIT_SCHEMA, &mut input);
         let WaitInput { cell_id, yield_time_ms, max_tokens, terminate } = parse_input("wait", input)?;
         Ok(match terminate {
             Some(true) => self.session.terminate(cell_id, max_tokens).await,
@@ -148,6 +152,12 @@ pub fn reply(response: Response) -> Reply {
         let count = open_calls.len();
         let names = names.join(", ");
         reply.items.push(Item::text(format!("[Cancelled {count} tool calls that the script did not await: {names}.]")));
+    }
+    if response.pending_timers > 0 && error.is_none() {
+        let count = response.pending_timers;
+        reply
+            .items
+            .push(Item::text(format!("[{count} timers never fired, because the script ended without awaiting them.]")));
     }
     reply.items.extend(error.map(Item::text));
     reply

@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use super::call::Call;
+use super::command_reply;
+use super::files::{Matches, match_line};
 use super::native::{Answer, Native};
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::exec::requests::{Bash, ExecCommand, ReadArtifact, SearchArtifact, SessionId, WriteStdin};
-use crate::exec::{self, BackgroundStatus, BashResult, BashStatus, ExecResult, Invocation};
+use crate::exec::{self, BackgroundStatus, BashResult, ExecResult, Invocation, Page};
 use crate::workspace::Workspace;
 
 /// The shortest wait that a model may ask for. Each call costs it a turn,
@@ -18,9 +20,7 @@ const MAX_POLL_MS: u64 = 300_000;
 /// Returns the command tools. `wakes` says whether the host can wake a conversation when its command ends.
 pub fn tools(workspace: &Workspace, wakes: bool) -> Vec<Native> {
     let mut about = String::from(
-        "Runs a shell command, and returns {status, output, exit_code}. One that is still running when the yield time is up \
-         returns a session_id for write_stdin. Long output is saved as an artifact, which is no file: use tools.read_artifact or \
-         tools.search_artifact inside exec.",
+        "Runs a shell command. One that is still running when the yield time is up returns a session_id for write_stdin.",
     );
     if wakes {
         about += " You need not poll: if you end your turn, you are told when it finishes.";
@@ -32,33 +32,30 @@ pub fn tools(workspace: &Workspace, wakes: bool) -> Vec<Native> {
         about += &format!(" The environments, the default first: {}.", listed.join(", "));
     }
     vec![
-        Native::new("exec_command", &about, exec_command),
+        Native::new("exec_command", &about, exec_command).returns::<ExecResult>(),
         Native::new(
             "write_stdin",
             "Types into a running command, or only waits for it, and returns its new output. \"\\u0003\" interrupts it.",
-            write_stdin,
-        ),
-        Native::new("bash", "Runs a shell command. One that outlasts its timeout goes on in the background.", bash),
-        Native::new("check_background_command", "Gives the status and output of a background command of bash.", check),
-        Native::new("stop_background_command", "Kills a background command of bash, and all that it started.", stop),
+            write_stdin).returns::<ExecResult>(),
+        Native::new("bash", "Runs a shell command. One that outlasts its timeout goes on in the background.", bash).returns::<BashResult>(),
+        Native::new("check_background_command", "Gives the status and output of a background command of bash.", check).returns::<BashResult>(),
+        Native::new("stop_background_command", "Kills a background command of bash, and all that it started.", stop).returns::<BashResult>(),
         Native::new(
             "read_artifact",
-            "Reads a page of a command's saved output: {text, next_offset, size_bytes}.",
-            read_artifact,
-        ),
+            "Reads a page of a command's saved output.", read_artifact).returns::<Page>(),
         Native::new(
             "search_artifact",
-            "Finds lines in a command's saved output: {matches, truncated}.",
-            search_artifact,
-        ),
+            "Finds lines in a command's saved output.", search_artifact).returns::<Matches>(),
     ]
 }
 
 impl Call {
-    fn invocation(&self) -> Invocation {
+    async fn invocation(&self) -> Invocation {
+        self.toolbox.user_path.find(&self.host_env()).await;
         Invocation {
+            is_for_a_model: self.cell_id.is_none(),
             is_for_a_script: self.cell_id.is_some(),
-            host_env: self.conversation.host_env.lock().clone(),
+            host_env: self.host_env(),
             call_id: self.id.clone(),
             scope: self.cell_id.as_ref().map(|cell| self.conversation.exec.scope(cell)),
             detach: false,
@@ -69,6 +66,7 @@ impl Call {
 
     /// Clamps the time that a model asks to wait. A script may wait for any time.
     fn yield_time_ms(&self, wanted: Option<u64>, max_ms: u64) -> Option<u64> {
+        let max_ms = max_ms.min(self.toolbox.setup.cells.limits.yield_ms).max(MIN_YIELD_MS);
         wanted.map(|ms| if self.cell_id.is_some() { ms } else { ms.clamp(MIN_YIELD_MS, max_ms) })
     }
 
@@ -88,14 +86,7 @@ impl Call {
     }
 
     fn answer(&self, result: BashResult) -> Result<Value> {
-        if self.cell_id.is_some() {
-            return Ok(json!(result));
-        }
-        let BashResult { status, mut content, metadata, artifact, .. } = result;
-        content.extend(artifact.map(|artifact| format!("\n[For read_artifact: {}]", artifact.path)));
-        content.extend(metadata.exit_code.filter(|code| *code != 0).map(|code| format!("\n[Exit code {code}]")));
-        content.extend(metadata.note.map(|note| format!("\n[{note}]")));
-        if status == BashStatus::Error { Err(Code::CommandFailed.error(content)) } else { Ok(content.into()) }
+        if self.cell_id.is_some() { Ok(json!(result)) } else { command_reply::of_bash(result).map(Value::from) }
     }
 }
 
@@ -103,7 +94,7 @@ async fn exec_command(call: Call, mut request: ExecCommand) -> Result<Value> {
     request.yield_time_ms = call.yield_time_ms(request.yield_time_ms, MAX_YIELD_MS);
     request.max_output_tokens = call.max_output_tokens(request.max_output_tokens);
     let line = request.cmd.clone();
-    let result = call.conversation.exec.exec_command(request, call.invocation()).await?;
+    let result = call.conversation.exec.exec_command(request, call.invocation().await).await?;
     if let Some(id) = &result.session_id {
         call.conversation.tell_of_polled(id, line);
     }
@@ -115,16 +106,19 @@ async fn write_stdin(call: Call, mut request: WriteStdin) -> Result<Value> {
     request.yield_time_ms = call.yield_time_ms(request.yield_time_ms, max_yield_ms);
     request.max_output_tokens = call.max_output_tokens(request.max_output_tokens);
     let id = request.session_id.clone();
-    let result = call.conversation.exec.write_stdin(request, &call.invocation()).await?;
+    let result = call.conversation.exec.write_stdin(request, &call.invocation().await).await?;
     if result.session_id.is_none() {
         call.conversation.has_heard(&id);
     }
     Ok(into_value(&call, result))
 }
 
-/// Converts a result to JSON. The output can be long, so it is moved and not copied.
+/// Converts a result to text for a model, or to JSON for a script. The output can be long, so it is moved and not copied.
 fn into_value(call: &Call, mut result: ExecResult) -> Value {
     *call.in_flight.lock() = result.in_flight.take();
+    if call.cell_id.is_none() {
+        return command_reply::polled(result).into();
+    }
     let output = std::mem::take(&mut result.output);
     let mut value = json!(result);
     value["output"] = output.into();
@@ -132,7 +126,7 @@ fn into_value(call: &Call, mut result: ExecResult) -> Value {
 }
 
 async fn bash(call: Call, request: Bash) -> Result<Value> {
-    let result = call.conversation.exec.bash(request, call.invocation()).await?;
+    let result = call.conversation.exec.bash(request, call.invocation().await).await?;
     if let Some(id) = &result.metadata.session_id {
         call.conversation.tell_of_background(id);
     }
@@ -168,5 +162,5 @@ async fn read_artifact(call: Call, mut request: ReadArtifact) -> Result<Value> {
 
 async fn search_artifact(call: Call, SearchArtifact { path, pattern, limit }: SearchArtifact) -> Result<Answer> {
     let found = call.search(call.conversation.exec.artifacts.search(&path, pattern, call.search_limit(limit))).await?;
-    call.listing("matches", found.matches, found.truncated, None).await
+    call.listing("matches", found.matches, match_line, found.truncated, None).await
 }

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::call::Call;
 use super::native::{Answer, Native};
-use super::{ReplyLimit, Toolbox};
+use super::{ReplyLimit, Toolbox, arguments};
 use crate::budget::INLINE_BYTES;
 use crate::callback::{self, Callback, Cancel, Done, Returned};
 use crate::cell::Tool;
@@ -26,9 +26,11 @@ const MAX_INPUT_VALUES: usize = 250_000;
 const TASK_BYTES: usize = 10 << 10;
 
 pub fn for_cells(natives: &[Native], toolbox: &Weak<Toolbox>) -> impl Iterator<Item = Tool> {
-    natives.iter().enumerate().map(|(index, Native { definition, .. })| Tool {
+    natives.iter().enumerate().map(|(index, Native { definition, output_schema, .. })| Tool {
         description: definition.description.clone(),
         input_schema: Some(definition.input_schema.to_string()),
+        output_schema: Some(output_schema.to_string()),
+        shorthand: arguments::shorthand(&definition.input_schema).map(Into::into),
         ..Tool::new(definition.name, Arc::new(InCell { toolbox: toolbox.clone(), index }))
     })
 }
@@ -89,7 +91,7 @@ impl Callback for InCell {
                 handover,
             };
             Ok(match toolbox.natives[index].run(call, input).await? {
-                Answer::Value(Value::String(text)) => Returned::Text(text),
+                Answer::Value(Value::String(text)) | Answer::Image(text) => Returned::Text(text),
                 Answer::Json(json) => Returned::Json(json),
                 Answer::Value(value) => {
                     let is_long = json::value_bytes(&value) > INLINE_BYTES;

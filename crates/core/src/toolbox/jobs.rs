@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
@@ -30,16 +30,14 @@ pub fn tools() -> Vec<Native> {
             "spawn_agents_on_csv",
             "Runs one subagent for each row of a CSV file, and writes their results to a new CSV. An interrupted job keeps \
              its finished rows: inside exec, tools.agent_job_status({}) finds it and tools.resume_agent_job({job_id}) goes on.",
-            spawn_on_csv,
-        ),
+            spawn_on_csv).returns::<JobSummary>(),
         Native::new(
             "agent_job_status",
             "Gives one CSV job, or without job_id this workspace's latest: {jobs}.",
-            status,
-        ),
-        Native::new("resume_agent_job", "Runs the unfinished rows of an interrupted or cancelled CSV job.", resume),
-        Native::new("cancel_agent_job", "Stops a CSV job and writes the results so far. It can be resumed.", cancel),
-        Native::new(REPORT, "For a worker of a CSV job: reports the result of its row, once.", report),
+            status).returns::<OneOrLatest>(),
+        Native::new("resume_agent_job", "Runs the unfinished rows of an interrupted or cancelled CSV job.", resume).returns::<JobSummary>(),
+        Native::new("cancel_agent_job", "Stops a CSV job and writes the results so far. It can be resumed.", cancel).returns::<JobSummary>(),
+        Native::new(REPORT, "For a worker of a CSV job: reports the result of its row, once.", report).returns::<jobs::Verdict>(),
     ]
 }
 
@@ -141,19 +139,43 @@ impl Call {
     }
 }
 
+/// A job as the tools report it.
+#[derive(Serialize, JsonSchema)]
+struct JobSummary {
+    job_id: String,
+    status: &'static str,
+    csv_path: String,
+    output_csv_path: String,
+    total_items: u64,
+    completed_items: u64,
+    failed_items: u64,
+    job_error: Option<String>,
+    failed_item_errors: Option<Vec<jobs::FailedItem>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum OneOrLatest {
+    One(JobSummary),
+    Latest { jobs: Vec<JobSummary> },
+}
+
+fn summary(job: &Job) -> JobSummary {
+    JobSummary {
+        job_id: job.job_id.clone(),
+        status: if job.status == jobs::JobStatus::Running && !job.active { "interrupted" } else { job.status.into() },
+        csv_path: job.csv_path.to_string_lossy().into(),
+        output_csv_path: job.output_csv_path.to_string_lossy().into(),
+        total_items: job.total_items,
+        completed_items: job.completed_items,
+        failed_items: job.failed_items,
+        job_error: job.job_error.clone(),
+        failed_item_errors: job.failed_item_errors.clone(),
+    }
+}
+
 fn describe(job: &Job) -> Value {
-    let status = if job.status == jobs::JobStatus::Running && !job.active { "interrupted" } else { job.status.into() };
-    json!({
-        "job_id": job.job_id,
-        "status": status,
-        "csv_path": job.csv_path.to_string_lossy(),
-        "output_csv_path": job.output_csv_path.to_string_lossy(),
-        "total_items": job.total_items,
-        "completed_items": job.completed_items,
-        "failed_items": job.failed_items,
-        "job_error": job.job_error,
-        "failed_item_errors": job.failed_item_errors,
-    })
+    json!(summary(job))
 }
 
 async fn spawn_on_csv(call: Call, mut job: CsvJob) -> Result<Value> {
@@ -216,13 +238,13 @@ async fn status(call: Call, Status { job_id }: Status) -> Result<Value> {
         if !job.active {
             call.conversation.has_heard(&job.job_id);
         }
-        describe(job)
+        summary(job)
     };
     if let Some(id) = job_id {
-        return find(&call, &id).await.map(|job| show(&job));
+        return find(&call, &id).await.map(|job| json!(OneOrLatest::One(show(&job))));
     }
     let latest = call.toolbox.jobs().await?.list(Some(call.as_owner().workspace), MAX_LISTED).await?;
-    Ok(json!({ "jobs": Vec::from_iter(latest.iter().map(show)) }))
+    Ok(json!(OneOrLatest::Latest { jobs: latest.iter().map(show).collect() }))
 }
 
 #[derive(Deserialize, JsonSchema)]

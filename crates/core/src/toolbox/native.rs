@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::call::Call;
-use super::{Definition, parse_input};
+use super::{Definition, arguments, parse_input};
 use crate::error::{Code, Result};
 use crate::json;
 use crate::size::{self, MIB};
@@ -19,12 +19,15 @@ use crate::size::{self, MIB};
 /// errors, on the thread that all conversations share.
 const MAX_ARGUMENT_BYTES: usize = 2 * MIB;
 /// The arguments that carry data, with their own limits.
-const LONG_ARGUMENTS: [(&str, usize); 3] = [("patch", usize::MAX), ("stdin", usize::MAX), ("result", 8 * MIB)];
+const LONG_ARGUMENTS: [(&str, usize); 4] =
+    [("patch", usize::MAX), ("content", usize::MAX), ("stdin", usize::MAX), ("result", 8 * MIB)];
 
 pub enum Answer {
     Value(Value),
     /// The JSON text of a long list, which would take many times as much memory as a `Value`.
     Json(String),
+    /// An image for a model to see, as a `data:` URL.
+    Image(String),
 }
 
 impl From<Value> for Answer {
@@ -37,6 +40,10 @@ type Run = dyn Fn(Call, Value) -> BoxFuture<'static, Result<Answer>> + Send + Sy
 
 pub struct Native {
     pub definition: Definition,
+    /// The schema of what a script gets.
+    pub output_schema: Value,
+    /// The schema of all that the tool takes. The definition leaves out the arguments that have no use in this workspace.
+    accepted: Value,
     run: Box<Run>,
 }
 
@@ -47,21 +54,28 @@ impl Native {
         A: Into<Answer>,
         F: Future<Output = Result<A>> + Send + 'static,
     {
+        let accepted = schema_of::<I>();
         Self {
-            definition: Definition { name, description: description.into(), input_schema: schema_of::<I>() },
+            definition: Definition { name, description: description.into(), input_schema: accepted.clone() },
+            output_schema: json!({ "type": "string" }),
+            accepted,
             run: Box::new(move |call, input| {
                 async move { run(call, parse_input(name, input)?).await.map(A::into) }.boxed()
             }),
         }
     }
 
+    /// Declares what a script gets, if that is not a string.
+    pub fn returns<O: JsonSchema>(self) -> Self {
+        let settings = SchemaSettings::draft07().for_serialize();
+        let drop_comment = |schema: &mut Schema| drop(schema.remove("description"));
+        let output_schema = generate::<O>(settings.with_transform(RecursiveTransform(drop_comment))).into();
+        Self { output_schema, ..self }
+    }
+
     pub async fn run(&self, call: Call, mut input: Value) -> Result<Answer> {
-        // Drop optional arguments that are empty strings, because models fill in those that they have no use for.
-        let is_required = |name: &String| {
-            self.definition.input_schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == name))
-        };
+        arguments::tidy(&self.accepted, &mut input);
         if let Some(fields) = input.as_object_mut() {
-            fields.retain(|name, value| value != "" || is_required(name));
             for (name, value) in fields {
                 check_size(name, value)?;
                 self.check_is_offered(name)?;
@@ -78,7 +92,7 @@ impl Native {
     /// further fields that are only for the host.
     fn check_is_offered(&self, argument: &str) -> Result<()> {
         let offered = &self.definition.input_schema["properties"];
-        if offered.get(argument).is_some() {
+        if self.accepted["properties"].get(argument).is_some() {
             return Ok(());
         }
         let tool = self.definition.name;
@@ -105,11 +119,14 @@ fn check_size(name: &str, value: &Value) -> Result<()> {
 }
 
 pub fn schema_of<I: JsonSchema>() -> Value {
-    let settings =
-        SchemaSettings::draft07().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    let mut schema = settings.with_transform(RecursiveTransform(shorten)).into_generator().into_root_schema_for::<I>();
+    let mut schema = generate::<I>(SchemaSettings::draft07());
     schema.insert("additionalProperties".into(), false.into());
     schema.into()
+}
+
+fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> Schema {
+    (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    settings.with_transform(RecursiveTransform(shorten)).into_generator().into_root_schema_for::<T>()
 }
 
 /// Drops the parts of a schema that cost a model tokens and tell it nothing.

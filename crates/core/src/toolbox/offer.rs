@@ -1,20 +1,15 @@
 //! Which tools a model is shown. It can call only those directly, and finds the rest from inside a script.
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::native::Native;
-use super::{cell, in_cell, jobs};
-use crate::cell::Catalog;
+use super::{cell, jobs, overview};
+use crate::cell::Tool;
 use crate::error::{Code, Error, Result};
 
 /// The default tools. Those that need an agent host are left out when there is none.
 const SHOWN_BY_DEFAULT: [&str; 7] =
     ["exec", "wait", "exec_command", "write_stdin", "spawn_agent", "wait_agent", "spawn_agents_on_csv"];
-/// Scripts need these tools so often that `exec`'s description declares them. It declares no others, so it does not
-/// grow with their number.
-const DECLARED: [&str; 4] = ["read_file", "glob", "grep", "apply_patch"];
-const MORE_TOOLS: &str = "`tools` also has exec_command and write_stdin, with up to 16 MiB of output there. \
-    Find the rest with, for example, `text(ALL_TOOLS.filter((tool) => /artifact|permission/.test(tool.name)))`.";
 
 /// What a model is told about a tool.
 #[derive(Clone, serde::Serialize, ts_rs::TS)]
@@ -25,6 +20,26 @@ pub struct Definition {
     pub description: String,
     #[ts(type = "Record<string, unknown>")]
     pub input_schema: Value,
+}
+
+impl Definition {
+    /// Asks for an object of any shape as JSON text, because some providers let a model send only `{}` for one. Both
+    /// forms are accepted.
+    fn without_free_objects(mut self) -> Self {
+        for argument in self.input_schema["properties"].as_object_mut().into_iter().flat_map(Map::values_mut) {
+            if argument["type"] == "object" && argument["properties"] == json!({}) {
+                let about = argument["description"].as_str().unwrap_or("An object.");
+                *argument = json!({ "type": "string", "description": format!("{about} As JSON text.") });
+            }
+        }
+        self
+    }
+
+    pub(super) fn leave_out(&mut self, arguments: &[&str]) {
+        if let Some(offered) = self.input_schema["properties"].as_object_mut() {
+            offered.retain(|name, _| !arguments.contains(&name.as_str()));
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default, serde::Deserialize)]
@@ -42,14 +57,15 @@ pub struct Offer {
     all: Vec<Definition>,
     /// Indexes into `all`.
     shown: Vec<usize>,
+    /// The length of `exec`'s description without the host's own tools.
+    exec_bytes: usize,
 }
 
 impl Offer {
-    pub(super) fn new(natives: &[Native], shown: Option<Vec<String>>) -> Result<Self> {
-        let declared =
-            Catalog::new(in_cell::for_cells(natives, &Default::default()))?.only(&DECLARED.map(String::from))?;
-        let mut all = cell::definitions(declared.declarations().chain([MORE_TOOLS.into()]));
-        all.extend(natives.iter().map(|tool| tool.definition.clone()));
+    pub(super) fn new(natives: &[Native], shown: Option<Vec<String>>, is_forgiving: bool) -> Result<Self> {
+        let mut all = cell::definitions(is_forgiving, [overview::of_natives(natives)].into_iter());
+        all[0].description.pop();
+        all.extend(natives.iter().map(|tool| tool.definition.clone().without_free_objects()));
         let find = |name: &str| all.iter().position(|tool| tool.name == name);
         let shown: indexmap::IndexSet<_> = match shown {
             Some(names) => {
@@ -66,7 +82,14 @@ impl Offer {
             }
             None => SHOWN_BY_DEFAULT.into_iter().filter_map(find).collect(),
         };
-        Ok(Self { all, shown: shown.into_iter().collect() })
+        Ok(Self { exec_bytes: all[0].description.len(), all, shown: shown.into_iter().collect() })
+    }
+
+    /// Ends `exec`'s description with the names of the host's own tools.
+    pub(super) fn name_own_tools(&mut self, own: &[Tool]) {
+        let description = &mut self.all[0].description;
+        description.truncate(self.exec_bytes);
+        *description += &overview::of_own(own, overview::MAX_DESCRIPTION_BYTES.saturating_sub(self.exec_bytes));
     }
 
     pub fn to(&self, audience: Audience) -> Vec<&Definition> {

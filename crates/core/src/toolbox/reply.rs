@@ -56,10 +56,9 @@ impl ReplyLimit {
         self.lines - 2
     }
 
-    /// How many tokens of a command's output fit in a reply. It allows for JSON's escapes, which make the output
-    /// longer.
+    /// How many tokens of a command's output fit in a reply, with room for its status line.
     pub(super) fn output_tokens(self) -> u64 {
-        ((self.bytes - 2 * NOTE_BYTES) / (BYTES_PER_TOKEN + 2)) as u64
+        ((self.bytes - 2 * NOTE_BYTES) / (BYTES_PER_TOKEN + 1)) as u64
     }
 
     fn cut(self, text: &str) -> String {
@@ -104,6 +103,9 @@ impl Reply {
 impl From<Answer> for Reply {
     fn from(answer: Answer) -> Self {
         let text = match answer {
+            Answer::Image(url) => {
+                return Self { items: vec![Item::Image { url, detail: "high".into() }], is_error: false };
+            }
             Answer::Value(Value::String(text)) | Answer::Json(text) => text,
             Answer::Value(value) => value.to_string(),
         };

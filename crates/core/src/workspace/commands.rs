@@ -8,13 +8,14 @@ use async_trait::async_trait;
 use super::approval::{Request, Spelling};
 use super::environment::{FileSystem, Kind};
 use super::named::{Role, named_paths, resolve_all};
+use super::patch::in_shell::{self, Use};
 use super::resolve::{resolve, shown};
 use super::sandbox::{ApprovedCommand, Grants, Sandbox, Subject, can_confine};
 use super::scope::on_file_system;
 use super::spelling::any_folds_names;
-use super::{Access, Operation, Workspace, patch};
+use super::{Access, Edit, Operation, Workspace};
 use crate::error::{Code, Result};
-use crate::exec::{Launch, LaunchRequest, Launcher, Prepared, Program, Sandboxed, host_variable};
+use crate::exec::{Launch, LaunchRequest, Launcher, Prepared, Program, Sandboxed, ServeChannel, host_variable};
 use crate::shell;
 
 #[async_trait]
@@ -38,25 +39,36 @@ impl Launcher for Workspace {
         };
         let shown_cwd = shown(&*fs, &cwd);
 
+        let access = || Access {
+            environment_id: Some(environment.spec.id.clone()),
+            call_id: request.call_id.map(str::to_owned),
+            sandbox: None,
+            host_env: request.host_env.clone(),
+        };
+        let mut serve_channel: Option<ServeChannel> = None;
         let argv = match request.program {
             Program::Argv(argv) => argv.to_vec(),
-            Program::Line { text, shell } => match shell::off_thread(text, &self.budget, patch::intercept).await?? {
-                None => shell.argv(environment.shell(&*fs), text),
-                Some((folder, patch)) => {
-                    let environment_id = Some(environment.spec.id.clone());
-                    let call_id = request.call_id.map(str::to_owned);
-                    let access = Access { environment_id, call_id, sandbox: None, host_env: request.host_env.clone() };
+            Program::Line { text, shell } => match shell::off_thread(text, &self.budget, in_shell::use_in).await?? {
+                Use::None => shell.argv(environment.shell(&*fs), text),
+                Use::InLongerLine => {
+                    let (workspace, access) = (self.clone(), access());
+                    serve_channel =
+                        Some(Box::new(|socket| drop(tokio::spawn(workspace.serve_patches(socket, access)))));
+                    let default = environment.shell(&*fs);
+                    shell.argv(
+                        default,
+                        &in_shell::with_function(text, shell.program.as_deref().unwrap_or(default), fs.is_local())?,
+                    )
+                }
+                Use::Alone { folder, patch } => {
                     let folder = cwd.join(folder).to_string_lossy().into_owned();
                     let apply = async {
                         let folder =
                             on_file_system(environment, &fs, &self.budget, move |fs| working_folder(fs, &folder, true))
                                 .await?;
-                        self.apply_patch(patch, Some(&folder), &access).await
+                        self.edit(Edit::Patch(patch), Some(&folder), &access()).await
                     };
-                    let (output, exit_code) = match apply.await {
-                        Ok(summary) => (summary, 0),
-                        Err(error) => (error.message + "\n", 1),
-                    };
+                    let (output, exit_code) = in_shell::as_output(apply.await);
                     return Ok(Prepared::Done { output, exit_code, shown_cwd });
                 }
             },
@@ -65,7 +77,7 @@ impl Launcher for Workspace {
         let sandbox = self.authorize(index, &fs, &cwd, &request).await?;
         let mut variables = request.variables;
         variables.push(("PWD".into(), cwd.to_string_lossy().into()));
-        let launch = Launch { argv, cwd, variables, sandbox, shown_cwd, relay: None };
+        let launch = Launch { argv, cwd, variables, sandbox, shown_cwd, relay: None, serve_channel };
         Ok(Prepared::Launch(fs.launch(launch, request.terminal).into()))
     }
 }

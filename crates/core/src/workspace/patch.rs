@@ -1,22 +1,27 @@
-//! `apply_patch`: a patch is parsed, checked against every file, and only then written, all or nothing.
+//! `apply_patch`, `write_file` and `edit_file`: an edit is parsed, checked against every file, and only then written, all or nothing.
 
 mod commit;
 pub mod edit;
+pub mod in_shell;
 mod indentation;
 mod matching;
 pub mod parse;
 mod placement;
 mod plan;
 mod preview;
+mod replace;
+mod unified;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use commit::Failure;
-use parse::Action;
+use parse::{Action, FilePatch, Patch};
 use plan::{Paths, Plan};
+use replace::Replacement;
 use tokio_util::sync::CancellationToken;
 
 use super::environment::{FileSystem, Writable};
@@ -27,7 +32,6 @@ use crate::budget::Budget;
 use crate::error::{Code, Error, Result};
 use crate::events::{self, Event};
 use crate::head_tail::without_middle;
-use crate::shell;
 
 const MAX_PATCH_BYTES: usize = 64 << 20;
 /// The memory that a line of a patch is assumed to take once it is parsed and indexed, on top of its text.
@@ -36,28 +40,59 @@ const LINE_BYTES: usize = 128;
 const MAX_ATTEMPTS: u32 = 24;
 const MAX_PAUSE_MS: u64 = 128;
 
+/// A change to files. All three kinds go through the same approval, and are written in the same way.
+pub enum Edit {
+    Patch(String),
+    Write { path: String, content: String },
+    Replace { path: String, old: String, new: String, all: bool },
+}
+
+impl Edit {
+    fn parse(&self) -> Result<Patch<'_>> {
+        let (path, action) = match self {
+            Self::Patch(text) => return parse::parse(text),
+            Self::Write { path, content } => (path, Action::Write(content)),
+            Self::Replace { path, old, new, all } => (path, Action::Replace(Replacement { old, new, all: *all })),
+        };
+        Ok(Patch { environment_id: None, files: vec![FilePatch { path, action }] })
+    }
+
+    fn text_bytes(&self) -> usize {
+        match self {
+            Self::Patch(text) | Self::Write { content: text, .. } => text.len(),
+            Self::Replace { old, new, .. } => old.len() + new.len(),
+        }
+    }
+
+    /// About how much memory the edit takes once it is parsed.
+    fn parsed_bytes(&self) -> usize {
+        let indexed = match self {
+            Self::Patch(text) | Self::Replace { old: text, .. } => text,
+            Self::Write { .. } => "",
+        };
+        self.text_bytes() + LINE_BYTES * memchr::memchr_iter(b'\n', indexed.as_bytes()).count()
+    }
+}
+
 /// What is needed to get a patch approved, all of it taken from the patch's text without reading any file.
 struct Outline {
+    edit: Arc<Edit>,
     environment_id: Option<String>,
     needs: Vec<Need>,
     diff: String,
 }
 
 impl Workspace {
-    /// Applies a patch, and returns the list of what changed.
+    /// Makes an edit, and returns the list of what changed.
     /// Its relative paths start at `base`, or else at the environment's folder.
-    pub async fn apply_patch(&self, text: String, base: Option<&Path>, access: &Access) -> Result<String> {
-        if text.len() > MAX_PATCH_BYTES {
+    pub async fn edit(&self, edit: Edit, base: Option<&Path>, access: &Access) -> Result<String> {
+        if edit.text_bytes() > MAX_PATCH_BYTES {
             return Err(Code::InvalidPatch.error("The patch is over the limit of 64 MiB."));
         }
-        let text = Arc::new(text);
-        let outline = {
-            let text = text.clone();
-            let budget = self.budget.clone();
-            let base = base.map(Path::to_owned).unwrap_or_default();
-            move || outline(&text, &base, &budget)
-        };
-        let Outline { environment_id, needs, diff } = self.budget.blocking(outline).await??;
+        let budget = self.budget.clone();
+        let base = base.map(Path::to_owned).unwrap_or_default();
+        let Outline { edit, environment_id, needs, diff } =
+            self.budget.blocking(move || outline(edit, &base, &budget)).await??;
 
         let mut access = access.clone();
         if let Some(named) = environment_id {
@@ -67,13 +102,14 @@ impl Workspace {
             }
             access.environment_id = Some(named);
         }
-        let purpose = Purpose { patch: Some(&text), diff: Some(&diff), ..Purpose::from(Operation::Patch) };
+        let patch = if let Edit::Patch(text) = &*edit { text } else { &diff };
+        let purpose = Purpose { patch: Some(patch), diff: Some(&diff), ..Purpose::from(Operation::Patch) };
         let approved = self.approve_paths(&access, purpose, needs).await?;
 
         let mut attempts = 0;
         loop {
             let attempt =
-                Attempt { text: text.clone(), writable: approved.writable.clone(), budget: self.budget.clone() };
+                Attempt { edit: edit.clone(), writable: approved.writable.clone(), budget: self.budget.clone() };
             let contested = match approved.run(move |fs, paths, cancel| Ok(attempt.run(fs, paths, cancel))).await? {
                 Ok(summary) => {
                     let owner = self.approver.owner.as_deref().unwrap_or_default();
@@ -99,9 +135,15 @@ impl Workspace {
 }
 
 /// Parses a patch to find its environment, the paths that need approval, and its diff. This call blocks.
-fn outline(text: &str, base: &Path, budget: &Arc<Budget>) -> Result<Outline> {
-    let _charge = budget.charge(parsed_bytes(text))?;
-    let patch = parse::parse(text)?;
+fn outline(mut edit: Edit, base: &Path, budget: &Arc<Budget>) -> Result<Outline> {
+    let _charge = budget.charge(edit.parsed_bytes())?;
+    if let Edit::Patch(text) = &edit
+        && let Cow::Owned(rewritten) = parse::in_our_grammar(text)?
+    {
+        edit = Edit::Patch(rewritten);
+    }
+    let edit = Arc::new(edit);
+    let patch = edit.parse()?;
     let need = |path: &str| Need::write(&base.join(path).to_string_lossy());
     let mut made = HashSet::new();
     // Each file gets three paths, in the order of the fields of `Paths`: source, name and target.
@@ -110,7 +152,10 @@ fn outline(text: &str, base: &Path, budget: &Arc<Budget>) -> Result<Outline> {
         // If this patch has already made a file at this path, a link that was there before must not be followed.
         let source = || if made.contains(&key(file.path)) { need(file.path).link_itself() } else { need(file.path) };
         let (needs, target) = match file.action {
-            Action::Update { move_to: None, .. } => ([source().also_read(), source(), source()], None),
+            Action::Write(_) => ([source(), source(), source()], None),
+            Action::Update { move_to: None, .. } | Action::Replace(_) => {
+                ([source().also_read(), source(), source()], None)
+            }
             Action::Update { move_to: Some(target), .. } => {
                 ([source().also_read(), need(file.path).link_itself(), need(target).link_itself()], Some(target))
             }
@@ -120,6 +165,7 @@ fn outline(text: &str, base: &Path, budget: &Arc<Budget>) -> Result<Outline> {
         needs
     });
     Ok(Outline {
+        edit: edit.clone(),
         environment_id: patch.environment_id.map(str::to_owned),
         needs: needs.collect(),
         diff: preview::unified(&patch.files),
@@ -127,7 +173,7 @@ fn outline(text: &str, base: &Path, budget: &Arc<Budget>) -> Result<Outline> {
 }
 
 struct Attempt {
-    text: Arc<String>,
+    edit: Arc<Edit>,
     writable: Arc<[PathBuf]>,
     budget: Arc<Budget>,
 }
@@ -136,8 +182,8 @@ impl Attempt {
     /// Plans the patch and commits it. This call blocks. The patch is parsed again, because that costs less than
     /// keeping a copy of each line.
     fn run(&self, fs: &dyn FileSystem, paths: &[PathBuf], cancel: &CancellationToken) -> Result<String, Failure> {
-        let _charge = self.budget.charge(parsed_bytes(&self.text)).map_err(Error::from)?;
-        let patch = parse::parse(&self.text)?;
+        let _charge = self.budget.charge(self.edit.parsed_bytes()).map_err(Error::from)?;
+        let patch = self.edit.parse()?;
         let mut plan = Plan::new(fs, self.budget.empty_charge());
         for (file, [source, name, target]) in patch.files.iter().zip(paths.as_chunks().0) {
             plan.add(file, Paths { source, name, target })?;
@@ -152,33 +198,4 @@ impl Attempt {
         };
         Ok(plan.summary() + &detached.into_iter().map(note).collect::<String>())
     }
-}
-
-fn parsed_bytes(text: &str) -> usize {
-    text.len() + LINE_BYTES * memchr::memchr_iter(b'\n', text.as_bytes()).count()
-}
-
-/// Recognizes a command that is only `[cd DIR &&] apply_patch <<EOF`, and returns its folder and its patch.
-pub fn intercept(command: &str) -> Result<Option<(String, String)>> {
-    let command = command.trim();
-    if command.starts_with(parse::BEGIN) {
-        return Err(Code::InvalidArguments.error("This is a patch, not a command. Pass it to apply_patch."));
-    }
-    let recognize = || {
-        let (head, heredoc) = command.split_at(command.lines().next()?.find("<<")?);
-        let before =
-            ["apply_patch", "applypatch"].iter().find_map(|name| head.trim_end().strip_suffix(name))?.trim_end();
-        let patch = parse::heredoc_body(heredoc)?;
-        if before.is_empty() {
-            return Some((String::new(), patch.into()));
-        }
-        let line = shell::parse(before.strip_suffix("&&")?);
-        match (&line.commands[..], line.opaque || !line.redirections.is_empty() || !before.starts_with("cd ")) {
-            ([cd], false) if cd.words.len() == 2 && cd.words[1].literal => {
-                Some((cd.words[1].text.clone(), patch.into()))
-            }
-            _ => None,
-        }
-    };
-    Ok(recognize())
 }

@@ -48,12 +48,13 @@ pub struct RequestPermissions {
     pub environment_id: Option<String>,
 }
 
-#[derive(Serialize, TS)]
+#[derive(Serialize, JsonSchema, TS)]
 #[ts(rename = "GrantedPermissions")]
 pub struct Granted {
     /// With absolute paths. Empty if the user said no.
     pub permissions: Permissions,
     #[ts(type = "'turn' | 'session'")]
+    #[schemars(with = "String")]
     pub scope: Scope,
 }
 

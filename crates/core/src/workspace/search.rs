@@ -48,7 +48,7 @@ pub struct Grep {
     pub environment_id: Option<String>,
 }
 
-#[derive(Default, Serialize, TS)]
+#[derive(Default, Serialize, JsonSchema, TS)]
 #[ts(rename = "GlobResult")]
 pub struct Globbed {
     /// Sorted, and relative to the environment's folder if they are inside it.
@@ -174,6 +174,15 @@ impl Filter {
             return Err(invalid(&"it is too long"));
         }
         let (excludes, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
+        // A list such as `*.ts,*.tsx` means any of them. Without a wildcard in each part, the comma is part of a name.
+        let is_list =
+            pattern.contains(',') && !pattern.contains('{') && pattern.split(',').all(|part| part.contains('*'));
+        let by_name = !pattern.contains('/');
+        let any_depth = |part: &str| {
+            if by_name || part.contains('/') { part.trim().to_owned() } else { format!("**/{}", part.trim()) }
+        };
+        let list = is_list.then(|| format!("{{{}}}", pattern.split(',').map(any_depth).collect::<Vec<_>>().join(",")));
+        let pattern = list.as_deref().unwrap_or(pattern);
         let relative = pattern.trim_start_matches("./").trim_start_matches('/');
         let glob = GlobBuilder::new(relative).literal_separator(true).build().map_err(|error| invalid(&error))?;
         let is_literal = |name: &Component| matches!(name, Component::Normal(name) if !name.to_string_lossy().contains(['*', '?', '{', '\\']));
@@ -181,7 +190,7 @@ impl Filter {
             matcher: glob.compile_matcher(),
             literal_start: Path::new(relative).components().take_while(is_literal).collect(),
             as_written: relative.into(),
-            by_name: !pattern.contains('/'),
+            by_name,
             is_absolute: pattern.starts_with('/'),
             excludes,
         })

@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
@@ -13,6 +14,9 @@ use super::paths::find_program;
 use super::process::Pid;
 use super::terminal::Terminal;
 use super::{confine, pipes};
+
+/// The number under which a command inherits its channel. Some shells know no higher one.
+pub const CHANNEL_DESCRIPTOR: i32 = 9;
 
 pub struct Launched {
     pub pid: Pid,
@@ -26,13 +30,14 @@ pub struct Launched {
 pub struct HostEnds {
     pub output: File,
     pub input: Option<File>,
+    pub channel: Option<File>,
     /// For a confined command, the descriptor on which its supervisor hears of its system calls.
     pub notifications: Option<File>,
 }
 
 impl HostEnds {
     pub fn all(&self) -> Vec<&File> {
-        [&self.output].into_iter().chain(&self.input).chain(&self.notifications).collect()
+        [&self.output].into_iter().chain(&self.input).chain(&self.channel).chain(&self.notifications).collect()
     }
 }
 
@@ -56,6 +61,7 @@ pub fn launch(start: &Start) -> io::Result<Launched> {
             HostEnds {
                 output: terminal.master.try_clone()?,
                 input: Some(terminal.master.try_clone()?),
+                channel: None,
                 notifications: None,
             }
         }
@@ -64,11 +70,28 @@ pub fn launch(start: &Start) -> io::Result<Launched> {
     let device_path = terminal.as_ref().map(|terminal| terminal.device_path.as_path());
     let confined =
         start.confinement.as_ref().map(|it| confine::apply(&mut command, start, it, device_path)).transpose()?;
+    ends.channel = start.has_channel.then(|| attach_channel(&mut command)).transpose()?;
     ends.all().into_iter().try_for_each(pipes::stop_blocking)?;
     #[allow(clippy::zombie_processes, reason = "the keeper's main loop reaps every child")]
     let child = command.spawn()?;
     ends.notifications = confined.and_then(confine::Confined::take_notifications);
     Ok(Launched { pid: Pid::of(&child), ends, terminal: terminal.map(|terminal| terminal.device) })
+}
+
+/// Gives the command one end of a new socket, and returns the other.
+fn attach_channel(command: &mut Command) -> io::Result<File> {
+    let (ours, theirs) = UnixStream::pair()?;
+    // `dup2` leaves a descriptor closing on exec if it has the wanted number already, so this one has a higher number.
+    let theirs = rustix::io::fcntl_dupfd_cloexec(theirs, CHANNEL_DESCRIPTOR + 1)?;
+    #[allow(unsafe_code)]
+    // SAFETY: the hook makes one system call, which is safe after a fork, on a descriptor that it owns.
+    unsafe {
+        command.pre_exec(move || match libc::dup2(theirs.as_raw_fd(), CHANNEL_DESCRIPTOR) {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        });
+    }
+    Ok(OwnedFd::from(ours).into())
 }
 
 fn attach_pipes(command: &mut Command, streams: Streams) -> io::Result<HostEnds> {
@@ -79,6 +102,7 @@ fn attach_pipes(command: &mut Command, streams: Streams) -> io::Result<HostEnds>
     Ok(HostEnds {
         output: OwnedFd::from(output).into(),
         input: input.map(|input| OwnedFd::from(input).into()),
+        channel: None,
         notifications: None,
     })
 }

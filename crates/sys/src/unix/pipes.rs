@@ -26,6 +26,11 @@ pub fn writer(input: File) -> io::Result<impl AsyncWrite + Unpin + Send> {
     pipe::Sender::from_file(input)
 }
 
+/// The host's end of a command's channel.
+pub fn duplex(channel: File) -> io::Result<impl AsyncRead + AsyncWrite + Unpin + Send> {
+    tokio::net::UnixStream::from_std(OwnedFd::from(channel).into())
+}
+
 /// Enlarges a pipe's buffer where the system allows it, so that a command that prints a lot can
 /// run ahead of its reader.
 pub fn widen(pipe: &File) {

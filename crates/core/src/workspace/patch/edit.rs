@@ -30,6 +30,7 @@ pub fn apply(old: &[u8], chunks: &[Chunk]) -> Result<Vec<u8>, String> {
             Place::After(anchor) => {
                 (anchor + 1, indentation::of_insertion(chunk.anchor.unwrap_or_default(), &steps, &lines[anchor..]))
             }
+            Place::Before(start) => (start, Some(Vec::new())),
             Place::End => (lines.len(), Some(Vec::new())),
         };
         let mut levels = levels.ok_or_else(|| unclear_indentation(chunk, place, &lines))?.into_iter();
@@ -49,6 +50,9 @@ pub fn apply(old: &[u8], chunks: &[Chunk]) -> Result<Vec<u8>, String> {
                 }
             }
             cursor += usize::from(step.role != Role::Added);
+        }
+        if chunk.lacks_last_break && cursor == lines.len() && new.ends_with(ending) {
+            new.truncate(new.len() - ending.len());
         }
     }
     lines[cursor..].iter().for_each(|line| new.extend(*line));

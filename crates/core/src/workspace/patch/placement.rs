@@ -49,12 +49,16 @@ pub enum Place {
     At(usize),
     /// The chunk has only added lines, which go after this line: its anchor.
     After(usize),
+    /// The chunk has only added lines, which a unified diff puts before this line.
+    Before(usize),
     End,
 }
 
 /// Finds each chunk's place in the file. `Err` says which chunk has no place or several, and shows where.
 pub fn place_all<'a>(file: &'a [&'a [u8]], chunks: &'a [Chunk<'a>]) -> Result<Vec<Placed<'a>>, String> {
-    let mentioned = chunks.iter().flat_map(|chunk| block_of(&chunk.lines).into_iter().chain(chunk.anchor));
+    let mentioned = chunks.iter().flat_map(|chunk| {
+        block_of(&chunk.lines).into_iter().chain(chunk.anchor).chain(chunk.outer_anchors.iter().copied())
+    });
     let finder = Finder::new(file, mentioned.collect());
     let placed = Placer { file, finder: &finder, anchors: HashMap::new() }.place_all(chunks);
     if finder.has_given_up() {
@@ -98,6 +102,14 @@ impl Fit<'_> {
         start < end || (first_change == end && self.adds_first) || is_next_to_a_plain_line
     }
 
+    /// Narrows the fit to the line that a unified diff states, if the chunk is there. A number that is off is ignored.
+    fn at_stated_start(self, chunk: &Chunk) -> Self {
+        match chunk.stated_start.and_then(|start| self.within(start..start + 1).next()) {
+            Some(start) => Self { starts: start..start + 1, ..self },
+            None => self,
+        }
+    }
+
     fn exists(&self) -> bool {
         self.within(0..usize::MAX).next().is_some()
     }
@@ -112,10 +124,18 @@ struct Anchors {
     are_plain_lines: bool,
 }
 
+impl Anchors {
+    fn enclose(&self, line: usize) -> bool {
+        let nearest = self.lines.partition_point(|anchor| *anchor < line).checked_sub(1);
+        nearest.is_some_and(|nearest| self.are_plain_lines || line < self.reach[nearest])
+    }
+}
+
 struct Placer<'a, 'f> {
     file: &'a [&'a [u8]],
     finder: &'f Finder<'a>,
-    anchors: HashMap<&'a str, Rc<Anchors>>,
+    /// What each stack of anchors matches, outermost anchor first.
+    anchors: HashMap<Vec<&'a str>, Rc<Anchors>>,
 }
 
 impl<'a, 'f> Placer<'a, 'f> {
@@ -126,9 +146,23 @@ impl<'a, 'f> Placer<'a, 'f> {
         for chunk in chunks {
             let (steps, fit) = self.fit(chunk)?;
             let Some(fit) = fit else {
-                placed.push(Placed { chunk, steps, place: Place::End });
+                let place = match chunk.stated_start.filter(|_| !chunk.at_end) {
+                    Some(start) if (cursor..=self.file.len()).contains(&start) => {
+                        cursor = start;
+                        Place::Before(start)
+                    }
+                    Some(_) => {
+                        return Err(format!(
+                            "the chunk at patch line {} has a line number that does not fit. Add context lines.",
+                            chunk.number
+                        ));
+                    }
+                    None => Place::End,
+                };
+                placed.push(Placed { chunk, steps, place });
                 continue;
             };
+            let fit = fit.at_stated_start(chunk);
             let Some(start) = fit.within(cursor..usize::MAX).next() else { return Err(out_of_order(chunk, &fit)) };
             cursor = start + fit.needle.len();
             let is_insertion = steps.iter().all(|step| step.role == Role::Added);
@@ -158,7 +192,8 @@ impl<'a, 'f> Placer<'a, 'f> {
 
     /// The chunk's lines that apply, and where they fit. The fit is `None` for a chunk that is appended to the file.
     fn fit(&mut self, chunk: &'a Chunk<'a>) -> Result<(Vec<Step<'a>>, Option<Fit<'f>>), String> {
-        let anchors = chunk.anchor.map(|anchor| self.find_anchors(chunk, anchor)).transpose()?;
+        let stack: Vec<_> = chunk.outer_anchors.iter().copied().chain(chunk.anchor).collect();
+        let anchors = self.find_anchors(chunk, &stack)?;
         // Ignore empty lines without a prefix at the chunk's end: they may only separate it from the next part of the
         // patch.
         let blanks = if chunk.blanks_at_end < chunk.lines.len() { chunk.blanks_at_end } else { 0 };
@@ -176,7 +211,7 @@ impl<'a, 'f> Placer<'a, 'f> {
                     needle.map(|needle| Fit {
                         needle,
                         starts: 0..usize::MAX,
-                        anchors: None,
+                        anchors: anchors.filter(|_| stack.len() > 1),
                         leading_context: 1,
                         adds_first: true,
                     }),
@@ -221,21 +256,21 @@ impl<'a, 'f> Placer<'a, 'f> {
         strictest(first..last + 1, Some(&anchors)).or_else(anywhere_below)
     }
 
-    /// Finds the lines that match an anchor. Only the loosest pass is used, because an anchor is often written without
-    /// its indentation.
-    fn find_anchors(&mut self, chunk: &Chunk, anchor: &'a str) -> Result<Rc<Anchors>, String> {
-        if let Some(known) = self.anchors.get(anchor) {
-            return Ok(known.clone());
+    /// Finds the lines that match the last anchor of `stack`, within the blocks of the others. Only the loosest pass is used,
+    /// because an anchor is often written without its indentation.
+    fn find_anchors(&mut self, chunk: &Chunk, stack: &[&'a str]) -> Result<Option<Rc<Anchors>>, String> {
+        let Some((&anchor, outer)) = stack.split_last() else { return Ok(None) };
+        if let Some(known) = self.anchors.get(stack) {
+            return Ok(Some(known.clone()));
         }
-        let Some(needle) = self.finder.needle(&[anchor], PASSES - 1) else {
-            if anchor.starts_with('-') && anchor.contains(" +") && anchor.contains("@@") {
-                return Err(format!("patch line {} has line numbers. Write a bare @@ there.", chunk.number));
-            }
-            return Err(self.miss(chunk, "the anchor", &[anchor]));
-        };
-        let lines: Vec<_> = needle.starts(0..usize::MAX).collect();
-        // There are no lines only if the finder has given up, and then `place_all` replaces this empty error.
-        lines.first().ok_or_else(String::new)?;
+        let outer = self.find_anchors(chunk, outer)?;
+        let needle =
+            self.finder.needle(&[anchor], PASSES - 1).ok_or_else(|| self.miss(chunk, "the anchor", &[anchor]))?;
+        let is_enclosed = |line: &usize| outer.as_ref().is_none_or(|outer| outer.enclose(*line));
+        let lines: Vec<_> = needle.starts(0..usize::MAX).filter(is_enclosed).collect();
+        if lines.is_empty() {
+            return Err(self.miss(chunk, "this anchor under the one above it", &[anchor]));
+        }
         let mut anchors = Anchors { lines, reach: Vec::new(), are_plain_lines: true };
         for line in &anchors.lines {
             let end = self.block_end(*line);
@@ -247,8 +282,8 @@ impl<'a, 'f> Placer<'a, 'f> {
             anchors.reach.push(end.max(anchors.reach.last().copied().unwrap_or(0)));
         }
         let anchors = Rc::new(anchors);
-        self.anchors.insert(anchor, anchors.clone());
-        Ok(anchors)
+        self.anchors.insert(stack.into(), anchors.clone());
+        Ok(Some(anchors))
     }
 
     /// The first line after the block that the line `opening` opens: a function's body, or the text under a heading.
@@ -307,7 +342,7 @@ fn outside_the_anchor(chunk: &Chunk, fit: &Fit) -> String {
     )
 }
 
-fn listed(starts: impl Iterator<Item = usize>) -> String {
+pub fn listed(starts: impl Iterator<Item = usize>) -> String {
     let mut lines: Vec<_> = starts.take(MAX_PLACES_NAMED + 1).map(|start| (start + 1).to_string()).collect();
     if let Some(one_too_many) = lines.get_mut(MAX_PLACES_NAMED) {
         *one_too_many = "…".into();

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::commit::{Change, Changes, Content};
 use super::edit;
-use super::parse::{Action, Chunk, FilePatch};
+use super::parse::{Action, FilePatch};
 use crate::budget::Charge;
 use crate::error::{Code, Error, Result};
 use crate::workspace::environment::{FileSystem, Kind};
@@ -37,11 +37,13 @@ pub struct Plan<'a> {
     shown: IndexMap<PathBuf, &'a str>,
     charge: Charge,
     held_bytes: usize,
+    /// How many places a replacement of every occurrence has changed.
+    replaced: Option<usize>,
 }
 
 impl<'a> Plan<'a> {
     pub fn new(fs: &'a dyn FileSystem, charge: Charge) -> Self {
-        Self { fs, changes: Changes::new(), shown: IndexMap::new(), charge, held_bytes: 0 }
+        Self { fs, changes: Changes::new(), shown: IndexMap::new(), charge, held_bytes: 0, replaced: None }
     }
 
     pub fn add(&mut self, file: &'a FilePatch, paths: Paths) -> Result<()> {
@@ -51,13 +53,17 @@ impl<'a> Plan<'a> {
                 let origin = self.deleted_file(paths.target, file.path)?;
                 self.put(paths.target, file.path, Content { bytes: text.clone().into_bytes(), origin })
             }
+            (Action::Write(text), None) => {
+                self.put(paths.target, file.path, Content { bytes: text.as_bytes().into(), origin: None })
+            }
             (_, None) => Err(refusal(file.path, "there is no such file")),
             (_, Some(Kind::Directory)) => Err(refusal(file.path, "it is a directory")),
             (Action::Delete, Some(_)) => {
                 self.shown.insert(paths.name.into(), file.path);
                 self.change(paths.name).map(|change| change.content = None)
             }
-            (Action::Update { move_to, chunks }, Some(_)) => self.update(file.path, *move_to, chunks, paths),
+            (Action::Update { move_to, .. }, Some(_)) => self.update(file, *move_to, paths),
+            (Action::Write(_) | Action::Replace(_), Some(_)) => self.update(file, None, paths),
         }
     }
 
@@ -72,10 +78,15 @@ impl<'a> Plan<'a> {
             let shown = self.shown.iter().filter(move |(path, _)| letter(&self.changes[*path]) == Some(wanted));
             shown.map(move |(_, name)| format!("{wanted} {name}\n"))
         };
-        ['A', 'M', 'D'].into_iter().flat_map(lines).collect()
+        ['A', 'M', 'D']
+            .into_iter()
+            .flat_map(lines)
+            .chain(self.replaced.map(|count| format!("[Places changed: {count}.]\n")))
+            .collect()
     }
 
-    fn update(&mut self, written: &'a str, move_to: Option<&'a str>, chunks: &[Chunk], paths: Paths) -> Result<()> {
+    fn update(&mut self, file: &'a FilePatch, move_to: Option<&'a str>, paths: Paths) -> Result<()> {
+        let written = file.path;
         let Paths { source, name, target } = paths;
         if name != target && self.kind(target)?.is_some() {
             return Err(refusal(move_to.unwrap_or_default(), "it exists already, and a move does not overwrite"));
@@ -94,9 +105,20 @@ impl<'a> Plan<'a> {
             Code::OverBudget
                 .error(format!("{written} has {lines} lines, too many to patch now. Use a command such as sed. {over}"))
         };
-        self.charge.resize(self.held_bytes + old.len() + lines * LINE_BYTES).map_err(too_long)?;
+        let new_bytes =
+            if let Action::Replace(replacement) = &file.action { replacement.max_bytes(old) } else { old.len() };
+        self.charge.resize(new_bytes.saturating_add(self.held_bytes + lines * LINE_BYTES)).map_err(too_long)?;
         let miss = |miss| Code::PatchFailed.error(format!("{written}: {miss}\nNothing was changed."));
-        let bytes = edit::apply(old, chunks).map_err(miss)?;
+        let bytes = match &file.action {
+            Action::Update { chunks, .. } => edit::apply(old, chunks).map_err(miss)?,
+            Action::Replace(replacement) => {
+                let (bytes, count) = replacement.apply(old).map_err(miss)?;
+                self.replaced = replacement.all.then_some(count);
+                bytes
+            }
+            Action::Write(text) => text.as_bytes().into(),
+            Action::Add(_) | Action::Delete => old.into(),
+        };
         self.held_bytes -= planned.as_ref().map_or(0, |planned| planned.bytes.len());
         if name != target {
             self.shown.shift_remove(name);

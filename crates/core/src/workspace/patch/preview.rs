@@ -14,6 +14,17 @@ pub fn unified(files: &[FilePatch]) -> String {
             Action::Add(text) => {
                 ("/dev/null", path, vec![text.lines().take(room).map(|line| (Role::Added, line)).collect()])
             }
+            Action::Write(text) => {
+                (path, path, vec![text.lines().take(room).map(|line| (Role::Added, line)).collect()])
+            }
+            Action::Replace(replacement) => {
+                let removed = replacement.old.lines().take(room / 2).map(|line| (Role::Removed, line));
+                (
+                    path,
+                    path,
+                    vec![removed.chain(replacement.new.lines().take(room).map(|line| (Role::Added, line))).collect()],
+                )
+            }
             Action::Delete => (path, "/dev/null", Vec::new()),
             Action::Update { move_to, chunks } => {
                 let hunks = chunks

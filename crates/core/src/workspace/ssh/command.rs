@@ -70,6 +70,7 @@ pub fn launch(connection: Arc<Connection>, launch: Launch, terminal: bool) -> La
         sandbox: None,
         shown_cwd: launch.shown_cwd,
         relay: Some(Box::new(Remote { connection, markers: Markers::new(&nonce) })),
+        serve_channel: None,
     }
 }
 
