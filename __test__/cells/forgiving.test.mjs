@@ -13,6 +13,7 @@ function forgivingTest(name, body) {
 
 const PRINTS = {
   "types are erased": [
+    [`text([1].map((v) => v as number), [2].map((v) => v!), [3].map((v) => [v] as const))`, "[1] [2] [[3]]"],
     [`interface A { n: number }\ntype B = A[];\nconst b: B = [{ n: 1 }] as B; text(b[0]!.n satisfies number)`, "1"],
     [`text([...new Set<string>(["a"])], new Map<string, number>().size)`, `["a"] 0`],
     [`const f = async <T,>(x?: T, ...r: T[]): Promise<\nT> => x!; text(await f<number>(2))`, "2"],
@@ -56,6 +57,11 @@ const PRINTS = {
     [`(async () => { await tools.echo({}); text("done") })();`, "done"],
     [`const run = async () => { await tools.fail() }\nrun().catch(console.error)`, "It broke."],
     [`const result = await tools.echo({ a: 1 })\nresult.a`, "1"],
+    [`function cleanUp() { text("no") }\nif (1 > 2) text("no")`],
+    [`const wipe = () => text("no"); text("yes"); wipe`, "yes"],
+    [`interface A {}\nfunction alone(): A { return 1 }`, "1"],
+    [`void main()\nasync function main() { text(await tools.echo({})) }`, "{}"],
+    [`export default async function main() { text(await tools.echo({})) }\nmain()`, "{}"],
     [`function unused() { text("no") }\ntext("yes")`, "yes"],
   ],
   "console prints": [

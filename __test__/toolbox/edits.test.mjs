@@ -112,11 +112,29 @@ editTest("a patch that is in doubt is refused, at its own line", async ({ ask, r
     [`--- a/a.py\n+++ b/b.py\n${HUNK}`, /line 1: the diff names both/],
     [`--- a/a.py\n+++ b/a.py\n@@ -99,0 +100 @@\n+x\n`, /line number that does not fit/],
     [`diff --git a/a.py b/a.py\nold mode 100644\nnew mode 100755\n`, /line 2: .*git apply/],
+    [`*** Begin Patch\n--- a/a.py\n+++ b/a.py\n${HUNK}`, /last line must be/],
+    [`--- a/a.py\n+++ b/a.py\n${HUNK}diff --git a/b b/b\n@@ -1 +1 @@\n-a\n+b\n`, /line 8: this hunk names no file/],
+    [`--- a/a.py\n+++ b/a.py\n${HUNK}diff x y\n+lost\n`, /line 7: .*must start with a space/],
+    [`--- a/a.py\n+++ /dev/null\n@@ -1 +0,0 @@\n-x\n*** Add File: b\n+b\n`, /line 5: .*one format/],
+    [`--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-class A:\n+class A:\r\n`, /line 5: .*line endings/],
     [`*** Begin Patch\n${UPDATE}`, /last line must be/],
     [`*** Update File: a.py\n@@ class A:\n@@ class B:\n${CHANGE}`, /anchor under the one above/],
   ])
     assert.match(await ask("apply_patch", { patch }), cause);
   assert.equal(read("a.py"), TWINS);
+});
+
+editTest("each file of a diff gets its own hunks, whatever the counts say", async ({ ask, read, write }) => {
+  for (const name of ["gone", "moved", "kept"]) write(name, "a\n");
+  const patch = [
+    "--- a/gone\n+++ /dev/null\n@@ -1,2 +0,0 @@\n-a",
+    "--- a/new\n+++ b/new\n@@ -0,0 +1 @@\n+n",
+    "diff --git a/moved b/there\nrename from moved\nrename to there",
+    "--- a/kept\n+++ b/kept\n@@ -1,2 +1 @@\n-a\n+b",
+    "--- /dev/null\n+++ b/run.bat\n@@ -0,0 +1,2 @@\n+x\r\n+y\r\n",
+  ].join("\n");
+  assert.equal(await ask("apply_patch", { patch }), "A new\nA run.bat\nM there\nM kept\nD gone\n");
+  assert.deepEqual(["new", "there", "kept", "run.bat"].map(read), ["n\n", "a\n", "b\n", "x\r\ny\r\n"]);
 });
 
 editTest("what git diff writes is applied as git would", async ({ ask, folder, read, write }) => {
@@ -181,6 +199,13 @@ editTest("apply_patch works anywhere in a command line", async ({ open, folder, 
       "A c\nA e\n",
     );
     assert.match((await run(`apply_patch p || echo "failed $?"`)).output, /exists already.*\nfailed 1\n$/);
+    assert.equal((await run(`set -eu; IFS=:; apply_patch ${here("strict")}\necho on`)).output, "A strict\non\n");
+    assert.equal((await run("apply_patch p p")).exitCode, 2);
+    const { output } = await run(`for n in 1 2 3 4; do echo "$n $(apply_patch "${patchTo("at$n")}")" & done; wait`);
+    assert.deepEqual(
+      output.trim().split("\n").sort(),
+      [1, 2, 3, 4].map((n) => `${n} A at${n}`),
+    );
     assert.equal(read(`${bashShell}/d/a`), "hello\n");
 
     const outside = join(temporaryFolder(), "f");

@@ -13,7 +13,7 @@ use oxc_parser::{ParseOptions, Parser};
 use oxc_span::SourceType;
 
 /// The parser recurses, so a script that nests deeper than this goes to the engine as it is. Engines guard their stacks.
-const MAX_NESTING: usize = 500;
+const MAX_NESTING: usize = 2000;
 
 pub struct Module<'a> {
     pub code: Cow<'a, str>,

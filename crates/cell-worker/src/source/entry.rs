@@ -24,14 +24,18 @@ pub enum Entry {
 
 pub fn arrange(program: &Program, edits: &mut Edits) -> Entry {
     let end = edits.script.len() as u32;
-    if let Some(entry) = default_export(program) {
-        return entry;
-    }
-    let last = program.body.iter().rfind(|statement| !matches!(statement, Statement::EmptyStatement(_)));
+    // Function declarations are hoisted, so they may follow the statement that runs last.
+    let runs = |it: &&Statement| !matches!(it, Statement::EmptyStatement(_) | Statement::FunctionDeclaration(_));
+    let last = program.body.iter().rfind(runs);
     let last =
         last.and_then(|last| if let Statement::ExpressionStatement(it) = last { Some(&it.expression) } else { None });
-    if let Some(call) = last.filter(|last| starts_work(last, program)) {
-        edits.insert(call.span().start, ";await ");
+    if let Some(last) = last
+        && let Some(call) = started_work(last, program)
+    {
+        edits.replace(last.span().start, call.span().start, ";await ");
+    }
+    if let Some(entry) = default_export(program) {
+        return entry;
     }
 
     let mut returns = Returns(false);
@@ -41,7 +45,8 @@ pub fn arrange(program: &Program, edits: &mut Edits) -> Entry {
         Entry::Always
     } else if let Some(value) = last.filter(|last| last.without_parentheses().is_function() || is_only_a_value(last)) {
         edits.insert(value.span().start, ";export default ");
-        Entry::Always
+        let names_a_function = functions(program).any(|(name, _)| value.is_specific_id(name));
+        if names_a_function { Entry::IfIdle } else { Entry::Always }
     } else if let Some(name) = uncalled_function(program) {
         edits.insert(end, format!("\n;export default {name}"));
         Entry::IfIdle
@@ -89,16 +94,21 @@ fn wrap_in_function(program: &Program, edits: &mut Edits) {
     edits.insert(edits.script.len() as u32, "\n}");
 }
 
-/// Whether an expression is a call whose promise the script's author expects to be waited for, as Node would.
-fn starts_work(expression: &Expression, program: &Program) -> bool {
-    let Expression::CallExpression(call) = expression.without_parentheses() else { return false };
-    match call.callee.without_parentheses() {
+/// The call that an expression makes, if the script's author expects its promise to be waited for, as Node would.
+fn started_work<'a>(expression: &'a Expression<'a>, program: &Program) -> Option<&'a Expression<'a>> {
+    let work = match expression {
+        Expression::UnaryExpression(void) if void.operator.is_void() => &void.argument,
+        other => other,
+    };
+    let Expression::CallExpression(call) = work.without_parentheses() else { return None };
+    let is_awaited = match call.callee.without_parentheses() {
         Expression::Identifier(callee) => functions(program).any(|(name, _)| name == callee.name.as_str()),
         Expression::StaticMemberExpression(member) => {
             matches!(member.property.name.as_str(), "then" | "catch" | "finally")
         }
         callee => callee.is_function(),
-    }
+    };
+    is_awaited.then_some(work)
 }
 
 /// Whether an expression has no effect, so that a script can end with it only to show it.
@@ -113,28 +123,31 @@ fn is_only_a_value(expression: &Expression) -> bool {
     }
 }
 
-/// The one function that nothing uses and that needs no argument. Of several, the one named `main`.
+/// The function that a script defines and means to be called: `main`, or the only thing that it has besides types.
 fn uncalled_function<'a>(program: &'a Program<'a>) -> Option<&'a str> {
-    let mut names: Vec<_> = functions(program).filter(|(_, needs_input)| !needs_input).map(|(name, _)| name).collect();
-    if !names.is_empty() {
-        let used = used_names(program);
-        names.retain(|name| !used.contains(name));
-    }
-    names.iter().find(|name| **name == "main" || names.len() == 1).copied()
+    let is_alone = program.body.iter().filter(|statement| !statement.is_typescript_syntax()).count() == 1;
+    let (name, _) = functions(program).find(|(name, needs_input)| !needs_input && (is_alone || *name == "main"))?;
+    (!used_names(program).contains(name)).then_some(name)
 }
 
 /// Each function that is declared at the top level: its name, and whether it has a parameter without a default.
 fn functions<'a>(program: &'a Program<'a>) -> impl Iterator<Item = (&'a str, bool)> {
-    let declarations = program.body.iter().filter_map(|statement| match statement {
-        Statement::ExportNamedDeclaration(export) => export.declaration.as_ref(),
-        other => other.as_declaration(),
-    });
-    declarations.filter_map(|declaration| {
-        let (name, parameters) = match declaration {
-            Declaration::FunctionDeclaration(function) if function.body.is_some() => {
+    program.body.iter().filter_map(|statement| {
+        let declaration = match statement {
+            Statement::ExportNamedDeclaration(export) => export.declaration.as_ref(),
+            other => other.as_declaration(),
+        };
+        let (name, parameters) = match (statement, declaration) {
+            (Statement::ExportDefaultDeclaration(export), _) => match &export.declaration {
+                ExportDefaultDeclarationKind::FunctionDeclaration(function) => {
+                    (function.id.as_ref()?.name, &function.params)
+                }
+                _ => return None,
+            },
+            (_, Some(Declaration::FunctionDeclaration(function))) if function.body.is_some() => {
                 (function.id.as_ref()?.name, &function.params)
             }
-            Declaration::VariableDeclaration(variables) => {
+            (_, Some(Declaration::VariableDeclaration(variables))) => {
                 let variable = variables.declarations.first()?;
                 match variable.init.as_ref()? {
                     Expression::ArrowFunctionExpression(arrow) => (variable.id.get_identifier_name()?, &arrow.params),

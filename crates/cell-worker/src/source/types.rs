@@ -172,7 +172,10 @@ impl<'a> Visit<'a> for Eraser<'_, '_> {
             self.edits.insert(returned.span.end, ")");
         }
         self.visit_formal_parameters(&it.params);
-        self.visit_function_body(&it.body);
+        match it.get_expression() {
+            Some(body) => self.visit_expression(body),
+            None => self.visit_function_body(&it.body),
+        }
     }
 
     fn visit_class(&mut self, it: &Class<'a>) {

@@ -60,9 +60,6 @@ fn alone(line: &str) -> Option<Use> {
 }
 
 /// Returns `line` with the function defined before it, on the same line so that the shell's line numbers stay true.
-///
-/// A request is the folder and the patch, each ended by a NUL. An answer is a line with the exit code and the number of
-/// lines that follow.
 pub fn with_function(line: &str, shell: &str, is_local: bool) -> Result<String> {
     if !is_local || !POSIX_SHELLS.contains(&shell.rsplit('/').next().unwrap_or_default()) {
         return Err(Code::InvalidArguments.error(
@@ -70,14 +67,11 @@ pub fn with_function(line: &str, shell: &str, is_local: bool) -> Result<String> 
              as a command of its own; it makes the folders that it needs.",
         ));
     }
-    let socket = CHANNEL_DESCRIPTOR;
-    Ok(format!(
-        "apply_patch() ( {{ printf '%s\\0' \"$PWD\"; if [ $# = 0 ] || [ \"$1\" = - ]; then cat; \
-         elif [ -f \"$1\" ]; then cat <\"$1\"; else printf %s \"$1\"; fi; printf '\\0'; }} >&{socket}; \
-         read -r code count <&{socket} || exit 1; \
-         while [ $((count -= 1)) -ge 0 ] && IFS= read -r text <&{socket}; do printf '%s\\n' \"$text\"; done; exit $code ); \
-         applypatch() {{ apply_patch \"$@\"; }}; [ -z \"$BASH\" ] || export -f apply_patch applypatch; {line}"
-    ))
+    let function = include_str!("apply_patch.sh").lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    let function = function.collect::<Vec<_>>().join(" ");
+    let function =
+        function.replace("SOCKET", &CHANNEL_DESCRIPTOR.to_string()).replace("NONCE", &uuid::Uuid::new_v4().to_string());
+    Ok(format!("{function} {line}"))
 }
 
 /// What the command prints and exits with, for a patch's outcome.

@@ -65,6 +65,13 @@ pub struct Chunk<'a> {
     pub blanks_at_end: usize,
 }
 
+impl Chunk<'_> {
+    pub fn only_adds_at_the_top(&self) -> bool {
+        let lines = &self.lines[..self.lines.len().saturating_sub(self.blanks_at_end)];
+        self.stated_start == Some(0) && lines.iter().all(|step| step.role == Role::Added)
+    }
+}
+
 /// A line of a chunk, without its prefix.
 #[derive(Clone, Copy, Debug)]
 pub struct Step<'a> {
@@ -94,8 +101,7 @@ pub fn in_our_grammar(text: &str) -> Result<Cow<'_, str>> {
     if !unified::is_unified(body) {
         return Ok(text.into());
     }
-    let diff = body.rsplit_once('\n').filter(|(_, last)| is_marker(last, END)).map_or(body, |(diff, _)| diff);
-    Ok(("\n".repeat(first - 1) + &unified::rewrite(diff, first)?).into())
+    Ok(("\n".repeat(first - 1) + &unified::rewrite(body, first)?).into())
 }
 
 /// The patch without a heredoc or a Markdown fence around it, and the number of its first line.
@@ -103,7 +109,7 @@ fn unwrapped(text: &str) -> (usize, &str) {
     let trimmed = text.trim_start_matches('\u{feff}').trim_start();
     let wrapped = heredoc_body(trimmed.trim_end()).or_else(|| fence::split(trimmed).map(|(_, body)| body));
     // Spaces at the end stay, because they can belong to the last line of a diff.
-    let body = wrapped.unwrap_or(trimmed).trim_start().trim_end_matches(['\r', '\n']);
+    let body = wrapped.unwrap_or(trimmed).trim_start().trim_end_matches('\n');
     (1 + text[..body.as_ptr().addr() - text.as_ptr().addr()].matches('\n').count(), body)
 }
 
@@ -117,19 +123,25 @@ fn is_marker(line: &str, marker: &str) -> bool {
     without_closing_stars(line).eq_ignore_ascii_case(marker)
 }
 
-/// The old file's lines in a header such as `@@ -3,2 +3,4 @@`, counted from 0.
-pub fn hunk_range(line: &str) -> Option<Range<usize>> {
-    let (old, new) = line.strip_prefix("@@ -")?.split_once(" +")?;
-    let (start, count) = old.split_once(',').unwrap_or((old, "1"));
-    let (start, count) = (start.parse::<u32>().ok()? as usize, count.parse::<u32>().ok()? as usize);
-    // An empty range is named by the line before it.
-    let start = start.saturating_sub(count.min(1));
-    new.starts_with(|first: char| first.is_ascii_digit()).then_some(start..start + count)
+/// The old and the new file's lines in a header such as `@@ -3,2 +3,4 @@`, counted from 0.
+pub fn hunk_ranges(line: &str) -> Option<(Range<usize>, Range<usize>)> {
+    let range = |text: &str| {
+        let (start, count) = text.split_once(',').unwrap_or((text, "1"));
+        let (start, count) = (start.parse::<u32>().ok()? as usize, count.parse::<u32>().ok()? as usize);
+        // An empty range is named by the line before it.
+        let start = start.saturating_sub(count.min(1));
+        Some(start..start + count)
+    };
+    let (old, rest) = line.strip_prefix("@@ -")?.split_once(" +")?;
+    range(old).zip(range(rest.split([' ', '@']).next()?))
 }
 
 pub fn parse(text: &str) -> Result<Patch<'_>> {
     let (first, body) = unwrapped(text);
-    let mut lines: Vec<_> = (first..).zip(body.lines()).take(MAX_LINES + 1).collect();
+    let mut lines: Vec<_> = (first..)
+        .zip(body.split('\n').map(|line| line.strip_suffix('\r').unwrap_or(line)))
+        .take(MAX_LINES + 1)
+        .collect();
     if lines.len() > MAX_LINES {
         return Err(error(first + MAX_LINES, "the patch is over the limit of 2,000,000 lines"));
     }
@@ -264,7 +276,7 @@ impl<'a> Parser<'a, '_> {
 fn opened_by<'a>(number: usize, line: &'a str, above: Option<Chunk<'a>>) -> Result<Chunk<'a>> {
     let mut chunk = Chunk { number, ..above.unwrap_or_default() };
     // What follows the numbers is only git's guess at the function, and is often cut short.
-    if let Some(range) = hunk_range(line) {
+    if let Some((range, _)) = hunk_ranges(line) {
         return Ok(Chunk { stated_start: Some(range.start), ..chunk });
     }
     let text = line[2..].strip_prefix(' ').unwrap_or(&line[2..]);

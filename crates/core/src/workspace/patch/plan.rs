@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::commit::{Change, Changes, Content};
 use super::edit;
-use super::parse::{Action, FilePatch};
+use super::parse::{Action, Chunk, FilePatch};
 use crate::budget::Charge;
 use crate::error::{Code, Error, Result};
 use crate::workspace::environment::{FileSystem, Kind};
@@ -55,6 +55,11 @@ impl<'a> Plan<'a> {
             }
             (Action::Write(text), None) => {
                 self.put(paths.target, file.path, Content { bytes: text.as_bytes().into(), origin: None })
+            }
+            // `diff -N` writes a new file as a change to an empty one.
+            (Action::Update { move_to: None, chunks }, None) if chunks.iter().all(Chunk::only_adds_at_the_top) => {
+                let bytes = edit::apply(&[], chunks).map_err(|miss| refusal(file.path, &miss))?;
+                self.put(paths.target, file.path, Content { bytes, origin: None })
             }
             (_, None) => Err(refusal(file.path, "there is no such file")),
             (_, Some(Kind::Directory)) => Err(refusal(file.path, "it is a directory")),

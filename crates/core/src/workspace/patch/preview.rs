@@ -34,12 +34,17 @@ pub fn unified(files: &[FilePatch]) -> String {
                 (path, move_to.unwrap_or(path), hunks.collect())
             }
         };
+        let extent = match action {
+            Action::Write(_) => " in place of all that the file has, if it exists",
+            Action::Replace(replacement) if replacement.all => " at every place in the file",
+            _ => "",
+        };
         diff += &format!("--- {from}\n+++ {to}\n");
         for lines in &hunks {
             let lines = &lines[..lines.len().min(room)];
             room -= lines.len();
             let without = |other| lines.iter().filter(|(role, _)| *role != other).count();
-            diff += &format!("@@ -1,{} +1,{} @@\n", without(Role::Added), without(Role::Removed));
+            diff += &format!("@@ -1,{} +1,{} @@{extent}\n", without(Role::Added), without(Role::Removed));
             for (role, line) in lines {
                 let mark = match role {
                     Role::Context => " ",

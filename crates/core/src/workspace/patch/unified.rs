@@ -1,6 +1,6 @@
 //! Rewrites a unified diff in our own grammar, line for line, so that errors name the lines that were sent.
 
-use super::parse::{ADD, DELETE, MOVE, UPDATE, error, hunk_range};
+use super::parse::{ADD, DELETE, MOVE, UPDATE, error, hunk_ranges};
 use crate::error::Result;
 
 const NO_FILE: &str = "/dev/null";
@@ -16,6 +16,9 @@ const UNSUPPORTED: [&str; 7] = [
     "Binary files ",
     "GIT binary patch",
 ];
+
+/// What follows a `diff` or an `Index:` line that starts a file.
+const FILE_LINES: [&str; 3] = ["--- ", "===", "index "];
 
 /// Whether `text` has a diff's file header before any of ours.
 pub fn is_unified(text: &str) -> bool {
@@ -42,65 +45,118 @@ enum Section {
 
 /// `first` is the number of the diff's first line in the text that was sent.
 pub fn rewrite(diff: &str, first: usize) -> Result<String> {
-    let lines: Vec<_> = diff.lines().collect();
+    let lines: Vec<_> = diff.split('\n').collect();
+    let mut rewriter = Rewriter {
+        section: Section::Outside,
+        left: None,
+        renamed: Vec::new(),
+        keeps_cr: false,
+        endings: [[false; 2]; 2],
+    };
     let mut ours = String::with_capacity(diff.len());
-    let mut section = Section::Outside;
-    // How many lines of the old file the hunk still has, by its header. Models miscount, so this only settles doubts.
-    let mut old_lines_left = None;
-    let mut is_renamed = false;
     let mut at = 0;
-    while let Some(&line) = lines.get(at) {
-        let next = |offset: usize| lines.get(at + offset).copied().unwrap_or_default();
-        let is_header = line.starts_with("--- ")
-            && next(1).starts_with("+++ ")
-            && (section == Section::Outside
-                || (old_lines_left != Some(1) && next(2).starts_with("@@"))
-                || old_lines_left.is_none());
-        let rewritten = if is_header {
-            let (old, new) = without_prefixes(path(&line[4..]), path(&next(1)[4..]));
-            let header;
-            (section, header) = match std::mem::take(&mut is_renamed) {
-                true => (Section::Update, String::new()),
-                false => file_header(&old, &new).ok_or_else(|| {
-                    error(
-                        first + at,
-                        format!("the diff names both {old:?} and {new:?}. Name the file to change in both lines"),
-                    )
-                })?,
-            };
-            // A new file's lines must follow its header at once, so that takes the place of the `@@` line.
-            let skipped = if section == Section::Add && next(2).starts_with("@@") { 2 } else { 1 };
-            at += skipped;
-            old_lines_left = None;
-            "\n".repeat(skipped) + &header
-        } else if line.starts_with("diff ")
-            || line.starts_with("Index: ")
-            || (line == "-- " && old_lines_left == Some(0) && next(1).starts_with(|first: char| first.is_ascii_digit()))
-        {
-            section = Section::Outside;
-            is_renamed = false;
-            header_of_empty_file(line, &lines[at + 1..]).unwrap_or_default()
-        } else if section == Section::Outside {
-            if UNSUPPORTED.iter().any(|start| line.starts_with(start)) {
-                return Err(error(
-                    first + at,
-                    format!("a patch cannot do what {line:?} asks. Run git apply on it instead"),
-                ));
-            }
-            is_renamed |= line.starts_with("rename from ");
-            let renamed = |start, header| line.strip_prefix(start).map(|name| format!("{header} {}", path(name)));
-            renamed("rename from ", UPDATE).or_else(|| renamed("rename to ", MOVE)).unwrap_or_default()
-        } else {
-            old_lines_left = match line.starts_with("@@") {
-                true => hunk_range(line).map(|range| range.len()),
-                false => old_lines_left.map(|left| left.saturating_sub(usize::from(!line.starts_with(['+', '\\'])))),
-            };
-            if section == Section::Delete { String::new() } else { line.into() }
-        };
+    while at < lines.len() {
+        let rewritten = rewriter.next(&lines[at..]).map_err(|problem| error(first + at, problem))?;
+        at += 1 + rewritten.matches('\n').count();
         ours.extend([&rewritten, "\n"]);
-        at += 1;
     }
     Ok(ours)
+}
+
+struct Rewriter {
+    section: Section,
+    /// How many old and new lines the hunk still has, by its header. Models miscount, so this only settles doubts.
+    left: Option<(usize, usize)>,
+    /// The names in the latest `rename from` and `rename to`.
+    renamed: Vec<String>,
+    /// Whether a CR at a line's end is the file's, because the diff's own lines have none.
+    keeps_cr: bool,
+    /// For the file's removed lines, and for its added ones: whether some have ended without a CR, and some with one.
+    endings: [[bool; 2]; 2],
+}
+
+impl Rewriter {
+    /// Rewrites the first of `lines`, or the first few if they are a file's header.
+    fn next(&mut self, lines: &[&str]) -> Result<String, String> {
+        let ahead = |offset: usize| lines.get(offset).map_or("", |line| line.strip_suffix('\r').unwrap_or(line));
+        let line = ahead(0);
+        let can_be_a_header = self.section == Section::Outside
+            || self.left.is_none_or(|left| left != (1, 1) && ahead(2).starts_with("@@"));
+        let is_signature =
+            line == "-- " && self.left == Some((0, 0)) && ahead(1).starts_with(|first: char| first.is_ascii_digit());
+        let starts_a_file = (line.starts_with("diff ") || line.starts_with("Index: "))
+            && FILE_LINES.iter().any(|start| ahead(1).starts_with(start));
+        if can_be_a_header && line.starts_with("--- ") && ahead(1).starts_with("+++ ") {
+            self.keeps_cr = !lines[0].ends_with('\r');
+            let header = self.begin_file(&line[4..], &ahead(1)[4..])?;
+            // A new file's lines must follow its header at once, so that takes the place of the `@@` line.
+            let skipped = if self.section == Section::Add && ahead(2).starts_with("@@") { 2 } else { 1 };
+            Ok("\n".repeat(skipped) + &header)
+        } else if line.starts_with("diff --git ") || starts_a_file || is_signature {
+            self.section = Section::Outside;
+            self.renamed.clear();
+            Ok(header_of_empty_file(line, &lines[1..]).unwrap_or_default())
+        } else if [ADD, DELETE, UPDATE].iter().any(|ours| line.starts_with(ours)) {
+            Err("this header cannot follow a unified diff. Use one format for all files".into())
+        } else if line.starts_with("*** ") {
+            Ok(line.into())
+        } else if self.section == Section::Outside {
+            self.outside(line)
+        } else {
+            self.in_hunk(line, self.keeps_cr && lines[0].ends_with('\r'), ahead(1).starts_with('\\'))
+        }
+    }
+
+    fn begin_file(&mut self, old: &str, new: &str) -> Result<String, String> {
+        let (old, new) = without_prefixes(path(old), path(new));
+        let header;
+        (self.section, header) = match std::mem::take(&mut self.renamed) == [old.as_str(), new.as_str()] {
+            true => (Section::Update, String::new()),
+            false => file_header(&old, &new).ok_or_else(|| {
+                format!("the diff names both {old:?} and {new:?}. Name the file to change in both lines")
+            })?,
+        };
+        self.left = None;
+        self.endings = Default::default();
+        Ok(header)
+    }
+
+    fn outside(&mut self, line: &str) -> Result<String, String> {
+        if line.starts_with("@@") {
+            return Err("this hunk names no file. Put `--- a/path` and `+++ b/path` above it".into());
+        }
+        if UNSUPPORTED.iter().any(|start| line.starts_with(start)) {
+            return Err(format!("a patch cannot do what {line:?} asks. Run git apply on it instead"));
+        }
+        let renaming = |start, header| line.strip_prefix(start).map(|name| (header, path(name)));
+        let Some((header, name)) = renaming("rename from ", UPDATE).or_else(|| renaming("rename to ", MOVE)) else {
+            return Ok(String::new());
+        };
+        self.renamed.push(name.clone());
+        Ok(format!("{header} {name}"))
+    }
+
+    fn in_hunk(&mut self, line: &str, has_cr: bool, lacks_break: bool) -> Result<String, String> {
+        let count = |left: usize, other_side| left.saturating_sub(usize::from(!line.starts_with([other_side, '\\'])));
+        self.left = match line.starts_with("@@") {
+            true => hunk_ranges(line).map(|(old, new)| (old.len(), new.len())),
+            false => self.left.map(|(old, new)| (count(old, '+'), count(new, '-'))),
+        };
+        if line.starts_with(['-', '+']) && !lacks_break {
+            self.endings[usize::from(line.starts_with('+'))][usize::from(has_cr)] = true;
+        }
+        let [removed, added] = self.endings;
+        match self.section {
+            Section::Delete if line.trim().is_empty() || line.starts_with(['-', '@', '\\']) => Ok(String::new()),
+            Section::Delete => Err("each line of a deleted file must start with `-`".into()),
+            // The parser drops one CR from each line.
+            Section::Add if has_cr => Ok(format!("{line}\r\r")),
+            _ if (removed[0] && added[1]) || (removed[1] && added[0]) => {
+                Err("a patch cannot change line endings. Run git apply on it instead".into())
+            }
+            _ => Ok(line.into()),
+        }
+    }
 }
 
 fn file_header(old: &str, new: &str) -> Option<(Section, String)> {
