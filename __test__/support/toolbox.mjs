@@ -36,6 +36,6 @@ export function commandReply(text) {
   const [, status, output] = text.match(/^(.*)\n?([^]*)$/);
   const exitCode = status.match(/^(?:ERROR )?Exit code (-?\d+)\./)?.[1];
   const sessionId = status.match(/^Still running as session_id (\w+)\./)?.[1];
-  const artifact = status.match(/read_artifact\("(.*?)"\)/)?.[1];
+  const artifact = status.match(/the artifact "(.*?)"/)?.[1];
   return { status, output, exitCode: exitCode && Number(exitCode), sessionId, artifact };
 }

@@ -92,6 +92,13 @@ toolboxTest("the host's tools are named, and found with their declarations", asy
 
 toolboxTest("schemas use only what every provider takes, and offer only what can apply", async ({ open, folder }) => {
   function check(schema, path) {
+    // An object without properties may arrive empty, so text must be on offer too.
+    if (schema.anyOf)
+      return assert.deepEqual(
+        schema.anyOf.map(({ type }) => type),
+        ["string", "object"],
+        path,
+      );
     const { type, properties, items, required = [], description: _, additionalProperties: __, ...rest } = schema;
     assert.deepEqual(rest, {}, path);
     assert.match(type, /^(object|array|string|integer|number|boolean)$/, path);
@@ -100,7 +107,6 @@ toolboxTest("schemas use only what every provider takes, and offer only what can
       required.every((name) => name in properties),
       path,
     );
-    // A nested object without properties can only be sent empty.
     assert.ok(!path.includes(".") || !properties || Object.keys(properties).length > 0, path);
     for (const [name, inner] of Object.entries({ ...properties, ...(items && { items }) }))
       check(inner, `${path}.${name}`);

@@ -87,8 +87,10 @@ export async function main(args: string[]): Promise<void> {
   server.setRequestHandler(CallToolRequestSchema, async ({ params }, { signal, requestId, sendNotification }) => {
     const { name, arguments: input = {}, _meta } = params;
     using progress = reportProgress(_meta?.progressToken, sendNotification);
+    // A script needs a listener from its start, or a later `wait` would not hear its `notify()`.
+    const onProgress = progress?.say ?? (name === "exec" ? () => {} : undefined);
     const start = (signal: AbortSignal) =>
-      toolbox.call(name, input, { owner, callId: `${requestId}`, signal, onProgress: progress?.say });
+      toolbox.call(name, input, { owner, callId: `${requestId}`, signal, onProgress });
     const inTime = () => (name === "wait" ? slowCalls.wait(input, start, signal) : slowCalls.call(start, signal));
     const reply = await (offersWait ? inTime() : start(signal));
     return { content: reply.items.map(toBlock), isError: reply.isError };

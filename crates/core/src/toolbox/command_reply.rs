@@ -14,7 +14,8 @@ pub fn polled(result: ExecResult) -> String {
     status.extend(result.error);
     status.extend(result.polling.and_then(|polling| polling.advisory).map(Into::into));
     status.extend(result.note);
-    status.extend(result.artifact.as_ref().map(where_the_rest_is));
+    let is_cut = result.output_omitted_bytes.is_some();
+    status.extend(result.artifact.as_ref().map(|artifact| where_it_is_saved(artifact, is_cut)));
     let body = match result.screen {
         Some(screen) => format!("{}[The screen:]\n{screen}", above_the_screen(&result.output, &screen)),
         None => result.output,
@@ -24,7 +25,7 @@ pub fn polled(result: ExecResult) -> String {
 
 /// `Err` has the same text, for a command that failed.
 pub fn of_bash(result: BashResult) -> Result<String> {
-    let BashResult { status: outcome, content, metadata, artifact, error_code, .. } = result;
+    let BashResult { status: outcome, content, metadata, artifact, error_code, truncated, .. } = result;
     // While a command runs, and after an error that ran nothing, `content` is JSON.
     let ran_nothing = error_code.is_some() && metadata.exit_code.is_none() && metadata.status.is_none();
     let field = |name| Some(serde_json::from_str::<serde_json::Value>(&content).ok()?[name].as_str()?.to_owned());
@@ -39,7 +40,7 @@ pub fn of_bash(result: BashResult) -> Result<String> {
         (_, Some(code), _) => (format!("Exit code {code}."), content),
         _ => (content, String::new()),
     };
-    let status = [Some(first), metadata.note, artifact.as_ref().map(where_the_rest_is)];
+    let status = [Some(first), metadata.note, artifact.as_ref().map(|artifact| where_it_is_saved(artifact, truncated))];
     let text = with_status(&Vec::from_iter(status.into_iter().flatten()), body);
     if outcome == BashStatus::Error { Err(Code::CommandFailed.error(text)) } else { Ok(text) }
 }
@@ -49,8 +50,11 @@ fn with_status(sentences: &[String], body: String) -> String {
     if body.is_empty() { status } else { format!("{status}\n{body}") }
 }
 
-fn where_the_rest_is(artifact: &Artifact) -> String {
-    format!("All output: tools.read_artifact({:?}) or search_artifact, inside exec.", artifact.path)
+fn where_it_is_saved(Artifact { path, .. }: &Artifact, is_cut: bool) -> String {
+    match is_cut {
+        true => format!("Cut; search_artifact and read_artifact in exec have all of it as the artifact {path:?}."),
+        false => format!("The raw output is the artifact {path:?}."),
+    }
 }
 
 /// The output without its last lines that the screen shows too.

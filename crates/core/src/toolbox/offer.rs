@@ -23,13 +23,13 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// Asks for an object of any shape as JSON text, because some providers let a model send only `{}` for one. Both
-    /// forms are accepted.
-    fn without_free_objects(mut self) -> Self {
+    /// Also offers JSON text for an object of any shape, because some providers let a model send only `{}` for one.
+    fn with_text_for_free_objects(mut self) -> Self {
         for argument in self.input_schema["properties"].as_object_mut().into_iter().flat_map(Map::values_mut) {
             if argument["type"] == "object" && argument["properties"] == json!({}) {
                 let about = argument["description"].as_str().unwrap_or("An object.");
-                *argument = json!({ "type": "string", "description": format!("{about} As JSON text.") });
+                let object = json!({ "type": "object", "properties": {}, "additionalProperties": true });
+                *argument = json!({ "description": format!("{about} Best as JSON text."), "anyOf": [{ "type": "string" }, object] });
             }
         }
         self
@@ -65,7 +65,7 @@ impl Offer {
     pub(super) fn new(natives: &[Native], shown: Option<Vec<String>>, is_forgiving: bool) -> Result<Self> {
         let mut all = cell::definitions(is_forgiving, [overview::of_natives(natives)].into_iter());
         all[0].description.pop();
-        all.extend(natives.iter().map(|tool| tool.definition.clone().without_free_objects()));
+        all.extend(natives.iter().map(|tool| tool.definition.clone().with_text_for_free_objects()));
         let find = |name: &str| all.iter().position(|tool| tool.name == name);
         let shown: indexmap::IndexSet<_> = match shown {
             Some(names) => {

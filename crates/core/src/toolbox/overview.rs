@@ -9,7 +9,7 @@ use crate::cell::Tool;
 /// Some MCP clients cut a description at 2,048 characters.
 pub const MAX_DESCRIPTION_BYTES: usize = 2040;
 /// Scripts need these tools so often that the description declares them, each with a remark if it needs one.
-const DECLARED: [(&str, &str); 8] = [
+const DECLARED: [(&str, &str); 10] = [
     ("read_file", "offset and limit are lines; an image is a data URL"),
     ("write_file", ""),
     ("edit_file", ""),
@@ -17,6 +17,8 @@ const DECLARED: [(&str, &str); 8] = [
     ("glob", ""),
     ("grep", "a regex"),
     ("exec_command", ""),
+    ("read_artifact", "1 MiB of a command's saved output"),
+    ("search_artifact", ""),
     ("search_tools", "finds all others"),
 ];
 /// The declarations leave these out for room. `search_tools` gives them.
