@@ -29,7 +29,7 @@ pub struct ExecCommand {
     #[ts(optional, type = "string | RegExp")]
     pub wait_for: Option<String>,
     /// At 4 bytes a token, with JSON's escapes counted. Default: 2,000. At most 8,192.
-    #[schemars(description = "")]
+    #[schemars(description = "Default 2000")]
     pub max_output_tokens: Option<u64>,
     pub environment_id: Option<String>,
     /// Why it must run outside the sandbox. The user is asked.

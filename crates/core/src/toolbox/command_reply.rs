@@ -52,7 +52,9 @@ fn with_status(sentences: &[String], body: String) -> String {
 
 fn where_it_is_saved(Artifact { path, .. }: &Artifact, is_cut: bool) -> String {
     match is_cut {
-        true => format!("Cut; search_artifact and read_artifact in exec have all of it as the artifact {path:?}."),
+        true => {
+            format!("The middle is left out. In exec, search_artifact and read_artifact take the artifact {path:?}.")
+        }
         false => format!("The raw output is the artifact {path:?}."),
     }
 }

@@ -15,10 +15,10 @@ const DECLARED: [(&str, &str); 10] = [
     ("edit_file", ""),
     ("apply_patch", "a unified diff, or *** Begin Patch"),
     ("glob", ""),
-    ("grep", "a regex"),
+    ("grep", "ripgrep's regex: no lookahead or lookbehind"),
     ("exec_command", ""),
     ("read_artifact", "1 MiB of a command's saved output"),
-    ("search_artifact", ""),
+    ("search_artifact", "the same kind of regex"),
     ("search_tools", "finds all others"),
 ];
 /// The declarations leave these out for room. `search_tools` gives them.
