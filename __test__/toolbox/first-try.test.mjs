@@ -145,7 +145,8 @@ toolboxTest("a model reads redrawn lines as they ended, and a script gets every 
   const cmd = `${bar}; echo warning; ${bar}`;
   const { output, artifact } = commandReply(await ask("exec_command", { cmd }));
   assert.equal(output, "2000%\nwarning\n2000%\n");
-  assert.equal(commandReply(await ask("bash", { command: cmd })).output, output);
+  const ofBash = commandReply(await ask("bash", { command: cmd }));
+  assert.deepEqual([ofBash.output, typeof ofBash.artifact], [output, "string"]);
   const frames = (text) => `return ${text}.split("\\r").length`;
   assert.equal(await script(frames(`(await tools.read_artifact("${artifact}")).text`)), "4001");
   assert.equal(await script(frames(`(await tools.exec_command(${JSON.stringify(cmd)})).output`)), "4001");

@@ -76,15 +76,16 @@ pub struct Preview {
 impl Preview {
     /// Reads a preview of the command's output. Also returns how the command had ended at that moment, if it had.
     pub(super) async fn of(command: &Command) -> (Self, Option<End>) {
-        let (excerpt, total_bytes, end) = {
+        let (output, total_bytes, end) = {
             let state = command.state.lock();
             (state.peek(), state.total_bytes, state.end.clone())
         };
-        let (text, truncated) = budget::preview(excerpt);
+        let (text, truncated) = budget::preview(output.text);
         let mut note = end.as_ref().and_then(|end| end.error.clone().or_else(|| end.note()));
         command.explain_denials(&text, &mut note).await;
         let incomplete = end.as_ref().is_some_and(|end| end.incomplete);
-        let artifact = if truncated || incomplete { command.artifact(&mut note).await } else { None };
+        let artifact =
+            if truncated || incomplete || output.is_collapsed { command.artifact(&mut note).await } else { None };
         let survivors = end.as_ref().map_or(0, |end| end.survivors);
         (Self { text, original_bytes: truncated.then_some(total_bytes), artifact, note, survivors }, end)
     }

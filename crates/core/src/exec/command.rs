@@ -158,7 +158,7 @@ impl Command {
 
     /// The first characters of the output, which stay unread.
     pub fn first_characters(&self, count: Option<usize>) -> String {
-        self.state.lock().peek().head.chars().take(count.unwrap_or(super::budget::PREVIEW_CHARACTERS)).collect()
+        self.state.lock().peek().text.head.chars().take(count.unwrap_or(super::budget::PREVIEW_CHARACTERS)).collect()
     }
 
     /// The end of the unread output, as plain text.
@@ -219,8 +219,8 @@ impl State {
     }
 
     /// Returns the start and the end of the unread output, which stays unread.
-    pub fn peek(&self) -> Excerpt {
-        self.peek_raw(DEFAULT_UNREAD_BYTES).into_text().text
+    pub fn peek(&self) -> Converted {
+        self.peek_raw(DEFAULT_UNREAD_BYTES).into_text()
     }
 
     pub fn peek_raw(&self, max_bytes: usize) -> RawOutput {

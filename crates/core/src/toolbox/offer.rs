@@ -29,7 +29,9 @@ impl Definition {
             if argument["type"] == "object" && argument["properties"] == json!({}) {
                 let about = argument["description"].as_str().unwrap_or("An object.");
                 let object = json!({ "type": "object", "properties": {}, "additionalProperties": true });
-                *argument = json!({ "description": format!("{about} Best as JSON text."), "anyOf": [{ "type": "string" }, object] });
+                let text = json!({ "type": "string", "description": format!("{about} As JSON text.") });
+                // Some of Google's endpoints allow no other keyword beside `anyOf`.
+                *argument = json!({ "anyOf": [text, object] });
             }
         }
         self

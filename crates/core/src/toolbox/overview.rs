@@ -30,7 +30,9 @@ pub fn of_natives(natives: &[Native]) -> String {
         let Some(tool) = natives.iter().find(|tool| tool.definition.name == name) else { continue };
         text += &match name {
             // The model has this tool's own definition too.
-            "exec_command" => format!("\n{name}({{cmd, …}}) → {{status, output, exit_code?, session_id?}}"),
+            "exec_command" => {
+                format!("\n{name}({{cmd, …}}) → {{status, output, exit_code?, session_id?}} // and write_stdin")
+            }
             _ => {
                 let input = outline(&tool.definition.input_schema, &RARE_FIELDS[..1]);
                 format!("\n{name}({input}) → {}", outline(&tool.output_schema, &RARE_FIELDS))

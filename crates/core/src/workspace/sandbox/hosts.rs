@@ -104,7 +104,10 @@ impl TryFrom<String> for HostPattern {
         };
         let host = match host.strip_prefix("*.") {
             _ if host == "*" => Some(host.into()),
-            Some(domain) => normalize(domain).map(|domain| format!("*.{domain}")),
+            // An address has no subdomains.
+            Some(domain) => {
+                normalize(domain).filter(|domain| domain.parse::<IpAddr>().is_err()).map(|domain| format!("*.{domain}"))
+            }
             None => normalize(host),
         };
         let pattern = host.zip(port).map(|(host, port)| Self { host, port });
