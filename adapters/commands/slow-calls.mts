@@ -22,32 +22,36 @@ export class SlowCalls {
     const reply = await inTime(call.reply, cancelled, MAX_CALL_MS);
     if (reply) return reply;
     if (cancelled.aborted) return (call.controller.abort(), call.reply);
-    return this.#putAside(`call-${++this.#lastNumber}`, call);
+    const id = `call-${++this.#lastNumber}`;
+    this.#aside.set(id, call);
+    return stillRunning(id);
   }
 
   /** Cancelling ends only the wait: the script goes on, and the next `wait` has its output. */
   async wait(input: Record<string, unknown>, start: Start, cancelled: AbortSignal): Promise<ModelReply> {
     const id = `${input.cell_id ?? input.cellId}`;
     const earlier = this.#aside.get(id);
-    this.#aside.delete(id);
     const call = earlier ?? open(start);
+    // It is put aside from the start, because the next wait can arrive together with the cancellation of this one.
+    this.#aside.set(id, call);
     const terminates = `${input.terminate}` === "true";
     if (earlier && terminates) earlier.controller.abort();
     const wantedMs = earlier && !terminates ? Number(input.yield_time_ms ?? MAX_CALL_MS) : MAX_CALL_MS;
     const reply = await inTime(call.reply, cancelled, wantedMs < MAX_CALL_MS ? wantedMs : MAX_CALL_MS);
+    if (!reply || cancelled.aborted) return stillRunning(id);
+    this.#aside.delete(id);
     // The earlier wait may have yielded before it was aborted, and then its script is still running.
-    if (reply && earlier && terminates && isStillRunning(reply)) {
+    if (earlier && terminates && hasYielded(reply)) {
       const last = await start(cancelled);
       return { ...last, items: [...last.items.slice(0, 1), ...reply.items.slice(1), ...last.items.slice(1)] };
     }
-    return reply ?? this.#putAside(id, call);
+    return reply;
   }
+}
 
-  #putAside(id: string, call: OpenCall): ModelReply {
-    this.#aside.set(id, call);
-    const text = `Still running, or waiting for the user's approval. Call wait with cell_id "${id}" for the result.`;
-    return { items: [{ type: "input_text", text }], isError: false };
-  }
+function stillRunning(id: string): ModelReply {
+  const text = `Still running, or waiting for the user's approval. Call wait with cell_id "${id}" for the result.`;
+  return { items: [{ type: "input_text", text }], isError: false };
 }
 
 function open(start: Start): OpenCall {
@@ -55,7 +59,7 @@ function open(start: Start): OpenCall {
   return { reply: start(controller.signal), controller };
 }
 
-function isStillRunning({ items: [headline] }: ModelReply): boolean {
+function hasYielded({ items: [headline] }: ModelReply): boolean {
   return headline?.type === "input_text" && headline.text.startsWith("Script still running");
 }
 

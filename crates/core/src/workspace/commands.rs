@@ -51,7 +51,8 @@ impl Launcher for Workspace {
             Program::Line { text, shell } => match shell::off_thread(text, &self.budget, in_shell::use_in).await?? {
                 Use::None => shell.argv(environment.shell(&*fs), text),
                 Use::InLongerLine => {
-                    let (workspace, access) = (self.clone(), access());
+                    let workspace = self.clone();
+                    let access = access();
                     serve_channel =
                         Some(Box::new(|socket| drop(tokio::spawn(workspace.serve_patches(socket, access)))));
                     let default = environment.shell(&*fs);

@@ -127,7 +127,8 @@ fn is_marker(line: &str, marker: &str) -> bool {
 pub fn hunk_ranges(line: &str) -> Option<(Range<usize>, Range<usize>)> {
     let range = |text: &str| {
         let (start, count) = text.split_once(',').unwrap_or((text, "1"));
-        let (start, count) = (start.parse::<u32>().ok()? as usize, count.parse::<u32>().ok()? as usize);
+        let start = start.parse::<u32>().ok()? as usize;
+        let count = count.parse::<u32>().ok()? as usize;
         // An empty range is named by the line before it.
         let start = start.saturating_sub(count.min(1));
         Some(start..start + count)
