@@ -6,7 +6,7 @@ use std::io::{self, BufRead, Read};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::ReplyLimit;
@@ -23,11 +23,11 @@ const SMALL_READ_BYTES: usize = 256 << 10;
 const MAX_IMAGE_BYTES: usize = 3_750_000;
 
 /// What a script gets from a search. [`Call::listing`] writes it piece by piece, so this only declares it.
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used")]
+#[derive(Serialize, JsonSchema)]
 pub struct Matches {
     matches: Vec<Match>,
     truncated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
 }
 
